@@ -1,0 +1,51 @@
+// Package apiclient connects the command line and the replicas to a controller.
+package apiclient
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/waybill-gateway/waybill/internal/trust"
+)
+
+// New returns an HTTP/2 client for a controller's Connect services. It reads the
+// token from tokenFile for each request, so the file may be replaced at any time.
+// ca holds PEM certificates to trust in place of the system's, or is empty.
+func New(tokenFile, ca string) (*http.Client, error) {
+	tlsConfig, err := trust.TLSConfig(ca)
+	if err != nil {
+		return nil, err
+	}
+	var protocols http.Protocols
+	protocols.SetHTTP2(true)
+	protocols.SetUnencryptedHTTP2(true)
+	transport := &http.Transport{
+		Protocols:           &protocols,
+		TLSClientConfig:     tlsConfig,
+		TLSHandshakeTimeout: 10 * time.Second,
+		// Pings find a controller that vanished without closing its connections.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: 3 * time.Second, PingTimeout: 5 * time.Second},
+	}
+	return &http.Client{Transport: bearer{transport, tokenFile}, CheckRedirect: trust.NoRedirects}, nil
+}
+
+type bearer struct {
+	*http.Transport
+	tokenFile string
+}
+
+func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
+	token, err := os.ReadFile(b.tokenFile)
+	if err != nil {
+		if request.Body != nil {
+			_ = request.Body.Close()
+		}
+		return nil, fmt.Errorf("read token: %w", err)
+	}
+	request = request.Clone(request.Context())
+	request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(token)))
+	return b.Transport.RoundTrip(request)
+}

@@ -1,0 +1,36 @@
+package receipt
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// A Record is a kind of log entry, by its field number in Entry.
+type Record protowire.Number
+
+// The kinds of log entry.
+const (
+	ReceiptRecord Record = 3
+	ResultRecord  Record = 4
+	ChangeRecord  Record = 5
+	TallyRecord   Record = 6
+)
+
+// AppendEntry appends the bytes of the Entry that holds an encoded record.
+//
+// The controller hashes these bytes and a replica rebuilds them for a proof. They
+// are written field by field because protobuf libraries promise no stable encoding.
+func AppendEntry(dst []byte, index int64, committed time.Time, kind Record, record []byte) []byte {
+	var scratch [2 * (1 + 10)]byte
+	timestamp := appendNumber(scratch[:0], 1, committed.Unix())
+	timestamp = appendNumber(timestamp, 2, int64(committed.Nanosecond()))
+
+	dst = appendNumber(dst, 1, index)
+	dst = protowire.AppendBytes(protowire.AppendTag(dst, 2, protowire.BytesType), timestamp)
+	return protowire.AppendBytes(protowire.AppendTag(dst, protowire.Number(kind), protowire.BytesType), record)
+}
+
+func appendNumber(dst []byte, field protowire.Number, value int64) []byte {
+	return protowire.AppendVarint(protowire.AppendTag(dst, field, protowire.VarintType), uint64(value))
+}

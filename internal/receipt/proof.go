@@ -1,0 +1,73 @@
+package receipt
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/mod/sumdb/note"
+	"golang.org/x/mod/sumdb/tlog"
+	"google.golang.org/protobuf/proto"
+
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+)
+
+// MaxProofBytes limits the value of ProofHeader.
+const MaxProofBytes = 4096
+
+// MaxBytes is the size of the largest receipt that is allowed to be dispatched.
+// It leaves room in a proof for a checkpoint, framing and 26 hashes. A new entry's
+// path has about half as many hashes as the log's size has bits.
+const MaxBytes = MaxProofBytes/4*3 - 240 - 26*tlog.HashSize
+
+// EncodeProof returns proof as the value of ProofHeader.
+func EncodeProof(proof *waybillv1.Proof) (string, error) {
+	encoded, err := proto.Marshal(proof)
+	if err != nil {
+		return "", err
+	}
+	if base64.RawURLEncoding.EncodedLen(len(encoded)) > MaxProofBytes {
+		return "", fmt.Errorf("proof is over %d bytes", MaxProofBytes)
+	}
+	return base64.RawURLEncoding.EncodeToString(encoded), nil
+}
+
+// DecodeProof reads the value of ProofHeader. It proves nothing until VerifyProof.
+func DecodeProof(header string) (*waybillv1.Proof, error) {
+	if header == "" || len(header) > MaxProofBytes {
+		return nil, fmt.Errorf("proof is missing or over %d bytes", MaxProofBytes)
+	}
+	encoded, err := base64.RawURLEncoding.DecodeString(header)
+	if err != nil {
+		return nil, fmt.Errorf("malformed proof: %w", err)
+	}
+	proof := new(waybillv1.Proof)
+	if err := proto.Unmarshal(encoded, proof); err != nil {
+		return nil, fmt.Errorf("malformed proof: %w", err)
+	}
+	return proof, nil
+}
+
+// VerifyProof returns the entry that proof shows to be in the log that key signs.
+func VerifyProof(proof *waybillv1.Proof, key note.Verifier) (*waybillv1.Entry, error) {
+	tree, err := OpenCheckpoint(proof.GetCheckpoint(), key)
+	if err != nil {
+		return nil, err
+	}
+	entry := new(waybillv1.Entry)
+	if err := proto.Unmarshal(proof.GetEntry(), entry); err != nil {
+		return nil, fmt.Errorf("malformed entry: %w", err)
+	}
+	if len(proof.GetPath())%tlog.HashSize != 0 {
+		return nil, errors.New("malformed audit path")
+	}
+	var path tlog.RecordProof
+	for hash := range slices.Chunk(proof.GetPath(), tlog.HashSize) {
+		path = append(path, tlog.Hash(hash))
+	}
+	if err := tlog.CheckRecord(path, tree.N, tree.Hash, entry.GetIndex(), tlog.RecordHash(proof.GetEntry())); err != nil {
+		return nil, fmt.Errorf("entry is not in the log: %w", err)
+	}
+	return entry, nil
+}
