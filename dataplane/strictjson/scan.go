@@ -1,0 +1,113 @@
+package strictjson
+
+import (
+	"bytes"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// The functions here find their way in text that Parse has found valid, so they
+// check nothing.
+
+// A member holds the offsets of a quoted key and its value.
+type member struct {
+	keyStart, keyEnd, start, end int32
+	escaped                      bool
+}
+
+// spareMembers is enough for the objects of a usual message to share one allocation.
+const spareMembers = 24
+
+// index lists the members of the object that opens at start.
+func (d *Document) index(start int) []member {
+	if cap(d.spare) == 0 {
+		d.spare = make([]member, 0, spareMembers)
+	}
+	members := d.spare
+	for at := skipSpace(d.data, start+1); d.data[at] != '}'; {
+		keyEnd := skipString(d.data, at)
+		valueStart := skipSpace(d.data, skipSpace(d.data, keyEnd)+1)
+		valueEnd, _ := skipValue(d.data, valueStart)
+		escaped := bytes.IndexByte(d.data[at:keyEnd], '\\') >= 0
+		members = append(members, member{int32(at), int32(keyEnd), int32(valueStart), int32(valueEnd), escaped})
+		at = skipComma(d.data, valueEnd)
+	}
+	d.spare = members[len(members):]
+	return members
+}
+
+// key returns a member's name, with its escapes decoded.
+func (d *Document) key(m member) []byte {
+	if m.escaped {
+		return unquote(d.data[m.keyStart:m.keyEnd])
+	}
+	return d.data[m.keyStart+1 : m.keyEnd-1]
+}
+
+func unquote(quoted []byte) []byte {
+	if bytes.IndexByte(quoted, '\\') < 0 {
+		return quoted[1 : len(quoted)-1]
+	}
+	text, _ := jsontext.AppendUnquote(nil, quoted)
+	return text
+}
+
+// skipValue returns the end of the value that begins at start, and how deep it nests.
+func skipValue(data []byte, start int) (end, deepest int) {
+	switch data[start] {
+	case '"':
+		return skipString(data, start), 0
+	case '{', '[':
+		return skipNested(data, start)
+	}
+	for end = start; end < len(data) && data[end] > ' '; end++ {
+		if c := data[end]; c == ',' || c == '}' || c == ']' {
+			break
+		}
+	}
+	return end, 0
+}
+
+func skipNested(data []byte, at int) (end, deepest int) {
+	for depth := 0; ; at++ {
+		switch data[at] {
+		case '"':
+			at = skipString(data, at) - 1
+		case '{', '[':
+			depth++
+			deepest = max(deepest, depth)
+		case '}', ']':
+			if depth--; depth == 0 {
+				return at + 1, deepest
+			}
+		}
+	}
+}
+
+func skipString(data []byte, at int) int {
+	for {
+		at += 1 + bytes.IndexByte(data[at+1:], '"')
+		backslashes := 0
+		for data[at-1-backslashes] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 {
+			return at + 1
+		}
+	}
+}
+
+func skipSpace(data []byte, at int) int {
+	for data[at] <= ' ' {
+		at++
+	}
+	return at
+}
+
+// skipComma goes from the end of an item to the next, or to the closing bracket.
+func skipComma(data []byte, at int) int {
+	if at = skipSpace(data, at); data[at] == ',' {
+		return skipSpace(data, at+1)
+	}
+	return at
+}
