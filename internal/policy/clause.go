@@ -1,0 +1,203 @@
+package policy
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/chain"
+	"github.com/waybill-gateway/waybill/internal/pattern"
+)
+
+// A truth is a value of three-valued logic, ordered so that min is "and".
+type truth uint8
+
+const (
+	no truth = iota
+	unknown
+	yes
+)
+
+// A field is a part of a policy that holds patterns. The index branches on them
+// in this order, and every Question asks about a leading run of them.
+type field uint8
+
+const (
+	fieldBridge field = iota
+	fieldServer
+	fieldSubjectKind
+	fieldSubjectProvider
+	fieldSubjectSubjects
+	fieldSubjectGroups
+	fieldSubjectClaims
+	fieldActorKind
+	fieldActorProvider
+	fieldActorSubjects
+	fieldActorGroups
+	fieldActorClaims
+	fieldAccessType
+	fieldNames
+	fieldSkills
+	fieldActions
+	fieldResources
+)
+
+// toActor leads from a field of the subject to the same field of the actor.
+const toActor = fieldActorKind - fieldSubjectKind
+
+// An attribute is what a field's patterns are matched against.
+type attribute struct {
+	field field
+	claim string // which one, for the claims fields
+}
+
+func compareAttributes(a, b attribute) int {
+	return cmp.Or(cmp.Compare(a.field, b.field), strings.Compare(a.claim, b.claim))
+}
+
+// values appends the attribute's values in a call to buffer, and reports whether
+// they are known. The result must not be changed.
+func (a attribute) values(call *Call, buffer []string) (values []string, known bool) {
+	principal := call.Subject
+	if a.field >= fieldActorKind {
+		principal = call.Actor
+	}
+	switch a.field {
+	case fieldBridge:
+		return append(buffer, call.Target.Bridge), true
+	case fieldServer:
+		return append(buffer, call.Target.Server), true
+	case fieldAccessType:
+		return append(buffer, call.Target.AccessType), true
+	case fieldNames:
+		return append(buffer, call.Target.Name), true
+	case fieldSubjectKind, fieldActorKind:
+		return append(buffer, principal.Kind), principal.Kind != ""
+	case fieldSubjectProvider, fieldActorProvider:
+		return append(buffer, principal.Provider), principal.Provider != ""
+	case fieldSubjectSubjects, fieldActorSubjects:
+		return append(buffer, principal.Subject), true
+	case fieldSubjectGroups, fieldActorGroups:
+		return principal.Groups, principal.Groups != nil
+	case fieldSubjectClaims, fieldActorClaims:
+		return claimValues(principal.Claims[a.claim], buffer)
+	case fieldSkills:
+		return append(buffer, call.Facts.Skill), call.Facts.Skill != ""
+	case fieldActions:
+		return append(buffer, call.Facts.Action), call.Facts.Action != ""
+	case fieldResources:
+		return append(buffer, call.Facts.Resource), call.Facts.Resource != ""
+	default:
+		return nil, false
+	}
+}
+
+// claimValues appends the text of a claim, or of each item if it is a list. A
+// claim that is missing, or holds anything but strings, numbers and booleans,
+// is unknown.
+func claimValues(claim any, buffer []string) (values []string, known bool) {
+	items, isList := claim.([]any)
+	if !isList {
+		items = []any{claim}
+	}
+	for _, item := range items {
+		switch item := item.(type) {
+		case string:
+			buffer = append(buffer, item)
+		case bool:
+			buffer = append(buffer, strconv.FormatBool(item))
+		case float64:
+			buffer = append(buffer, strconv.FormatFloat(item, 'f', -1, 64))
+		default:
+			return nil, false
+		}
+	}
+	return buffer, true
+}
+
+// A clause holds when one of its patterns matches one of its attribute's values.
+type clause struct {
+	attribute
+	patterns []string
+	literal  bool // the patterns are plain names, in which `*` is not special
+}
+
+func (c *clause) test(call *Call) truth {
+	var buffer [4]string
+	values, known := c.values(call, buffer[:0])
+	if !known {
+		return unknown
+	}
+	for _, value := range values {
+		if c.literal && slices.Contains(c.patterns, value) || !c.literal && pattern.MatchAny(c.patterns, value) {
+			return yes
+		}
+	}
+	return no
+}
+
+// A clauseList collects the clauses of the fields that are set.
+type clauseList []clause
+
+func (l *clauseList) addName(f field, name string) {
+	*l = append(*l, clause{attribute: attribute{field: f}, patterns: []string{name}, literal: true})
+}
+
+func (l *clauseList) addPatterns(a attribute, patterns ...string) {
+	if len(patterns) > 0 {
+		*l = append(*l, clause{attribute: a, patterns: patterns})
+	}
+}
+
+// addPrincipal adds a matcher for the subject, or with the offset toActor for
+// the actor. An empty matcher names no provider, and so matches nobody.
+func (l *clauseList) addPrincipal(offset field, matcher *waybillv1.PrincipalMatcher) {
+	if kind := matcher.GetPrincipalKind(); kind != "" {
+		l.addName(offset+fieldSubjectKind, kind)
+	} else if !matcher.GetAny() {
+		l.addName(offset+fieldSubjectProvider, matcher.GetProvider())
+	}
+	l.addPatterns(attribute{field: offset + fieldSubjectSubjects}, matcher.GetSubjects()...)
+	l.addPatterns(attribute{field: offset + fieldSubjectGroups}, matcher.GetGroups()...)
+	for _, claim := range slices.Sorted(maps.Keys(matcher.GetClaims())) {
+		l.addPatterns(attribute{offset + fieldSubjectClaims, claim}, matcher.GetClaims()[claim])
+	}
+}
+
+// policyClauses returns a policy's clauses in the order of their attributes.
+func policyClauses(spec *waybillv1.Policy) []clause {
+	var list clauseList
+	target := spec.GetTarget()
+	if bridge := target.GetBridge(); bridge != "" {
+		list.addName(fieldBridge, bridge)
+	}
+	if server := target.GetServer(); server != "" {
+		list.addName(fieldServer, server)
+	}
+	list.addPrincipal(0, spec.GetSubject())
+	list.addPrincipal(toActor, spec.GetActor())
+	list.addName(fieldAccessType, target.GetAccessType())
+	list.addPatterns(attribute{field: fieldNames}, target.GetNames()...)
+	list.addPatterns(attribute{field: fieldSkills}, spec.GetSkills()...)
+	list.addPatterns(attribute{field: fieldActions}, spec.GetActions()...)
+	list.addPatterns(attribute{field: fieldResources}, spec.GetResources()...)
+	return list
+}
+
+// Matches reports whether a principal is known to match. A nil one does not.
+func Matches(matcher *waybillv1.PrincipalMatcher, principal *chain.Principal) bool {
+	var list clauseList
+	list.addPrincipal(0, matcher)
+	call := Call{Subject: principal}
+	return principal != nil && !slices.ContainsFunc(list, func(c clause) bool { return c.test(&call) != yes })
+}
+
+// MatchesClaim reports whether a claim, as decoded JSON, is known to match a
+// pattern in the way that it would in a policy.
+func MatchesClaim(want string, claim any) bool {
+	values, _ := claimValues(claim, nil)
+	return slices.ContainsFunc(values, func(value string) bool { return pattern.Match(want, value) })
+}

@@ -1,0 +1,64 @@
+package policy
+
+import (
+	"cel.dev/cel-go/common/types"
+)
+
+// FactRules work out a call's facts by the operator's expressions.
+type FactRules struct {
+	skill, action, resource *expression // nil where there is none
+}
+
+// A FactError is a fault in the expression for one fact.
+type FactError struct {
+	// Fact is "skill", "action" or "resource".
+	Fact string
+	Err  error
+}
+
+func (e *FactError) Error() string { return e.Fact + ": " + e.Err.Error() }
+func (e *FactError) Unwrap() error { return e.Err }
+
+// CompileFacts compiles the expressions for calls of one access type. An empty
+// one is left out. The error is a *FactError.
+func CompileFacts(accessType, skill, action, resource string) (*FactRules, error) {
+	rules := new(FactRules)
+	for _, fact := range []struct {
+		name, source string
+		compiled     **expression
+	}{
+		{"skill", skill, &rules.skill},
+		{"action", action, &rules.action},
+		{"resource", resource, &rules.resource},
+	} {
+		if fact.source == "" {
+			continue
+		}
+		var err error
+		if *fact.compiled, err = compileFact(accessType, fact.source); err != nil {
+			return nil, &FactError{Fact: fact.name, Err: err}
+		}
+	}
+	return rules, nil
+}
+
+// Evaluate returns the call's facts, with each one that has an expression
+// replaced by its result, or unknown if it fails. Nil rules have no expressions.
+func (r *FactRules) Evaluate(call *Call) Facts {
+	if r == nil {
+		return call.Facts
+	}
+	return Facts{
+		Skill:    evaluateFact(r.skill, call, call.Facts.Skill),
+		Action:   evaluateFact(r.action, call, call.Facts.Action),
+		Resource: evaluateFact(r.resource, call, call.Facts.Resource),
+	}
+}
+
+func evaluateFact(e *expression, call *Call, given string) string {
+	if e == nil {
+		return given
+	}
+	text, _ := e.evaluate(call).(types.String)
+	return string(text)
+}

@@ -1,0 +1,121 @@
+package policy
+
+import (
+	"bytes"
+	"math"
+	"math/big"
+	"strconv"
+	"sync"
+
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const (
+	// maxExactFloat is where float64 stops holding every whole number.
+	maxExactFloat = 1 << 53
+	// maxExactLiteral bounds the arithmetic that one number can ask for.
+	maxExactLiteral = 64
+)
+
+var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
+
+// parseInput reads a JSON variable in one pass. Invalid JSON gives an error value.
+func parseInput(call *Call, text []byte) ref.Val {
+	decoder := decoders.Get().(*jsontext.Decoder)
+	source := bytes.NewBuffer(text) // which the decoder reads in place
+	decoder.Reset(source)
+	value, err := parseValue(call, decoder)
+
+	*source = bytes.Buffer{} // so that the pool does not keep the request alive
+	decoder.Reset(source)
+	decoders.Put(decoder)
+	if err != nil {
+		return types.NewErr("invalid JSON")
+	}
+	return value
+}
+
+func parseValue(call *Call, decoder *jsontext.Decoder) (ref.Val, error) {
+	token, err := decoder.ReadToken()
+	if err != nil {
+		return nil, err
+	}
+	switch token.Kind() {
+	case '{':
+		return parseObject(call, decoder)
+	case '[':
+		return parseArray(call, decoder)
+	case '"':
+		return types.String(token.String()), nil
+	case '0':
+		return parseNumber(token.String()), nil
+	case 't', 'f':
+		return types.Bool(token.Bool()), nil
+	default:
+		return types.NullValue, nil
+	}
+}
+
+func parseObject(call *Call, decoder *jsontext.Decoder) (ref.Val, error) {
+	parsed := &object{call: call}
+	for decoder.PeekKind() != '}' {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return nil, err
+		}
+		next := member{key: token.String()}
+		if next.value, err = parseValue(call, decoder); err != nil {
+			return nil, err
+		}
+		parsed.members = append(parsed.members, next)
+	}
+	_, err := decoder.ReadToken()
+	return parsed, err
+}
+
+func parseArray(call *Call, decoder *jsontext.Decoder) (ref.Val, error) {
+	var items []ref.Val
+	for decoder.PeekKind() != ']' {
+		item, err := parseValue(call, decoder)
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, item)
+	}
+	_, err := decoder.ReadToken()
+	return types.NewRefValList(types.DefaultTypeAdapter, items), err
+}
+
+// parseNumber gives an exact integer for a whole number that fits 64 bits,
+// however it is written, so that 4711.0 and 4.711e3 cannot pass for other ids.
+func parseNumber(literal string) ref.Val {
+	if whole, err := strconv.ParseInt(literal, 10, 64); err == nil {
+		return types.Int(whole)
+	}
+	rounded, _ := strconv.ParseFloat(literal, 64) // an infinity if out of range
+	if size := math.Abs(rounded); size < maxExactFloat || size > math.MaxUint64 {
+		return roundedNumber(rounded)
+	}
+	if len(literal) > maxExactLiteral {
+		return types.NewErr("number too long to read exactly")
+	}
+	exact, ok := new(big.Rat).SetString(literal)
+	switch {
+	case ok && exact.IsInt() && exact.Num().IsInt64():
+		return types.Int(exact.Num().Int64())
+	case ok && exact.IsInt() && exact.Num().IsUint64():
+		return types.Uint(exact.Num().Uint64())
+	default:
+		return types.Double(rounded)
+	}
+}
+
+// roundedNumber gives an int where a float64 is certain to stand for one.
+func roundedNumber(number float64) ref.Val {
+	if number == math.Trunc(number) && math.Abs(number) < maxExactFloat {
+		return types.Int(number)
+	}
+	return types.Double(number)
+}

@@ -1,0 +1,153 @@
+// Package policy decides calls. Replicas, explanations and replays all run this
+// one evaluator.
+//
+// A policy is a list of clauses and an optional CEL condition, and each is true,
+// false or unknown for a call. One that is false rules the policy out. Otherwise
+// one that is unknown makes a deny or review apply and keeps an allow from
+// applying, so what is unknown never widens access.
+package policy
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+)
+
+const defaultDelegateFor = time.Hour
+
+// An effect is what a policy does when it applies. The strongest comes first.
+type effect uint8
+
+const (
+	deny effect = iota
+	review
+	allow
+)
+
+var effects = map[string]effect{"deny": deny, "review": review, "allow": allow}
+
+// A Policy is a compiled policy. It never changes, so sets can share it.
+type Policy struct {
+	name        string
+	effect      effect
+	clauses     []clause    // in the order of their attributes
+	when        *expression // nil if there is none
+	delegateFor time.Duration
+
+	// Every decision shares these, so that it allocates no verdict.
+	verdict, unknownVerdict *waybillv1.PolicyVerdict
+}
+
+// Compile compiles a policy that has passed the API's validation. The error is
+// that of its `when`.
+func Compile(spec *waybillv1.Policy) (*Policy, error) {
+	p := &Policy{
+		name:           spec.GetName(),
+		effect:         effects[spec.GetEffect()],
+		clauses:        policyClauses(spec),
+		delegateFor:    defaultDelegateFor,
+		verdict:        &waybillv1.PolicyVerdict{Name: spec.GetName(), Verdict: spec.GetEffect()},
+		unknownVerdict: &waybillv1.PolicyVerdict{Name: spec.GetName(), Verdict: spec.GetEffect(), Unknown: true},
+	}
+	if span, err := time.ParseDuration(spec.GetDelegateFor()); err == nil {
+		p.delegateFor = span
+	}
+	if source := spec.GetWhen(); source != "" {
+		var err error
+		if p.when, err = compileCondition(spec.GetTarget().GetAccessType(), source); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+// comparePolicies gives the order in which decisions list policies.
+func comparePolicies(a, b *Policy) int {
+	return cmp.Or(cmp.Compare(a.effect, b.effect), strings.Compare(a.name, b.name))
+}
+
+// A Question is one of the things that a Set can be asked about a call.
+type Question uint8
+
+// The questions, each named after the method of Set that answers it.
+const (
+	Decide Question = iota
+	Admit
+	Reach
+	// reachServer looks for the allows that name anything on a server.
+	reachServer
+)
+
+// asks reports whether the question looks at a field at all.
+func (q Question) asks(f field) bool {
+	switch q {
+	case Decide:
+		return true
+	case reachServer:
+		return f < fieldAccessType
+	default:
+		return f < fieldSkills
+	}
+}
+
+// asksWhen reports whether the question evaluates a condition.
+func (q Question) asksWhen(when *expression) bool {
+	return when != nil && (q == Decide || q == Admit && !when.readsFacts)
+}
+
+// heeds reports whether a policy has a say in the question. An allow stands in
+// for the parts of it that are not asked about. A deny or review with such parts
+// waits for the full decision.
+func (q Question) heeds(p *Policy) bool {
+	if p.effect == allow {
+		return true
+	}
+	if q == Reach && p.effect == review {
+		return false
+	}
+	return (p.when == nil || q.asksWhen(p.when)) &&
+		!slices.ContainsFunc(p.clauses, func(c clause) bool { return !q.asks(c.field) })
+}
+
+// A match is how a policy fits a call.
+type match struct {
+	truth truth
+	// atBest is the truth if the input that the call lacks had turned out to be
+	// in the caller's favour.
+	atBest truth
+}
+
+// match tests the parts of the policy that the question asks about.
+func (p *Policy) match(call *Call, q Question) match {
+	if !q.heeds(p) {
+		return match{}
+	}
+	clauses := yes
+	for i := range p.clauses {
+		if c := &p.clauses[i]; q.asks(c.field) {
+			if clauses = min(clauses, c.test(call)); clauses == no {
+				return match{}
+			}
+		}
+	}
+	if !q.asksWhen(p.when) {
+		return match{clauses, clauses}
+	}
+	whole := min(clauses, p.when.test(call))
+	switch {
+	case whole != unknown || !call.lackedInput:
+		return match{whole, whole}
+	case p.effect == allow:
+		return match{whole, clauses}
+	default:
+		return match{whole, no}
+	}
+}
+
+// applies is the rule that unknown never widens access.
+func (p *Policy) applies(t truth) bool {
+	return t == yes || t == unknown && p.effect != allow
+}

@@ -1,0 +1,145 @@
+package policy
+
+import (
+	"slices"
+	"time"
+
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+// A Decision is a Set's answer about a call. The zero value denies.
+type Decision struct {
+	// Reason is receipt.Allowed, or why not.
+	Reason receipt.Reason
+	// Policies are all that applied: denies, reviews, then allows, each by name.
+	// The verdicts are shared and must not be changed.
+	Policies []*waybillv1.PolicyVerdict
+	// DelegateFor is the longest that any of the allows gives. It is zero unless
+	// the call is allowed.
+	DelegateFor time.Duration
+	// NeedsInput is set when a variable that the call's Input lacks could have
+	// changed Reason. A replay, which has no input, cannot tell such a call.
+	NeedsInput bool
+}
+
+// Allowed reports whether the call may go ahead.
+func (d Decision) Allowed() bool { return d.Reason == receipt.Allowed }
+
+// A Set is the policies in force. It never changes, and is safe for concurrent use.
+type Set struct {
+	policies []*Policy // in the order of comparePolicies
+	index    *node
+}
+
+// NewSet indexes policies, so that a decision's cost depends on how many concern
+// the call and not on how many there are.
+func NewSet(policies []*Policy) *Set {
+	policies = slices.Clone(policies)
+	slices.SortFunc(policies, comparePolicies)
+	return &Set{policies: policies, index: newIndex(policies)}
+}
+
+// Decide decides a call in full.
+func (s *Set) Decide(call *Call) Decision { return s.answer(call, Decide) }
+
+// Admit decides a message to a guarded agent, whose facts come later. A scope,
+// and a `when` that reads a fact, wait for those: an allow that has one stands
+// in without it, and a deny or review that has one is left out.
+func (s *Set) Admit(call *Call) Decision { return s.answer(call, Admit) }
+
+// Reach decides whether an allow names the call's subject, actor and target,
+// whatever its scope or `when`, and no deny without either does. For AccessServer
+// it answers for the first thing on the server that is reached, if any is.
+func (s *Set) Reach(call *Call) Decision {
+	if call.Target.AccessType == AccessServer {
+		return s.reachServer(call)
+	}
+	return s.answer(call, Reach)
+}
+
+func (s *Set) answer(call *Call, q Question) Decision {
+	candidates := make([]*Policy, 0, 16)
+	s.index.search(call, q, func(policies []*Policy) bool {
+		candidates = append(candidates, policies...)
+		return true
+	})
+	slices.SortFunc(candidates, comparePolicies)
+
+	var decision Decision
+	var applied, atBest effectSet
+	var longest time.Duration
+	for _, p := range slices.Compact(candidates) {
+		m := p.match(call, q)
+		if p.applies(m.atBest) {
+			atBest[p.effect] = true
+		}
+		if !p.applies(m.truth) {
+			continue
+		}
+		applied[p.effect] = true
+		verdict := p.verdict
+		if m.truth == unknown {
+			verdict = p.unknownVerdict
+		}
+		decision.Policies = append(decision.Policies, verdict)
+		if p.effect == allow {
+			longest = max(longest, p.delegateFor)
+		}
+	}
+	decision.Reason = applied.reason()
+	decision.NeedsInput = decision.Reason != atBest.reason()
+	if decision.Allowed() {
+		decision.DelegateFor = longest
+	}
+	return decision
+}
+
+// An effectSet says which effects the policies that applied have.
+type effectSet [allow + 1]bool
+
+func (e effectSet) reason() receipt.Reason {
+	switch {
+	case e[deny]:
+		return receipt.DeniedByPolicy
+	case !e[allow]:
+		return receipt.NoMatchingPolicy
+	case e[review]:
+		return receipt.ReviewRequired
+	default:
+		return receipt.Allowed
+	}
+}
+
+// reachServer tries the name patterns of the allows as if they were names. That
+// is exact: only a `*` in a deny can match a `*` in the name, so a deny matches
+// a pattern's text just when it matches every name that the pattern does.
+func (s *Set) reachServer(call *Call) Decision {
+	decision := Decision{Reason: receipt.NoMatchingPolicy}
+	probe := &Call{Subject: call.Subject, Actor: call.Actor, Target: call.Target}
+	s.index.search(call, reachServer, func(policies []*Policy) bool {
+		for _, p := range policies {
+			if p.effect != allow || p.match(call, reachServer).truth != yes {
+				continue
+			}
+			probe.Target.AccessType = p.patterns(fieldAccessType)[0]
+			for _, probe.Target.Name = range p.patterns(fieldNames) {
+				if decision = s.answer(probe, Reach); decision.Allowed() {
+					return false
+				}
+			}
+		}
+		return true
+	})
+	return decision
+}
+
+// patterns returns what the policy has in a field.
+func (p *Policy) patterns(f field) []string {
+	for _, c := range p.clauses {
+		if c.field == f {
+			return c.patterns
+		}
+	}
+	return nil
+}
