@@ -1,0 +1,195 @@
+package manifest
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+)
+
+// decode reads a document: nothing, a resource, or a list of resources.
+func (r *reader) decode(file string, root *yaml.Node) {
+	nodes := []*yaml.Node{root}
+	if root.Kind == yaml.SequenceNode {
+		nodes = root.Content
+	}
+	for _, node := range nodes {
+		if !isNull(node) {
+			d := decoder{r, Document{File: file, lines: map[string]int{"": node.Line}}}
+			d.resource(node)
+		}
+	}
+}
+
+// resource checks a node against its kind's descriptor while turning it into
+// JSON. What that JSON means is then for protojson to say.
+func (d *decoder) resource(node *yaml.Node) {
+	before := len(d.errors)
+	if node = d.expect(yaml.MappingNode, node, place{}); node == nil {
+		return
+	}
+	members := d.members(node, place{})
+	i := slices.IndexFunc(members, func(m member) bool { return m.key.Value == "kind" })
+	if i < 0 {
+		d.failf(node, place{path: "kind"}, "is required")
+		return
+	}
+	kind := d.kind(members[i].value)
+	if kind == nil {
+		return
+	}
+	spec := d.message(kind.Message(), slices.Delete(members, i, i+1), place{})
+	if len(d.errors) > before {
+		return
+	}
+
+	d.Resource = &waybillv1.Resource{}
+	data, err := json.Marshal(map[string]any{kind.JSONName(): spec})
+	if err == nil {
+		err = protojson.Unmarshal(data, d.Resource)
+	}
+	if err != nil {
+		d.failf(node, place{}, "%v", err)
+		return
+	}
+	d.documents = append(d.documents, d.Document)
+}
+
+// kind returns the field of Resource that holds the kind that node names.
+func (d *decoder) kind(node *yaml.Node) protoreflect.FieldDescriptor {
+	at := place{path: "kind"}
+	if node = d.expect(yaml.ScalarNode, node, at); node == nil {
+		return nil
+	}
+	var names []string
+	kinds := (*waybillv1.Resource)(nil).ProtoReflect().Descriptor().Fields()
+	for i := range kinds.Len() {
+		if names = append(names, string(kinds.Get(i).Message().Name())); names[i] == node.Value {
+			return kinds.Get(i)
+		}
+	}
+	d.failf(node, at, "%q is not one of %s", node.Value, strings.Join(names, ", "))
+	return nil
+}
+
+func (d *decoder) message(message protoreflect.MessageDescriptor, members []member, parent place) map[string]any {
+	object := map[string]any{}
+	// A field has two spellings, and a oneof several fields, but each is set once.
+	set := map[protoreflect.Descriptor]*yaml.Node{}
+	for _, member := range members {
+		field := message.Fields().ByJSONName(member.key.Value)
+		if field == nil {
+			field = message.Fields().ByTextName(member.key.Value)
+		}
+		if field == nil {
+			d.failf(member.key, parent.field(member.key.Value), "unknown field; %s has %s", message.Name(), fieldNames(message))
+			continue
+		}
+		at := parent.field(field.JSONName())
+		var slot protoreflect.Descriptor = field
+		if field.ContainingOneof() != nil {
+			slot = field.ContainingOneof()
+		}
+		if other := set[slot]; other != nil {
+			d.failf(member.key, at, "cannot be set together with %s on line %d", other.Value, other.Line)
+			continue
+		}
+		set[slot], d.lines[at.path] = member.key, member.key.Line
+		object[field.JSONName()] = d.field(field, member.value, at)
+	}
+	return object
+}
+
+func fieldNames(message protoreflect.MessageDescriptor) string {
+	names := make([]string, message.Fields().Len())
+	for i := range names {
+		names[i] = message.Fields().Get(i).JSONName()
+	}
+	return strings.Join(names, ", ")
+}
+
+func (d *decoder) field(field protoreflect.FieldDescriptor, node *yaml.Node, at place) any {
+	switch {
+	case field.IsList():
+		var list []any
+		if node = d.filled(yaml.SequenceNode, node, at); node != nil {
+			for i, item := range node.Content {
+				at := at.item(i)
+				d.lines[at.path] = item.Line
+				list = append(list, d.value(field, item, at))
+			}
+		}
+		return list
+	case field.IsMap():
+		object := map[string]any{}
+		if node = d.filled(yaml.MappingNode, node, at); node != nil {
+			for _, member := range d.members(node, at) {
+				at := at.key(member.key.Value)
+				d.lines[at.path] = member.key.Line
+				object[member.key.Value] = d.value(field.MapValue(), member.value, at)
+			}
+		}
+		return object
+	}
+	return d.value(field, node, at)
+}
+
+// filled is expect for a list or map, which must not be empty.
+func (d *decoder) filled(shape yaml.Kind, node *yaml.Node, at place) *yaml.Node {
+	if node = d.expect(shape, node, at); node != nil && len(node.Content) == 0 {
+		d.failf(node, at, "is empty, which would mean the same as leaving it out; fill it or remove it")
+	}
+	return node
+}
+
+// value reads a singular field, or one item of a list or map.
+func (d *decoder) value(field protoreflect.FieldDescriptor, node *yaml.Node, at place) any {
+	message := field.Message()
+	// Of the well-known types, only a Struct is not written as a single value.
+	isStruct := message != nil && message.FullName() == "google.protobuf.Struct"
+	if message == nil || (message.FullName().Parent() == "google.protobuf" && !isStruct) {
+		return d.scalar(field.Kind(), node, at)
+	}
+	switch node = d.expect(yaml.MappingNode, node, at); {
+	case node == nil:
+		return nil
+	case isStruct:
+		return d.plain(node, at)
+	}
+	return d.message(message, d.members(node, at), at)
+}
+
+// scalar goes by the field's type and not by YAML's guess, so that a subject
+// written 007, 1.10 or 2024-01-02 stays that text.
+func (d *decoder) scalar(kind protoreflect.Kind, node *yaml.Node, at place) any {
+	if node = d.expect(yaml.ScalarNode, node, at); node == nil {
+		return nil
+	}
+	switch kind {
+	case protoreflect.BoolKind:
+		var value bool
+		if (&yaml.Node{Kind: yaml.ScalarNode, Value: node.Value}).Decode(&value) != nil || node.Value == "" {
+			d.failf(node, at, "must be true or false, not %q", node.Value)
+		}
+		return value
+	case protoreflect.Int32Kind:
+		return d.integer(node, at, 32)
+	case protoreflect.Int64Kind:
+		return d.integer(node, at, 64)
+	}
+	return node.Value
+}
+
+func (d *decoder) integer(node *yaml.Node, at place, bits int) int64 {
+	value, err := strconv.ParseInt(node.Value, 10, bits)
+	if err != nil {
+		d.failf(node, at, "must be a whole number that fits %d bits, not %q", bits, node.Value)
+	}
+	return value
+}

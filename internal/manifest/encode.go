@@ -1,0 +1,79 @@
+package manifest
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/encoding/protojson"
+
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/termtext"
+)
+
+// JSON returns a resource as one line that Parse reads back, safe for a terminal.
+func JSON(resource *waybillv1.Resource) ([]byte, error) {
+	holder := resource.ProtoReflect()
+	kind := holder.WhichOneof(holder.Descriptor().Oneofs().Get(0))
+	if kind == nil {
+		return nil, fmt.Errorf("this version of Waybill does not know the resource's kind")
+	}
+	spec, err := protojson.Marshal(holder.Get(kind).Message().Interface())
+	if err != nil {
+		return nil, err
+	}
+	line := jsontext.Value(fmt.Appendf(nil, `{"kind":%q`, kind.Message().Name()))
+	if len(spec) > len("{}") {
+		line = append(line, ',')
+	}
+	line = append(line, spec[1:]...)
+	if err := line.Compact(); err != nil {
+		return nil, err
+	}
+	return append(termtext.JSON(line), '\n'), nil
+}
+
+// YAML returns a resource as one document that Parse reads back, safe for a
+// terminal. Several are joined with "---\n".
+func YAML(resource *waybillv1.Resource) ([]byte, error) {
+	line, err := JSON(resource)
+	if err != nil {
+		return nil, err
+	}
+	root, err := newJSONSource(line).node()
+	if err != nil {
+		return nil, err
+	}
+	setStyle(root)
+	var text bytes.Buffer
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	if err := encoder.Encode(root); err != nil {
+		return nil, err
+	}
+	if err := encoder.Close(); err != nil {
+		return nil, err
+	}
+	// Invisible characters are now all in double quotes, where YAML has JSON's escapes.
+	return termtext.JSON(text.Bytes()), nil
+}
+
+// needsQuotes matches the strings that the encoder's own choice of style would
+// not bring back: the merge key, and a block that starts with white space.
+var needsQuotes = regexp.MustCompile(`^(<<$|\s)`)
+
+func setStyle(node *yaml.Node) {
+	isNested := func(item *yaml.Node) bool { return item.Kind != yaml.ScalarNode }
+	switch {
+	case node.Kind == yaml.SequenceNode && !slices.ContainsFunc(node.Content, isNested):
+		node.Style = yaml.FlowStyle
+	case termtext.Lines(node.Value) != node.Value || needsQuotes.MatchString(node.Value):
+		node.Style = yaml.DoubleQuotedStyle
+	}
+	for _, child := range node.Content {
+		setStyle(child)
+	}
+}

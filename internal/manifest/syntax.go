@@ -1,0 +1,212 @@
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v3"
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+type fileFormat int
+
+const (
+	unknownFormat fileFormat = iota
+	yamlFormat
+	jsonFormat
+)
+
+func format(name string) fileFormat {
+	switch strings.ToLower(filepath.Ext(name)) {
+	case ".yaml", ".yml":
+		return yamlFormat
+	case ".json", ".jsonl":
+		return jsonFormat
+	}
+	return unknownFormat
+}
+
+// decodeText returns data as UTF-8, going by its byte-order mark if it has one.
+func decodeText(name string, data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, &Error{File: name, Message: err.Error()}
+	}
+	for offset := 0; offset < len(text); {
+		r, size := utf8.DecodeRune(text[offset:])
+		if (r == utf8.RuneError && size == 1) || (unicode.IsControl(r) && !strings.ContainsRune("\t\r\n", r)) {
+			message := fmt.Sprintf("%q is not text; save the file as UTF-8", text[offset:offset+size])
+			return nil, &Error{File: name, Line: lineAt(text, offset), Message: message}
+		}
+		offset += size
+	}
+	return text, nil
+}
+
+func lineAt(text []byte, offset int) int {
+	return 1 + bytes.Count(text[:offset], []byte("\n"))
+}
+
+var startsAsJSON = regexp.MustCompile(`^[\s\[]*\{\s*"`)
+
+// roots yields a file's documents as YAML nodes, and stops at a syntax error.
+// A pipe has no extension to go by, so it is JSON if it starts as JSON does.
+func roots(name string, text []byte) iter.Seq2[*yaml.Node, error] {
+	if format(name) == jsonFormat || (format(name) == unknownFormat && startsAsJSON.Match(text)) {
+		return jsonRoots(name, text)
+	}
+	return yamlRoots(name, text)
+}
+
+func yamlRoots(name string, text []byte) iter.Seq2[*yaml.Node, error] {
+	return func(yield func(*yaml.Node, error) bool) {
+		decoder, bangs := yaml.NewDecoder(bytes.NewReader(text)), findBangs(text)
+		for {
+			var document yaml.Node
+			if err := decoder.Decode(&document); err != nil {
+				if !errors.Is(err, io.EOF) {
+					yield(nil, yamlError(name, text, err))
+				}
+				return
+			}
+			restoreBangs(&document, bangs)
+			if !yield(document.Content[0], nil) {
+				return
+			}
+		}
+	}
+}
+
+type position struct{ line, column int }
+
+// bang matches a lone "!", from the start of its anchor if it follows one.
+var bang = regexp.MustCompile(`^(&[\w-]+\s+)?!\s`)
+
+// findBangs returns where text has a lone "!", counted as the YAML parser counts.
+func findBangs(text []byte) map[position]bool {
+	bangs, at, previous := map[position]bool{}, position{1, 1}, rune(0)
+	for offset, r := range string(text) {
+		switch {
+		case r == '\n' && previous == '\r':
+		case strings.ContainsRune("\n\r\u2028\u2029", r):
+			at = position{at.line + 1, 1}
+		case (r == '!' || r == '&') && bang.Match(text[offset:]):
+			bangs[at] = true
+			fallthrough
+		default:
+			at.column++
+		}
+		previous = r
+	}
+	return bangs
+}
+
+// restoreBangs marks the values that were written after a lone "!". The parser
+// drops that tag, which would turn `when: ! arguments.force` into its opposite.
+func restoreBangs(node *yaml.Node, bangs map[position]bool) {
+	if node.Kind == yaml.ScalarNode && node.Style&yaml.TaggedStyle == 0 && bangs[position{node.Line, node.Column}] {
+		node.Tag = "!"
+	}
+	for _, child := range node.Content {
+		restoreBangs(child, bangs)
+	}
+}
+
+// The YAML parser gives its errors only as text.
+var (
+	yamlErrorText = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
+)
+
+func yamlError(name string, text []byte, err error) *Error {
+	parts := yamlErrorText.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(parts[1])
+	message := parts[2]
+	if anchor := unknownAnchor.FindStringSubmatch(message); anchor != nil {
+		line = lineAt(text, max(0, bytes.Index(text, []byte("*"+anchor[1]))))
+		message += `; put quotes around a pattern that starts with "*"`
+	}
+	switch message {
+	case "did not find expected alphabetic or numeric character":
+		message = `put quotes around a value that starts with "*", "&" or "!"`
+	case "found character that cannot start any token":
+		message += `; indent with spaces, not tabs, and put quotes around a value that starts with "@" or "%"`
+	}
+	return &Error{File: name, Line: max(line, 1), Message: "not valid YAML: " + message}
+}
+
+// jsonRoots reads any number of JSON values, so JSON Lines too.
+func jsonRoots(name string, text []byte) iter.Seq2[*yaml.Node, error] {
+	return func(yield func(*yaml.Node, error) bool) {
+		source := newJSONSource(text)
+		for {
+			root, err := source.node()
+			if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+				line := lineAt(text, min(int(syntax.ByteOffset), len(text)))
+				yield(nil, &Error{File: name, Line: line, Message: "not valid JSON: " + syntax.Err.Error()})
+				return
+			}
+			// Reading from memory, the only other error is the end of the text.
+			if err != nil || !yield(root, nil) {
+				return
+			}
+		}
+	}
+}
+
+// A jsonSource turns JSON into YAML nodes.
+type jsonSource struct {
+	text    []byte
+	decoder *jsontext.Decoder
+	// line is the line that holds offset.
+	line, offset int
+}
+
+func newJSONSource(text []byte) *jsonSource {
+	// Duplicates are refused later, where both lines are known.
+	return &jsonSource{text: text, line: 1, decoder: jsontext.NewDecoder(bytes.NewReader(text), jsontext.AllowDuplicateNames(true))}
+}
+
+func (s *jsonSource) node() (*yaml.Node, error) {
+	token, err := s.decoder.ReadToken()
+	if err != nil {
+		return nil, err
+	}
+	end := int(s.decoder.InputOffset())
+	s.line += bytes.Count(s.text[s.offset:end], []byte("\n"))
+	s.offset = end
+
+	node := &yaml.Node{Line: s.line}
+	switch token.Kind() {
+	case '{':
+		node.Kind = yaml.MappingNode
+	case '[':
+		node.Kind = yaml.SequenceNode
+	case '"':
+		node.Tag = "!!str"
+		fallthrough
+	default:
+		node.Kind, node.Value = yaml.ScalarNode, token.String()
+		return node, nil
+	}
+	for next := s.decoder.PeekKind(); next != '}' && next != ']'; next = s.decoder.PeekKind() {
+		child, err := s.node()
+		if err != nil {
+			return nil, err
+		}
+		node.Content = append(node.Content, child)
+	}
+	_, err = s.decoder.ReadToken()
+	return node, err
+}
