@@ -1,0 +1,89 @@
+package controlplane
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"connectrpc.com/connect"
+
+	"github.com/waybill-gateway/waybill/controlplane/store"
+	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+)
+
+// A role is what a token is for.
+type role string
+
+const (
+	admin   role = "admin"
+	replica role = "replica"
+)
+
+// access says who may call each procedure. One that is not listed is not served.
+var access = map[string][]role{
+	api.ResourceServiceGetResourceProcedure:    {admin},
+	api.ResourceServiceListResourcesProcedure:  {admin},
+	api.ResourceServiceApplyResourcesProcedure: {admin},
+	api.ResourceServiceDeleteResourceProcedure: {admin},
+
+	api.SecretServiceSetSecretProcedure:    {admin},
+	api.SecretServiceListSecretsProcedure:  {admin},
+	api.SecretServiceDeleteSecretProcedure: {admin},
+
+	api.ReceiptServiceListReceiptsProcedure:  {admin},
+	api.ReceiptServiceGetReceiptProcedure:    {admin},
+	api.ReceiptServiceGetCheckpointProcedure: {admin},
+
+	api.ReplicaServiceWatchSnapshotsProcedure: {replica},
+	api.ReplicaServiceCommitProcedure:         {replica},
+	api.ReplicaServiceLookUpOwnersProcedure:   {replica},
+	api.ReplicaServiceGetAttributesProcedure:  {replica},
+
+	"/grpc.health.v1.Health/Check":                                   {admin, replica},
+	"/grpc.health.v1.Health/Watch":                                   {admin, replica},
+	"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo":      {admin, replica},
+	"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo": {admin, replica},
+}
+
+// newToken returns a token for the API. Its prefix lets secret scanners find it.
+func newToken() string { return "waybill_" + rand.Text() }
+
+// hashToken needs no salt or stretching, because tokens are random.
+func hashToken(token string) []byte {
+	sum := sha256.Sum256([]byte(token))
+	return sum[:]
+}
+
+type callerKey struct{}
+
+// caller returns the token that the request was made with.
+func caller(ctx context.Context) store.Token {
+	return ctx.Value(callerKey{}).(store.Token)
+}
+
+// authorize returns a request's token, if that may call its procedure.
+func (c *Controller) authorize(request *http.Request) (store.Token, error) {
+	scheme, text, _ := strings.Cut(request.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return store.Token{}, connect.NewError(connect.CodeUnauthenticated, errors.New("every call needs the header Authorization: Bearer TOKEN"))
+	}
+	token, err := c.db.Token(request.Context(), hashToken(strings.TrimSpace(text)))
+	if errors.Is(err, store.ErrNotFound) {
+		return store.Token{}, connect.NewError(connect.CodeUnauthenticated, errors.New("the token is not one of this controller's"))
+	} else if err != nil {
+		return store.Token{}, err
+	}
+	roles, served := access[request.URL.Path]
+	if !served {
+		return store.Token{}, connect.NewError(connect.CodeUnimplemented, errors.New("no such procedure"))
+	}
+	if !slices.Contains(roles, role(token.Role)) {
+		return store.Token{}, connect.NewError(connect.CodePermissionDenied, fmt.Errorf("%s needs the role %s, and this token has %s", request.URL.Path, roles[0], token.Role))
+	}
+	return token, nil
+}

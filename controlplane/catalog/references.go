@@ -1,0 +1,161 @@
+package catalog
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/internal/resource"
+)
+
+// checkTogether reports what is wrong between the resources that the plan leaves.
+func (p *plan) checkTogether() {
+	var key resource.Key
+	references := references{plan: p, report: func(field, message string) {
+		p.problems = append(p.problems, p.problem(key, field, message))
+	}}
+	// Nothing refers to a policy, so a change to policies alone can break no other resource.
+	onlyPolicies := !slices.ContainsFunc(p.differences, func(d *waybillv1.Difference) bool {
+		return d.GetAction() != unchanged && d.GetRef().GetKind() != policyKind
+	})
+	if onlyPolicies {
+		for key = range p.positions {
+			references.check(p.after.resources[key].GetResource())
+		}
+		return
+	}
+	var providers []*waybillv1.IdentityProvider
+	for key = range p.after.resources {
+		r := p.after.resources[key].GetResource()
+		references.check(r)
+		if provider := r.GetIdentityProvider(); provider != nil {
+			providers = append(providers, provider)
+		}
+	}
+	p.checkIssuers(providers)
+}
+
+// checkIssuers reports providers that share an issuer but not its keys. A principal
+// is an issuer and a subject, so either set of keys could speak for the other's.
+func (p *plan) checkIssuers(providers []*waybillv1.IdentityProvider) {
+	// The one that has stood longest is taken to be right.
+	slices.SortFunc(providers, func(a, b *waybillv1.IdentityProvider) int {
+		if a.GetVersion() != b.GetVersion() {
+			return int(a.GetVersion() - b.GetVersion())
+		}
+		return strings.Compare(a.GetName(), b.GetName())
+	})
+	firsts := map[string]*waybillv1.IdentityProvider{}
+	for _, provider := range providers {
+		first, field := firsts[provider.GetIssuer()], ""
+		switch {
+		case first == nil:
+			firsts[provider.GetIssuer()] = provider
+		case !proto.Equal(provider.GetJwks(), first.GetJwks()):
+			field = "jwks"
+		case provider.GetJwksUrl() != first.GetJwksUrl():
+			field = "jwksUrl"
+		case provider.GetCa() != first.GetCa():
+			field = "ca"
+		case provider.GetTokenFile() != first.GetTokenFile():
+			field = "tokenFile"
+		}
+		if field != "" {
+			message := fmt.Sprintf("must be the same as in %s %q: providers that share an issuer must share its keys", providerKind, first.GetName())
+			p.problems = append(p.problems, p.problem(resource.Key{Kind: providerKind, Name: provider.GetName()}, field, message))
+		}
+	}
+}
+
+// references checks what one resource at a time refers to.
+type references struct {
+	*plan
+	report reporter
+}
+
+func (r references) check(checked *waybillv1.Resource) {
+	switch kind := checked.GetKind().(type) {
+	case *waybillv1.Resource_IdentityProvider:
+		r.principals("requiredActor", kind.IdentityProvider.GetRequiredActor())
+	case *waybillv1.Resource_Bridge:
+		r.find("", "gateway", gatewayKind, kind.Bridge.GetGateway())
+	case *waybillv1.Resource_McpServer:
+		r.find("", "gateway", gatewayKind, kind.McpServer.GetGateway())
+		if field, name := secretOf(kind.McpServer); name != "" {
+			if _, ok := r.after.secrets[name]; !ok {
+				_, existed := r.before.secrets[name]
+				r.missing(field, resource.Key{Kind: secretKind, Name: name}, existed)
+			}
+		}
+	case *waybillv1.Resource_Policy:
+		r.principals("subject", kind.Policy.GetSubject())
+		r.principals("actor", kind.Policy.GetActor())
+		r.target(kind.Policy.GetTarget())
+	}
+}
+
+// secretOf returns the secret that a server refers to, if any, and the field that does.
+func secretOf(server *waybillv1.McpServer) (field, name string) {
+	if header := server.GetCredential().GetHeader(); header != nil {
+		return "credential.header.secret", header.GetSecret()
+	}
+	return "credential.oauth.clientSecret", server.GetCredential().GetOauth().GetClientSecret()
+}
+
+// find returns the resource that a field names. It is nil if that is reported
+// missing, or the field is not set.
+func (r references) find(parent, field, kind, name string) *waybillv1.Resource {
+	if name == "" {
+		return nil
+	}
+	found := r.after.get(kind, name)
+	if found == nil {
+		r.missing(strings.TrimPrefix(parent+"."+field, "."), resource.Key{Kind: kind, Name: name}, r.before.get(kind, name) != nil)
+	}
+	return found
+}
+
+func (r references) missing(field string, key resource.Key, existed bool) {
+	if existed {
+		r.report(field, fmt.Sprintf("refers to %v, which would be deleted", key))
+	} else {
+		r.report(field, fmt.Sprintf("refers to %v, which does not exist", key))
+	}
+}
+
+func (r references) principals(field string, matcher *waybillv1.PrincipalMatcher) {
+	provider := r.find(field, "provider", providerKind, matcher.GetProvider()).GetIdentityProvider()
+	if provider == nil {
+		return
+	}
+	if len(matcher.GetGroups()) > 0 && provider.GetGroupsClaim() == "" {
+		r.report(field+".groups", fmt.Sprintf("needs a groupsClaim in %s %q", providerKind, provider.GetName()))
+	}
+	if len(matcher.GetClaims()) == 0 {
+		return
+	}
+	for _, claim := range slices.Sorted(maps.Keys(matcher.GetClaims())) {
+		if !slices.Contains(provider.GetKeepClaims(), claim) {
+			r.report(field+".claims", fmt.Sprintf("needs %q among the keepClaims of %s %q", claim, providerKind, provider.GetName()))
+		}
+	}
+}
+
+func (r references) target(target *waybillv1.TargetMatcher) {
+	r.find("target", "server", serverKind, target.GetServer())
+	bridge := r.find("target", "bridge", bridgeKind, target.GetBridge()).GetBridge()
+	if bridge == nil || bridge.AgentHost != nil || target.GetAccessType() != policy.AccessAgent {
+		return
+	}
+	for i, name := range target.GetNames() {
+		listed := func(agent *waybillv1.Agent) bool { return agent.GetName() == name }
+		if !strings.Contains(name, "*") && !slices.ContainsFunc(bridge.GetAgents(), listed) {
+			r.report(fmt.Sprintf("target.names[%d]", i), fmt.Sprintf("%s %q has no agent %q, and no agentHost", bridgeKind, bridge.GetName(), name))
+		}
+	}
+}

@@ -1,0 +1,117 @@
+package catalog
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/waybill-gateway/waybill/controlplane/store"
+	"github.com/waybill-gateway/waybill/controlplane/vault"
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/resource"
+)
+
+// What a sealed value is for. A gateway's keys are a Keyring with no secrets.
+const (
+	secretPurpose      = "secret"
+	gatewayKeysPurpose = "gateway keys"
+)
+
+// tokenKeys is the number that a gateway has: one that signs, and the next.
+const tokenKeys = 2
+
+// Secrets describes the secrets, by name.
+func (s *State) Secrets() []*waybillv1.SecretInfo {
+	var secrets []*waybillv1.SecretInfo
+	for _, name := range slices.Sorted(maps.Keys(s.secrets)) {
+		secrets = append(secrets, &waybillv1.SecretInfo{Name: name, UpdateTime: timestamppb.New(time.Unix(0, s.secrets[name].Updated))})
+	}
+	return secrets
+}
+
+// SetSecret creates or replaces a secret, and returns the new policy version. The
+// same value again counts as a change, or this would tell whether a guess was right.
+func (c *Catalog) SetSecret(ctx context.Context, author, name, value string) (int64, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before, err := c.refresh(ctx)
+	if err != nil {
+		return 0, err
+	}
+	change := &waybillv1.ChangedResource{Ref: &waybillv1.ResourceRef{Kind: secretKind, Name: name}, Action: created}
+	if _, exists := before.secrets[name]; exists {
+		change.Action = updated
+	}
+	return c.amend(ctx, author, before, []*waybillv1.ChangedResource{change}, func(tx store.Tx) error {
+		return tx.PutSealed(ctx, c.vault.Seal(secretPurpose, name, []byte(value), c.now()))
+	})
+}
+
+// DeleteSecret deletes a secret that nothing refers to, and returns the new policy version.
+func (c *Catalog) DeleteSecret(ctx context.Context, author, name string) (int64, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before, err := c.refresh(ctx)
+	if err != nil {
+		return 0, err
+	}
+	key := resource.Key{Kind: secretKind, Name: name}
+	if _, exists := before.secrets[name]; !exists {
+		return 0, notFound(key)
+	}
+	p := newPlan(before)
+	p.remove(key)
+	p.after.secrets = maps.Clone(before.secrets)
+	delete(p.after.secrets, name)
+	if err := p.check(InUse); err != nil {
+		return 0, err
+	}
+	return c.amend(ctx, author, before, []*waybillv1.ChangedResource{{Ref: key.Proto(), Action: deleted}}, func(tx store.Tx) error {
+		return tx.DeleteSealed(ctx, secretPurpose, name)
+	})
+}
+
+// keepKeys makes a gateway's keys when row creates it. When row deletes it, its keys
+// and its replicas' tokens go too, so that a later one of that name inherits nothing.
+func (c *Catalog) keepKeys(ctx context.Context, tx store.Tx, row store.Resource) error {
+	switch {
+	case row.Kind != gatewayKind:
+		return nil
+	case row.Body == nil:
+		if err := tx.DeleteTokens(ctx, row.Name); err != nil {
+			return err
+		}
+		return tx.DeleteSealed(ctx, gatewayKeysPurpose, row.Name)
+	case row.Created == row.Version:
+		keys, err := newGatewayKeys()
+		if err != nil {
+			return err
+		}
+		return tx.PutSealed(ctx, c.vault.Seal(gatewayKeysPurpose, row.Name, keys, c.now()))
+	}
+	return nil
+}
+
+func newGatewayKeys() ([]byte, error) {
+	keyring := &waybillv1.Keyring{MacKey: vault.Random()}
+	for range tokenKeys {
+		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+		if err != nil {
+			return nil, err
+		}
+		der, err := x509.MarshalPKCS8PrivateKey(key)
+		if err != nil {
+			return nil, err
+		}
+		keyring.TokenKeys = append(keyring.TokenKeys, &waybillv1.TokenKey{PrivateKey: der})
+	}
+	return proto.Marshal(keyring)
+}

@@ -1,0 +1,109 @@
+package controlplane
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
+
+// Connect's own codecs drop what they do not know. In a policy that widens access:
+// a misspelt `resources`, or one with nothing in it, would cover every resource.
+
+type binaryCodec struct{}
+
+func (binaryCodec) Name() string { return "proto" }
+
+func (binaryCodec) Marshal(message any) ([]byte, error) {
+	return proto.Marshal(message.(proto.Message))
+}
+
+func (binaryCodec) MarshalAppend(dst []byte, message any) ([]byte, error) {
+	return proto.MarshalOptions{}.MarshalAppend(dst, message.(proto.Message))
+}
+
+func (binaryCodec) Unmarshal(data []byte, message any) error {
+	if err := proto.Unmarshal(data, message.(proto.Message)); err != nil {
+		return err
+	}
+	return refuseUnknown(message.(proto.Message).ProtoReflect())
+}
+
+func refuseUnknown(message protoreflect.Message) (err error) {
+	if len(message.GetUnknown()) > 0 {
+		return fmt.Errorf("%s has a field that this controller does not know", message.Descriptor().Name())
+	}
+	fields := message.Descriptor().Fields()
+	for i := 0; i < fields.Len() && err == nil; i++ {
+		switch field := fields.Get(i); {
+		case field.Message() == nil || !message.Has(field):
+		case field.IsMap():
+			if field.MapValue().Message() != nil {
+				message.Get(field).Map().Range(func(_ protoreflect.MapKey, value protoreflect.Value) bool {
+					err = refuseUnknown(value.Message())
+					return err == nil
+				})
+			}
+		case field.IsList():
+			list := message.Get(field).List()
+			for j := 0; j < list.Len() && err == nil; j++ {
+				err = refuseUnknown(list.Get(j).Message())
+			}
+		default:
+			err = refuseUnknown(message.Get(field).Message())
+		}
+	}
+	return err
+}
+
+// A jsonCodec is its own name.
+type jsonCodec string
+
+func (c jsonCodec) Name() string { return string(c) }
+
+func (jsonCodec) Marshal(message any) ([]byte, error) {
+	return protojson.Marshal(message.(proto.Message))
+}
+
+func (jsonCodec) Unmarshal(data []byte, message any) error {
+	if err := protojson.Unmarshal(data, message.(proto.Message)); err != nil {
+		return err
+	}
+	var document any
+	if err := json.Unmarshal(data, &document); err != nil {
+		return err
+	}
+	return refuseEmptyLists(document, message.(proto.Message).ProtoReflect().Descriptor(), "")
+}
+
+// refuseEmptyLists walks JSON that is known to fit a message.
+func refuseEmptyLists(document any, message protoreflect.MessageDescriptor, path string) error {
+	if message == nil || message.IsMapEntry() || message.ParentFile().Package() == "google.protobuf" {
+		return nil
+	}
+	members, _ := document.(map[string]any)
+	for name, value := range members {
+		field := message.Fields().ByJSONName(name)
+		if field == nil {
+			field = message.Fields().ByTextName(name)
+		}
+		if !field.IsList() {
+			if err := refuseEmptyLists(value, field.Message(), path+name+"."); err != nil {
+				return err
+			}
+			continue
+		}
+		items, _ := value.([]any)
+		if len(items) == 0 {
+			return fmt.Errorf("%s%s is an empty list: give it an item, or leave it out", path, name)
+		}
+		for i, item := range items {
+			if err := refuseEmptyLists(item, field.Message(), fmt.Sprintf("%s%s[%d].", path, name, i)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,133 @@
+// Package controlplane is the controller: it owns all state, and serves the admin
+// API and the replicas on one handler.
+//
+// This package is the edge: who may call what, how messages are read, and how errors
+// are worded. The configuration is in package catalog, and the log in package ledger.
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/waybill-gateway/waybill/controlplane/catalog"
+	"github.com/waybill-gateway/waybill/controlplane/ledger"
+	"github.com/waybill-gateway/waybill/controlplane/store"
+)
+
+// The files in the data folder.
+const (
+	AdminTokenFile   = "admin.token"
+	ReplicaTokenFile = "replica.token"
+	DatabaseFile     = "waybill.db"
+	KeyFile          = "encryption.key"
+	lockFile         = "lock"
+)
+
+// Config says how to run a controller.
+type Config struct {
+	DataDir string
+	// KeyFile holds the key that the database's keys and secrets are encrypted
+	// under. The default is in DataDir. The first start makes it if it is missing.
+	KeyFile string
+	// GatewayURL is the URL that the first start gives the Gateway "default".
+	GatewayURL string
+	Logger     *slog.Logger
+	// Now is the clock. The default is time.Now.
+	Now func() time.Time
+}
+
+// A Controller is an http.Handler for every service.
+type Controller struct {
+	db      *store.DB
+	log     *ledger.Ledger
+	catalog *catalog.Catalog
+	logger  *slog.Logger
+	routes  http.Handler
+
+	draining context.Context
+	drain    context.CancelFunc
+	// serving is read-locked by each request, so that Close can wait for them.
+	serving sync.RWMutex
+	// closers undo Open, last first.
+	closers []func() error
+}
+
+// Open starts a controller on a data folder, setting it up if it is new.
+func Open(ctx context.Context, config Config) (_ *Controller, err error) {
+	config.KeyFile = cmp.Or(config.KeyFile, filepath.Join(config.DataDir, KeyFile))
+	config.GatewayURL = cmp.Or(config.GatewayURL, "http://127.0.0.1:8421")
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	if config.Now == nil {
+		config.Now = time.Now
+	}
+	c := &Controller{logger: config.Logger}
+	c.draining, c.drain = context.WithCancel(context.Background())
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, c.Close())
+		}
+	}()
+
+	if err := c.lock(config.DataDir); err != nil {
+		return nil, err
+	}
+	if c.db, err = store.Open(ctx, filepath.Join(config.DataDir, DatabaseFile)); err != nil {
+		return nil, err
+	}
+	c.closers = append(c.closers, c.db.Close)
+	vault, key, err := c.loadKeys(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	if c.log, err = ledger.Open(ctx, ledger.Config{Reader: c.db.Reader, Writer: c.db, Key: key, Logger: c.logger, Now: config.Now}); err != nil {
+		return nil, err
+	}
+	c.closers = append(c.closers, func() error { c.log.Close(); return nil })
+	c.catalog = catalog.New(c.db.Reader, c.log, vault, config.Now)
+	if err := c.setUp(ctx, config); err != nil {
+		return nil, err
+	}
+	c.routes = c.newRoutes()
+	return c, nil
+}
+
+// lock makes the folder this controller's until it closes or its process ends.
+func (c *Controller) lock(folder string) error {
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return err
+	}
+	lock := flock.New(filepath.Join(folder, lockFile), flock.SetPermissions(0o600))
+	if locked, err := lock.TryLock(); err != nil {
+		return fmt.Errorf("lock %s: %w", folder, err)
+	} else if !locked {
+		return fmt.Errorf("another controller is using %s", folder)
+	}
+	c.closers = append(c.closers, lock.Close)
+	return nil
+}
+
+// Drain ends the open streams, and leaves other calls to finish.
+func (c *Controller) Drain() { c.drain() }
+
+// Close waits for the calls in progress, and releases the data folder.
+func (c *Controller) Close() (err error) {
+	c.Drain()
+	c.serving.Lock()
+	defer c.serving.Unlock()
+	for _, closer := range slices.Backward(c.closers) {
+		err = errors.Join(err, closer())
+	}
+	c.closers = nil
+	return err
+}

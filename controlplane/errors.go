@@ -1,0 +1,113 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/waybill-gateway/waybill/controlplane/catalog"
+	"github.com/waybill-gateway/waybill/controlplane/ledger"
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+)
+
+var faultCodes = map[catalog.Fault]connect.Code{
+	catalog.Invalid: connect.CodeInvalidArgument,
+	catalog.Stale:   connect.CodeAborted,
+	catalog.InUse:   connect.CodeFailedPrecondition,
+}
+
+// word turns an error into what its caller is told. The text of one that is not
+// known to be safe goes only to the controller's own log.
+func (c *Controller) word(procedure string, err error) error {
+	if _, worded := errors.AsType[*connect.Error](err); worded || err == nil {
+		return err
+	}
+	if refused, ok := errors.AsType[*catalog.RefusedError](err); ok {
+		worded := connect.NewError(faultCodes[refused.Fault], refused)
+		if detail, err := connect.NewErrorDetail(&waybillv1.Problems{Problems: refused.Problems}); err == nil {
+			worded.AddDetail(detail)
+		}
+		return worded
+	}
+	switch {
+	case errors.Is(err, catalog.ErrNotFound), errors.Is(err, ledger.ErrNotFound):
+		return connect.NewError(connect.CodeNotFound, err)
+	case errors.Is(err, context.Canceled):
+		return connect.NewError(connect.CodeCanceled, context.Canceled)
+	case errors.Is(err, context.DeadlineExceeded):
+		return connect.NewError(connect.CodeDeadlineExceeded, context.DeadlineExceeded)
+	}
+	c.logger.Error("call failed", "procedure", procedure, "error", err)
+	switch {
+	case errors.Is(err, ledger.ErrDamaged):
+		return connect.NewError(connect.CodeDataLoss, ledger.ErrDamaged)
+	case errors.Is(err, ledger.ErrUnavailable):
+		return connect.NewError(connect.CodeUnavailable, fmt.Errorf("%w; the controller's output says why", ledger.ErrUnavailable))
+	}
+	return connect.NewError(connect.CodeInternal, errors.New("internal error; the controller's output says more"))
+}
+
+func errDraining() error {
+	return connect.NewError(connect.CodeUnavailable, errors.New("the controller is shutting down"))
+}
+
+func invalidArgument(format string, args ...any) error {
+	return connect.NewError(connect.CodeInvalidArgument, fmt.Errorf(format, args...))
+}
+
+// checkRules returns the error for a request that breaks the API's rules.
+func checkRules(request any) error {
+	var broken []string
+	if catalog.CheckRules(request.(proto.Message), func(field, message string) {
+		broken = append(broken, strings.TrimPrefix(field+": "+message, ": "))
+	}) {
+		return nil
+	}
+	return invalidArgument("%s", strings.Join(broken, "; "))
+}
+
+// edge is the interceptor of every handler. It checks requests against the API's
+// rules, ends streams when the controller drains, and words errors.
+type edge struct{ *Controller }
+
+func (e edge) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
+	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
+		if err := checkRules(request.Any()); err != nil {
+			return nil, err
+		}
+		response, err := next(ctx, request)
+		return response, e.word(request.Spec().Procedure, err)
+	}
+}
+
+func (e edge) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
+	return func(ctx context.Context, conn connect.StreamingHandlerConn) error {
+		ctx, release := e.endOnDrain(ctx)
+		defer release()
+		if conn.Spec().StreamType == connect.StreamTypeServer {
+			conn = checkedConn{conn}
+		}
+		err := next(ctx, conn)
+		if err != nil && e.draining.Err() != nil {
+			return errDraining()
+		}
+		return e.word(conn.Spec().Procedure, err)
+	}
+}
+
+func (edge) WrapStreamingClient(next connect.StreamingClientFunc) connect.StreamingClientFunc {
+	return next
+}
+
+type checkedConn struct{ connect.StreamingHandlerConn }
+
+func (c checkedConn) Receive(request any) error {
+	if err := c.StreamingHandlerConn.Receive(request); err != nil {
+		return err
+	}
+	return checkRules(request)
+}

@@ -1,0 +1,181 @@
+package controlplane_test
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"log/slog"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"connectrpc.com/connect"
+	"golang.org/x/mod/sumdb/note"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/waybill-gateway/waybill/controlplane"
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
+	"github.com/waybill-gateway/waybill/internal/listener"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+// A harness is a real controller on loopback, with clients for both of its tokens.
+type harness struct {
+	testing.TB
+	dir, url string
+	// ahead is how far the controller's clock is ahead of the real one.
+	ahead atomic.Int64
+	stop  func()
+
+	admin     *http.Client
+	resources api.ResourceServiceClient
+	secrets   api.SecretServiceClient
+	receipts  api.ReceiptServiceClient
+	replica   api.ReplicaServiceClient
+}
+
+func start(t testing.TB) *harness {
+	h := &harness{TB: t, dir: filepath.Join(t.TempDir(), "data ?#%")}
+	h.open()
+	return h
+}
+
+func (h *harness) now() time.Time { return time.Now().Add(time.Duration(h.ahead.Load())) }
+
+func (h *harness) open() {
+	logger := slog.New(slog.DiscardHandler)
+	controller := must(controlplane.Open(h.Context(), controlplane.Config{DataDir: h.dir, GatewayURL: "https://gateway.example.com", Logger: logger, Now: h.now}))
+	port := must(listener.Listen(listener.Config{Address: "127.0.0.1:0"}))
+	ctx, cancel := context.WithCancel(context.Background())
+	served := make(chan error)
+	go func() { served <- port.Serve(ctx, controller, logger) }()
+
+	h.url, h.admin = port.URL(), h.client(controlplane.AdminTokenFile)
+	replica := h.client(controlplane.ReplicaTokenFile)
+	h.resources = api.NewResourceServiceClient(h.admin, h.url)
+	h.secrets = api.NewSecretServiceClient(h.admin, h.url)
+	h.receipts = api.NewReceiptServiceClient(h.admin, h.url, connect.WithGRPC())
+	h.replica = api.NewReplicaServiceClient(replica, h.url)
+	h.stop = sync.OnceFunc(func() {
+		err := controller.Close()
+		h.admin.CloseIdleConnections()
+		replica.CloseIdleConnections()
+		cancel()
+		if err := errors.Join(err, <-served); err != nil {
+			h.Error(err)
+		}
+	})
+	h.Cleanup(h.stop)
+}
+
+func (h *harness) restart() {
+	h.stop()
+	h.open()
+}
+
+func (h *harness) client(tokenFile string) *http.Client {
+	return must(apiclient.New(filepath.Join(h.dir, tokenFile), ""))
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// parse reads resources from JSON, in which ' stands for " and ` for '.
+func parse(texts ...string) []*waybillv1.Resource {
+	var resources []*waybillv1.Resource
+	for _, text := range texts {
+		r := new(waybillv1.Resource)
+		must(0, protojson.Unmarshal([]byte(strings.NewReplacer("'", `"`, "`", "'").Replace(text)), r))
+		resources = append(resources, r)
+	}
+	return resources
+}
+
+const (
+	corp    = `{'identityProvider': {'name': 'corp', 'issuer': 'https://login.example.com', 'audiences': ['waybill'], 'subjects': ['*'], 'principalKind': 'person', 'groupsClaim': 'groups', 'keepClaims': ['team']}}`
+	ops     = `{'bridge': {'name': 'ops', 'gateway': 'default', 'agents': [{'name': 'incident', 'url': 'https://incident.internal'}]}}`
+	tickets = `{'mcpServer': {'name': 'tickets', 'gateway': 'default', 'url': 'https://tickets.internal/mcp'}}`
+	reading = `{'policy': {'name': 'reading', 'effect': 'allow', 'subject': {'provider': 'corp', 'groups': ['responders']}, 'actor': {'any': true}, 'target': {'accessType': 'tool', 'server': 'tickets', 'names': ['get_*']}}}`
+)
+
+// with returns text with each old string replaced by the one after it.
+func with(text string, oldNew ...string) string { return strings.NewReplacer(oldNew...).Replace(text) }
+
+func (h *harness) tryApply(texts ...string) (*waybillv1.ApplyResourcesResponse, error) {
+	return h.resources.ApplyResources(h.Context(), &waybillv1.ApplyResourcesRequest{Resources: parse(texts...)})
+}
+
+func (h *harness) apply(texts ...string) int64 { return must(h.tryApply(texts...)).GetVersion() }
+
+func (h *harness) version() int64 {
+	return must(h.resources.ListResources(h.Context(), &waybillv1.ListResourcesRequest{PageSize: 1})).GetVersion()
+}
+
+func (h *harness) logKey() note.Verifier {
+	return must(note.NewVerifier(must(h.receipts.GetCheckpoint(h.Context(), &waybillv1.GetCheckpointRequest{})).GetLogKey()))
+}
+
+// allow returns a receipt as a replica of the default gateway would make it now.
+func (h *harness) allow(version int64) *waybillv1.Receipt {
+	dana := &waybillv1.Principal{Issuer: "https://login.example.com", Subject: "dana"}
+	return &waybillv1.Receipt{
+		Id: receipt.NewID(), ChainId: receipt.NewID(), Gateway: "default", PolicyVersion: version,
+		Time: timestamppb.New(h.now()), ExpireTime: timestamppb.New(h.now().Add(receipt.Lifetime)),
+		Subject: dana, Actor: dana, Chain: []*waybillv1.Principal{dana},
+		Target:    &waybillv1.Target{AccessType: "tool", Server: "tickets", Name: "get_incident"},
+		Operation: "tools/call", Skill: "get_incident", Outcome: receipt.Allow, Reason: string(receipt.Allowed),
+	}
+}
+
+func submission(r *waybillv1.Receipt, attributes ...byte) *waybillv1.Submission {
+	if len(attributes) > 0 {
+		hash := sha256.Sum256(attributes)
+		r.AttributesHash = hash[:]
+	}
+	return &waybillv1.Submission{Record: &waybillv1.Submission_Receipt{Receipt: must(proto.Marshal(r))}, Attributes: attributes}
+}
+
+func result(r *waybillv1.Receipt, status string) *waybillv1.Submission {
+	return &waybillv1.Submission{Record: &waybillv1.Submission_Result{Result: &waybillv1.Result{
+		Id: receipt.NewID(), ReceiptId: r.GetId(), Gateway: r.GetGateway(), Status: status,
+	}}}
+}
+
+func commitAs(ctx context.Context, replica api.ReplicaServiceClient, submissions ...*waybillv1.Submission) (*waybillv1.CommitResponse, error) {
+	stream := must(replica.Commit(ctx))
+	defer stream.CloseResponse()
+	defer stream.CloseRequest()
+	_ = stream.Send(&waybillv1.CommitRequest{Submissions: submissions}) // Receive has the reason
+	return stream.Receive()
+}
+
+// commit submits one batch, all of which must be accepted.
+func (h *harness) commit(submissions ...*waybillv1.Submission) *waybillv1.CommitResponse {
+	h.Helper()
+	response := must(commitAs(h.Context(), h.replica, submissions...))
+	for i, ack := range response.GetAcknowledgements() {
+		if ack.GetStatus() != waybillv1.CommitStatus_COMMIT_STATUS_COMMITTED {
+			h.Fatalf("submission %d: %v", i, ack.GetStatus())
+		}
+	}
+	return response
+}
+
+func (h *harness) wantCode(err error, code connect.Code, text string) {
+	h.Helper()
+	if err == nil || connect.CodeOf(err) != code || !strings.Contains(err.Error(), text) {
+		h.Errorf("got %v, want %v with %q", err, code, text)
+	}
+}

@@ -1,0 +1,83 @@
+package index
+
+import (
+	"context"
+	"encoding/binary"
+	"iter"
+
+	"github.com/waybill-gateway/waybill/controlplane/store"
+)
+
+// A segment's search keys are spread over blocks by the top bits of their hashes.
+// A block is a series of lists: a hash (8 bytes), the number of offsets less one
+// (2 bytes), and the offsets of the entries that have it (2 bytes each, descending).
+const (
+	bucketBits     = 9
+	buckets        = 1 << bucketBits
+	listHeader     = 10
+	blocksPerWrite = 64
+)
+
+func bucketOf(hash uint64) int64 { return int64(hash >> (64 - bucketBits)) }
+
+func blockID(segment store.Segment, bucket int64) int64 { return segment.Start<<bucketBits | bucket }
+
+// appendOffsets appends the offsets of the tail's postings, from the given one back.
+func (t *tail) appendOffsets(offsets []byte, next uint32) []byte {
+	for last := -1; next != 0; next = t.postings[next-1].earlier {
+		if offset := t.postings[next-1].offset; int(offset) != last {
+			offsets, last = binary.BigEndian.AppendUint16(offsets, offset), int(offset)
+		}
+	}
+	return offsets
+}
+
+func appendList(block []byte, hash uint64, offsets []byte) []byte {
+	block = binary.BigEndian.AppendUint64(block, hash)
+	return append(binary.BigEndian.AppendUint16(block, uint16(len(offsets)/2-1)), offsets...)
+}
+
+// lists yields each hash in a block with its offsets.
+func lists(block []byte) iter.Seq2[uint64, []byte] {
+	return func(yield func(uint64, []byte) bool) {
+		for len(block) > listHeader {
+			end := min(len(block), listHeader+2*(int(binary.BigEndian.Uint16(block[8:]))+1))
+			if !yield(binary.BigEndian.Uint64(block), block[listHeader:end]) {
+				return
+			}
+			block = block[end:]
+		}
+	}
+}
+
+func (x *Index) storePostings(ctx context.Context, t *tail) error {
+	var blocks [buckets][]byte
+	var offsets []byte
+	for hash, newest := range t.newest {
+		offsets = t.appendOffsets(offsets[:0], newest)
+		blocks[bucketOf(hash)] = appendList(blocks[bucketOf(hash)], hash, offsets)
+	}
+	return x.writePostings(ctx, t.Segment, func(_ store.Tx, bucket int64) ([]byte, error) { return blocks[bucket], nil })
+}
+
+// writePostings replaces each of a segment's blocks with what build returns.
+func (x *Index) writePostings(ctx context.Context, segment store.Segment, build func(store.Tx, int64) ([]byte, error)) error {
+	for first := int64(0); first < buckets; first += blocksPerWrite {
+		err := x.writer.Write(ctx, func(tx store.Tx) error {
+			for bucket := first; bucket < first+blocksPerWrite; bucket++ {
+				block, err := build(tx, bucket)
+				if err != nil {
+					return err
+				}
+				if err := tx.PutBlock(ctx, store.Postings, blockID(segment, bucket), block); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

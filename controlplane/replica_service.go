@@ -1,0 +1,87 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/waybill-gateway/waybill/controlplane/catalog"
+	"github.com/waybill-gateway/waybill/controlplane/ledger"
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+)
+
+// heartbeat is the longest that a stream of snapshots stays silent.
+const heartbeat = time.Second
+
+type replicaService struct{ *Controller }
+
+func (s replicaService) WatchSnapshots(ctx context.Context, request *waybillv1.WatchSnapshotsRequest, stream *connect.ServerStream[waybillv1.WatchSnapshotsResponse]) error {
+	gateway := caller(ctx).Gateway
+	s.logger.Debug("replica connected", "gateway", gateway, "replica", request.GetReplica())
+	for sent := new(catalog.State); ; {
+		// The head is read first, so that no change falls between the state and the wait.
+		head, err := s.log.Head(ctx)
+		if err != nil {
+			return err
+		}
+		state, err := s.catalog.Current(ctx)
+		if err != nil {
+			return err
+		}
+		update, err := s.catalog.Update(gateway, sent, state)
+		if err != nil {
+			return err
+		}
+		if err := stream.Send(update); err != nil {
+			return err
+		}
+		sent = state
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-head.Amended():
+		case <-time.After(heartbeat):
+		}
+	}
+}
+
+func (s replicaService) Commit(ctx context.Context, stream *connect.BidiStream[waybillv1.CommitRequest, waybillv1.CommitResponse]) error {
+	gateway := caller(ctx).Gateway
+	for {
+		request, err := stream.Receive()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		response, err := s.log.Submit(ctx, gateway, request.GetSubmissions())
+		if err != nil {
+			return err
+		}
+		if err := stream.Send(response); err != nil {
+			return err
+		}
+	}
+}
+
+func (s replicaService) LookUpOwners(ctx context.Context, request *waybillv1.LookUpOwnersRequest) (*waybillv1.LookUpOwnersResponse, error) {
+	return s.log.Holders(ctx, caller(ctx).Gateway, request.GetOwnership())
+}
+
+func (s replicaService) GetAttributes(ctx context.Context, request *waybillv1.GetAttributesRequest) (*waybillv1.GetAttributesResponse, error) {
+	head, err := s.log.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	entry, err := s.log.Receipt(ctx, head, request.GetReceiptId())
+	if err != nil {
+		return nil, err
+	}
+	if entry.GetReceipt().GetGateway() != caller(ctx).Gateway {
+		return nil, ledger.ErrNotFound
+	}
+	return &waybillv1.GetAttributesResponse{Attributes: entry.Attributes}, nil
+}

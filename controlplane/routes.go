@@ -1,0 +1,83 @@
+package controlplane
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"connectrpc.com/connect"
+	"connectrpc.com/grpchealth"
+	"connectrpc.com/grpcreflect"
+
+	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+)
+
+// maxRequestBytes limits one message. It holds an apply of 100,000 ordinary policies.
+const maxRequestBytes = 32 << 20
+
+// drainGrace is how long a draining stream's peer has to take its last message.
+const drainGrace = 2 * time.Second
+
+func (c *Controller) newRoutes() http.Handler {
+	common := connect.WithHandlerOptions(
+		connect.WithReadMaxBytes(maxRequestBytes),
+		// Compressing costs more than it saves, and on the commit stream delays every call.
+		connect.WithCompressMinBytes(1<<31-1),
+		connect.WithInterceptors(edge{c}),
+	)
+	strict := connect.WithHandlerOptions(common,
+		connect.WithCodec(binaryCodec{}), connect.WithCodec(jsonCodec("json")), connect.WithCodec(jsonCodec("json; charset=utf-8")))
+
+	services := []string{api.ResourceServiceName, api.SecretServiceName, api.ReceiptServiceName, api.ReplicaServiceName}
+	reflector := grpcreflect.NewStaticReflector(append(services, grpchealth.HealthV1ServiceName)...)
+	mux := http.NewServeMux()
+	mux.Handle(api.NewResourceServiceHandler(resourceService{c}, strict))
+	mux.Handle(api.NewSecretServiceHandler(secretService{c}, strict))
+	mux.Handle(api.NewReceiptServiceHandler(receiptService{c}, strict))
+	mux.Handle(api.NewReplicaServiceHandler(replicaService{c}, strict))
+	mux.Handle(grpchealth.NewHandler(grpchealth.NewStaticChecker(services...), common))
+	mux.Handle(grpcreflect.NewHandlerV1(reflector, common))
+	mux.Handle(grpcreflect.NewHandlerV1Alpha(reflector, common))
+	return mux
+}
+
+// ServeHTTP checks a request's token before any of its body is read, and serves it.
+func (c *Controller) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	c.serving.RLock()
+	defer c.serving.RUnlock()
+	if c.closers == nil {
+		_ = connect.NewErrorWriter().Write(w, request, errDraining())
+		return
+	}
+	token, err := c.authorize(request)
+	if err != nil {
+		if connect.CodeOf(err) == connect.CodeUnauthenticated {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+		}
+		_ = connect.NewErrorWriter().Write(w, request, c.word(request.URL.Path, err))
+		return
+	}
+	ctx := context.WithValue(request.Context(), callerKey{}, token)
+	c.routes.ServeHTTP(w, request.WithContext(context.WithValue(ctx, responseKey{}, w)))
+}
+
+type responseKey struct{}
+
+// endOnDrain returns a context for a stream that Drain cancels. Drain also fails
+// its reads and, a little later, its writes, which no context would.
+func (c *Controller) endOnDrain(ctx context.Context) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	ended := make(chan struct{})
+	stop := context.AfterFunc(c.draining, func() {
+		defer close(ended)
+		cancel()
+		response := http.NewResponseController(ctx.Value(responseKey{}).(http.ResponseWriter))
+		_ = response.SetReadDeadline(time.Now())
+		_ = response.SetWriteDeadline(time.Now().Add(drainGrace))
+	})
+	return ctx, func() {
+		if cancel(); !stop() {
+			<-ended
+		}
+	}
+}

@@ -1,0 +1,92 @@
+-- +goose Up
+
+-- The log. `entry` is the leaf; `tag` is a MAC of it under the log's key.
+CREATE TABLE entries (
+    position   INTEGER PRIMARY KEY,
+    entry      BLOB NOT NULL,
+    attributes BLOB,
+    tag        INTEGER NOT NULL
+) STRICT;
+
+-- One row for each transaction that grew the log to `size`. `hashes` holds the
+-- tree's new nodes in tlog's storage order. Pruning leaves these rows.
+CREATE TABLE commits (
+    size       INTEGER PRIMARY KEY,
+    time       INTEGER NOT NULL,
+    version    INTEGER NOT NULL,
+    checkpoint TEXT NOT NULL,
+    hashes     BLOB NOT NULL
+) STRICT;
+
+-- The entries that record what admins did, which are never pruned. A change has
+-- the version that it made; a pruning has the position that it pruned up to.
+CREATE TABLE changes (
+    position      INTEGER PRIMARY KEY,
+    version       INTEGER UNIQUE,
+    pruned_before INTEGER UNIQUE
+) STRICT;
+
+-- Every version of every resource. A deletion has no body.
+CREATE TABLE resources (
+    kind    TEXT NOT NULL,
+    name    TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    created INTEGER NOT NULL,
+    body    BLOB,
+    PRIMARY KEY (kind, name, version)
+) STRICT;
+CREATE INDEX resources_by_version ON resources (version);
+
+-- Keys and secrets, encrypted under the key file.
+CREATE TABLE sealed (
+    purpose TEXT NOT NULL,
+    name    TEXT NOT NULL,
+    updated INTEGER NOT NULL,
+    value   BLOB NOT NULL,
+    PRIMARY KEY (purpose, name)
+) STRICT;
+
+CREATE TABLE tokens (
+    hash    BLOB PRIMARY KEY,
+    name    TEXT NOT NULL UNIQUE,
+    role    TEXT NOT NULL,
+    gateway TEXT NOT NULL
+) STRICT;
+
+-- What package index writes behind the commit.
+CREATE TABLE segments (
+    start    INTEGER PRIMARY KEY,
+    stop     INTEGER NOT NULL,
+    first_id INTEGER NOT NULL,
+    last_id  INTEGER NOT NULL
+) STRICT;
+CREATE TABLE postings (id INTEGER PRIMARY KEY, data BLOB NOT NULL) STRICT;
+CREATE TABLE owners (id INTEGER PRIMARY KEY, data BLOB NOT NULL) STRICT;
+
+-- +goose StatementBegin
+CREATE TRIGGER entries_no_update BEFORE UPDATE ON entries
+BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+
+CREATE TRIGGER entries_no_delete BEFORE DELETE ON entries
+WHEN OLD.position >= (SELECT coalesce(max(pruned_before), 0) FROM changes)
+    OR EXISTS (SELECT 1 FROM changes WHERE position = OLD.position)
+BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+
+CREATE TRIGGER commits_no_update BEFORE UPDATE ON commits
+BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+
+CREATE TRIGGER commits_no_delete BEFORE DELETE ON commits
+BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+
+CREATE TRIGGER changes_no_update BEFORE UPDATE ON changes
+BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+
+CREATE TRIGGER changes_no_delete BEFORE DELETE ON changes
+BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+
+CREATE TRIGGER resources_no_update BEFORE UPDATE ON resources
+BEGIN SELECT RAISE(ABORT, 'every version of a resource is kept'); END;
+
+CREATE TRIGGER resources_no_delete BEFORE DELETE ON resources
+BEGIN SELECT RAISE(ABORT, 'every version of a resource is kept'); END;
+-- +goose StatementEnd

@@ -1,0 +1,98 @@
+// Package vault encrypts keys and secrets under a key that is kept in a file, so
+// that a copy of the database alone gives none of them away.
+package vault
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/waybill-gateway/waybill/controlplane/store"
+)
+
+const keyBytes = 32
+
+// A Vault seals and opens values with AES-256-GCM.
+type Vault struct {
+	cipher cipher.AEAD
+	path   string
+}
+
+// Create writes a new key file.
+func Create(path string) error {
+	return WriteFile(path, hex.EncodeToString(Random()))
+}
+
+// Load reads a key file.
+func Load(path string) (*Vault, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the key that the database's keys are encrypted under: %w", err)
+	}
+	key, err := hex.DecodeString(strings.TrimSpace(string(text)))
+	if err != nil || len(key) != keyBytes {
+		return nil, fmt.Errorf("%s must hold %d hex digits", path, 2*keyBytes)
+	}
+	block, err := aes.NewCipher(key)
+	if err != nil {
+		return nil, err
+	}
+	gcm, err := cipher.NewGCMWithRandomNonce(block)
+	return &Vault{cipher: gcm, path: path}, err
+}
+
+// Seal returns value as a row. It opens only under the same purpose and name.
+func (v *Vault) Seal(purpose, name string, value []byte, now time.Time) store.Sealed {
+	row := store.Sealed{Purpose: purpose, Name: name, Updated: now.UnixNano()}
+	row.Value = v.cipher.Seal(nil, nil, value, label(row))
+	return row
+}
+
+// Open returns the value in a row.
+func (v *Vault) Open(row store.Sealed) ([]byte, error) {
+	value, err := v.cipher.Open(nil, nil, row.Value, label(row))
+	if err != nil {
+		return nil, fmt.Errorf("%s does not decrypt the database's %s %q", v.path, row.Purpose, row.Name)
+	}
+	return value, nil
+}
+
+func label(row store.Sealed) []byte {
+	return []byte(row.Purpose + "\x00" + row.Name)
+}
+
+// Random returns 256 random bits.
+func Random() []byte {
+	key := make([]byte, keyBytes)
+	_, _ = rand.Read(key) // never fails
+	return key
+}
+
+// WriteFile durably replaces a file with one line that only its owner can read.
+func WriteFile(path, line string) error {
+	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = file.WriteString(line + "\n")
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(file.Name(), path); err != nil {
+		return err
+	}
+	folder, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	_ = folder.Sync() // Windows cannot sync a folder
+	return folder.Close()
+}
