@@ -1,0 +1,122 @@
+package identity
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/waybill-gateway/waybill/internal/trust"
+)
+
+const (
+	// fetchTimeout covers discovery and the keys together.
+	fetchTimeout     = 5 * time.Second
+	maxDocumentBytes = 1 << 20
+)
+
+// A fetcher gets one issuer's keys over HTTP.
+type fetcher struct {
+	keyOrigin
+	client *http.Client
+}
+
+func newFetcher(origin keyOrigin) (*fetcher, error) {
+	config, err := trust.TLSConfig(origin.ca)
+	if err != nil {
+		return nil, err
+	}
+	return &fetcher{origin, &http.Client{
+		CheckRedirect: trust.NoRedirects,
+		Transport: &http.Transport{
+			Proxy:                  http.ProxyFromEnvironment,
+			TLSClientConfig:        config,
+			DisableKeepAlives:      true, // fetches are minutes apart
+			MaxResponseHeaderBytes: 64 << 10,
+		},
+	}}, nil
+}
+
+func (f *fetcher) fetch() (*keySet, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), fetchTimeout)
+	defer cancel()
+	location, declared := f.url, true
+	if location == "" {
+		var err error
+		if location, declared, err = f.discover(ctx); err != nil {
+			return nil, fmt.Errorf("discovery: %w", err)
+		}
+	}
+	text, err := f.get(ctx, location, declared)
+	if err != nil && !declared && f.tokenFile != "" {
+		return nil, fmt.Errorf("%w (tokenFile is not sent to a host that only discovery names; set jwksUrl)", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return parseKeySet(text)
+}
+
+// discover returns where the keys are (OpenID Connect Discovery, section 4), and
+// whether that is on the very host that the admin declared as the issuer.
+func (f *fetcher) discover(ctx context.Context) (location string, declared bool, err error) {
+	issuer, err := url.Parse(f.issuer)
+	if err != nil {
+		return "", false, err
+	}
+	text, err := f.get(ctx, strings.TrimSuffix(f.issuer, "/")+"/.well-known/openid-configuration", true)
+	if err != nil {
+		return "", false, err
+	}
+	var document struct {
+		Issuer  string `json:"issuer"`
+		JWKSURI string `json:"jwks_uri"`
+	}
+	if json.Unmarshal(text, &document) != nil {
+		return "", false, errors.New("the answer is not an OpenID configuration")
+	}
+	if document.Issuer != f.issuer {
+		return "", false, fmt.Errorf("the document is for the issuer %.256q; the provider's must be exactly the same", document.Issuer)
+	}
+	keys, err := url.Parse(document.JWKSURI)
+	if err != nil || keys.Host == "" || keys.User != nil || keys.Scheme != "https" && keys.Scheme != issuer.Scheme {
+		return "", false, errors.New("jwks_uri must be an https URL with no user name or password")
+	}
+	return document.JWKSURI, keys.Scheme == issuer.Scheme && keys.Host == issuer.Host, nil
+}
+
+// get sends the token file only to a place that the admin declared.
+func (f *fetcher) get(ctx context.Context, location string, declared bool) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, location, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Accept", "application/json, application/jwk-set+json")
+	if declared && f.tokenFile != "" {
+		bearer, err := os.ReadFile(f.tokenFile)
+		if err != nil {
+			return nil, fmt.Errorf("tokenFile: %w", err)
+		}
+		request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(bearer)))
+	}
+	response, err := f.client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%.256q answered %d, and only 200 will do: redirects are not followed", location, response.StatusCode)
+	}
+	text, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxDocumentBytes))
+	if err != nil {
+		return nil, fmt.Errorf("read %.256q, which may be at most %d bytes: %w", location, maxDocumentBytes, err)
+	}
+	return text, nil
+}
