@@ -37,7 +37,7 @@ const (
 
 	LogUnavailable      Reason = "log_unavailable"
 	ProviderUnavailable Reason = "provider_unavailable"
-	ShuttingDown        Reason = "shutting_down"
+	InternalError       Reason = "internal_error"
 
 	CardUnavailable       Reason = "card_unavailable"
 	CredentialUnavailable Reason = "credential_unavailable"
@@ -48,6 +48,7 @@ const (
 	UpstreamTimeout       Reason = "upstream_timeout"
 	ResultNotRecorded     Reason = "result_not_recorded"
 	CallerLeft            Reason = "caller_left"
+	StreamEnded           Reason = "stream_ended"
 )
 
 // HTTPStatus returns the status that stands for the reason. Every binding words
@@ -62,9 +63,11 @@ func (r Reason) HTTPStatus() int {
 		return http.StatusBadRequest
 	case TooLarge:
 		return http.StatusRequestEntityTooLarge
-	case LogUnavailable, ProviderUnavailable, ShuttingDown:
+	case LogUnavailable, ProviderUnavailable:
 		return http.StatusServiceUnavailable
-	case CardUnavailable, CredentialUnavailable, UpstreamUnreachable, UpstreamRefused, UpstreamInvalid, UpstreamLost, CallerLeft:
+	case InternalError:
+		return http.StatusInternalServerError
+	case CardUnavailable, CredentialUnavailable, UpstreamUnreachable, UpstreamRefused, UpstreamInvalid, UpstreamLost, CallerLeft, StreamEnded:
 		return http.StatusBadGateway
 	case UpstreamTimeout, ResultNotRecorded:
 		return http.StatusGatewayTimeout

@@ -8,10 +8,14 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // Lifetime is how long after its decision a receipt is accepted.
 const Lifetime = 60 * time.Second
+
+// Concealed begins the hash that stands for a URI's password or query in a receipt.
+const Concealed = "hmac-"
 
 // The headers that carry a receipt's proof and its id.
 const (
@@ -75,4 +79,13 @@ func Hash(text string) []byte {
 	}
 	sum := sha256.Sum256([]byte(text))
 	return sum[:]
+}
+
+// Join returns bytes to hash that no other purpose and parts would give.
+func Join(purpose string, parts ...string) []byte {
+	joined := protowire.AppendString(make([]byte, 0, 256), purpose)
+	for _, part := range parts {
+		joined = protowire.AppendString(joined, part)
+	}
+	return joined
 }

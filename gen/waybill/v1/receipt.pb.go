@@ -97,7 +97,7 @@ type Receipt struct {
 	Dispatch *Dispatch `protobuf:"bytes,32,opt,name=dispatch,proto3" json:"dispatch,omitempty"`
 	// Ids that the caller invented, and owns from this entry on.
 	Owns *Ownership `protobuf:"bytes,33,opt,name=owns,proto3" json:"owns,omitempty"`
-	// When the chain ends, for all that follows from this call.
+	// When the chain ends.
 	ChainEndTime  *timestamppb.Timestamp `protobuf:"bytes,34,opt,name=chain_end_time,json=chainEndTime,proto3" json:"chain_end_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -1,0 +1,45 @@
+package token
+
+import (
+	"bytes"
+	"strings"
+)
+
+const (
+	keyIDPrefix = "waybill-"
+	// mark begins every token that any gateway signs. It is the base64url of
+	// `{"alg":"ES256","kid":"waybill-`.
+	mark = "eyJhbGciOiJFUzI1NiIsImtpZCI6IndheWJpbGwt"
+	// signatureLength is that of an ES256 signature in base64url.
+	signatureLength = 86
+)
+
+// Marked reports whether text holds what looks like one of Waybill's own tokens.
+func Marked(text string) bool {
+	return strings.Contains(text, mark)
+}
+
+// Scrub overwrites every Waybill token in data, whatever its kind or age. The
+// length stays the same and nothing after a token is touched, so JSON and protobuf
+// stay well formed.
+func Scrub(data []byte) {
+	for {
+		start := bytes.Index(data, []byte(mark))
+		if start < 0 {
+			return
+		}
+		data = data[start:]
+		for dots, signature := 0, 0; len(data) > 0 && inToken(data[0]) && signature < signatureLength; data = data[1:] {
+			if dots == 2 {
+				signature++
+			} else if data[0] == '.' {
+				dots++
+			}
+			data[0] = '*'
+		}
+	}
+}
+
+func inToken(c byte) bool {
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '-' || c == '_' || c == '.'
+}
