@@ -1,0 +1,113 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/waybill-gateway/waybill/dataplane/snapshot"
+	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+// Admit decides a hop and commits its receipt, allow or deny. The pass that it
+// returns must be ended with Finish or Fail.
+func (g *Gate) Admit(ctx context.Context, hop *Hop) (*Pass, error) {
+	requestDigest := ""
+	if hop.Body != nil || hop.Unreadable == nil {
+		requestDigest = receipt.Digest(hop.Body)
+	}
+	var pass *Pass
+	_, err := g.settle(func(d *docket) error {
+		d.receipt.RequestDigest = requestDigest
+		pass = &Pass{gate: g, docket: d, caller: hop.Caller, target: hop.Target}
+		return g.judge(ctx, pass, hop)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return pass, nil
+}
+
+// judge makes every check on a hop, in order, and prepares the pass.
+func (g *Gate) judge(ctx context.Context, pass *Pass, hop *Hop) (err error) {
+	d := pass.docket
+	unfit := d.describe(hop)
+	if err := cmp.Or(g.identify(d, hop.Caller), hop.Unreadable, unfit); err != nil {
+		return err
+	}
+	if pass.route, err = d.snapshot.Route(hop.Target); err != nil {
+		return err
+	}
+	if resources := hop.Caller.bearer.access.Resources; len(resources) > 0 && !slices.Contains(resources, pass.route.PublicURL) {
+		return receipt.Refuse(receipt.WrongAudience, "the token was issued for another resource; ask for %s", pass.route.PublicURL)
+	}
+	decision, err := d.decide(hop, pass.route)
+	if err != nil {
+		return err
+	}
+	if err := pass.checkOwners(ctx, hop); err != nil || hop.Forward == nil {
+		return err
+	}
+	allowance := &Allowance{Snapshot: d.snapshot, Route: pass.route, docket: d, target: hop.Target, delegateFor: decision.DelegateFor}
+	if pass.request, err = hop.Forward(ctx, allowance); err != nil {
+		return err
+	}
+	return pass.bind(ctx, hop.Body)
+}
+
+// decide finds a hop's facts and asks the policies.
+func (d *docket) decide(hop *Hop, route *snapshot.Route) (policy.Decision, error) {
+	call := d.party.calling(hop.Target, d.now)
+	call.Operation, call.Facts, call.Input = hop.Operation, hop.Facts, hop.Input
+	if call.Facts != (policy.Facts{}) {
+		d.receipt.FactsSource = receipt.FromRequest
+	}
+	basis, ask := receipt.BasisFull, d.snapshot.Policies.Decide
+	switch rules := route.Facts(hop.Target); {
+	case hop.ReachOnly:
+		basis, ask = receipt.BasisReach, d.snapshot.Policies.Reach
+	case route.Agent.GetGuarded():
+		basis, ask = receipt.BasisAdmission, d.snapshot.Policies.Admit
+	case rules != nil:
+		call.Facts, d.receipt.FactsSource = rules.Evaluate(call), receipt.FromFacts
+	}
+	return d.ask(basis, ask, call)
+}
+
+// ask puts a call to the policies, and notes the question and the answer.
+func (d *docket) ask(basis string, ask func(*policy.Call) policy.Decision, call *policy.Call) (policy.Decision, error) {
+	if err := d.describeFacts(call.Facts); err != nil {
+		return policy.Decision{}, err
+	}
+	plain, err := plainReading(call)
+	if err != nil {
+		return policy.Decision{}, err
+	}
+	decision := ask(call)
+	if plain != nil && decision.Allowed() {
+		// An upstream may read the resource either way, so no deny may match either.
+		if second := ask(plain); !second.Allowed() && second.Reason != receipt.NoMatchingPolicy {
+			call, decision = plain, second
+		}
+	}
+	if key := call.Ambiguous(); key != "" {
+		return policy.Decision{}, receipt.Refuse(receipt.MalformedRequest, "the request holds another spelling of the key %q, which servers read differently", key)
+	}
+	d.receipt.Basis = basis
+	d.describePolicies(decision)
+	return decision, refusalOf(decision)
+}
+
+func refusalOf(decision policy.Decision) error {
+	switch decision.Reason {
+	case receipt.Allowed:
+		return nil
+	case receipt.DeniedByPolicy:
+		return receipt.Refuse(decision.Reason, "policy %q denies this call", decision.Policies[0].GetName())
+	case receipt.ReviewRequired:
+		return receipt.Refuse(decision.Reason, "policy %q holds this call for review", decision.Policies[0].GetName())
+	default:
+		return receipt.Refuse(receipt.NoMatchingPolicy, "no policy allows this subject and actor to make this call")
+	}
+}

@@ -1,0 +1,117 @@
+package gate
+
+import (
+	"cmp"
+	"encoding/hex"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/waybill-gateway/waybill/dataplane/token"
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+const (
+	// Limits on the text that a caller can put in a receipt.
+	maxNameBytes     = 256
+	maxResourceBytes = 1024
+	// maxListedPolicies keeps a receipt's size from growing with the policies.
+	maxListedPolicies = 8
+)
+
+// describe writes into the receipt what a hop says of itself. It writes all that
+// it can even when it refuses, since the denial needs a receipt too.
+func (d *docket) describe(hop *Hop) error {
+	r := d.receipt
+	return cmp.Or(
+		d.describeTarget(hop.Target),
+		note(&r.Operation, "operation", hop.Operation, maxNameBytes),
+		note(&r.TaskId, "task id", hop.TaskID, maxNameBytes),
+		note(&r.ContextId, "context id", hop.ContextID, maxNameBytes),
+		note(&r.MessageId, "message id", hop.MessageID, maxNameBytes),
+	)
+}
+
+func (d *docket) describeTarget(target policy.Target) error {
+	t := &waybillv1.Target{AccessType: target.AccessType}
+	d.receipt.Target = t
+	name, limit := target.Name, maxNameBytes
+	if target.AccessType == policy.AccessResource {
+		name, limit = d.conceal(name), maxResourceBytes
+	}
+	return cmp.Or(
+		note(&t.Bridge, "bridge", target.Bridge, maxNameBytes),
+		note(&t.Server, "server", target.Server, maxNameBytes),
+		note(&t.Name, "name", name, limit),
+	)
+}
+
+func (d *docket) describeFacts(facts policy.Facts) error {
+	r := d.receipt
+	return cmp.Or(
+		note(&r.Skill, "skill", facts.Skill, maxNameBytes),
+		note(&r.Action, "action", facts.Action, maxNameBytes),
+		note(&r.Resource, "resource", d.conceal(facts.Resource), maxResourceBytes),
+	)
+}
+
+func (d *docket) describePolicies(decision policy.Decision) {
+	listed := min(len(decision.Policies), maxListedPolicies)
+	d.receipt.Policies, d.receipt.PoliciesOmitted = decision.Policies[:listed], int32(len(decision.Policies)-listed)
+}
+
+// note sets a field to a caller's text. Text that a receipt cannot hold exactly
+// is refused, and the field gets what can be kept of it.
+func note(field *string, what, text string, limit int) (err error) {
+	switch {
+	case len(text) > limit:
+		err = receipt.Refuse(receipt.MalformedRequest, "the %s is over %d bytes", what, limit)
+	case !utf8.ValidString(text):
+		err = receipt.Refuse(receipt.MalformedRequest, "the %s is not UTF-8", what)
+	case token.Marked(text):
+		err = receipt.Refuse(receipt.MalformedRequest, "the %s holds a token", what)
+	}
+	if err != nil {
+		text = strings.ToValidUTF8(withoutTokens(text[:min(len(text), limit)]), "?")
+	}
+	*field = text
+	return err
+}
+
+func withoutTokens(text string) string {
+	if !token.Marked(text) {
+		return text
+	}
+	scrubbed := []byte(text)
+	token.Scrub(scrubbed)
+	return string(scrubbed)
+}
+
+// uriParts splits a URI around its password and its query.
+var uriParts = regexp.MustCompile(`(?s)^([A-Za-z][A-Za-z0-9+.-]*:)(?:(//[^/?#:]*:)([^/?#]*)@)?([^?]*)(?:\?(.*))?$`)
+
+// conceal replaces a URI's password and query, which may be credentials, with a
+// keyed hash: equal URIs stay equal, and a weak password cannot be guessed from it.
+func (d *docket) conceal(resource string) string {
+	if !strings.ContainsAny(resource, "@?") {
+		return resource
+	}
+	parts := uriParts.FindStringSubmatch(resource)
+	if parts == nil {
+		return resource
+	}
+	hash := func(secret string) string {
+		return receipt.Concealed + hex.EncodeToString(d.snapshot.Tokens.MAC("conceal", secret)[:12])
+	}
+	concealed, user, password, rest, query := parts[1], parts[2], parts[3], parts[4], parts[5]
+	if user != "" {
+		concealed += user + hash(password) + "@"
+	}
+	concealed += rest
+	if query != "" {
+		concealed += "?" + hash(query)
+	}
+	return concealed
+}

@@ -1,0 +1,111 @@
+// Package gate is where every call is decided and recorded.
+//
+// A binding reads a request into a Hop. Admit decides it, commits its receipt and
+// only then returns a Pass, which is the one way to send a caller's request
+// upstream. Exchange does the same for the token endpoint. Both run through
+// settle, which holds promises 1 and 4: no receipt, no dispatch; and no decision
+// on an old policy version.
+//
+// Every error that the package returns is a *receipt.Refusal, or wraps one.
+package gate
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+	"golang.org/x/time/rate"
+
+	"github.com/waybill-gateway/waybill/dataplane/link"
+	"github.com/waybill-gateway/waybill/dataplane/snapshot"
+)
+
+const (
+	// Strangers get this many receipts a second from one replica, after a burst.
+	// The rest of their refusals are counted.
+	strangerRate  = 20
+	strangerBurst = 200
+
+	// cacheBytes bounds the tokens that each of the two caches holds.
+	cacheBytes = 8 << 20
+	// catchUpWait is how long Current waits to hear of a newer snapshot.
+	catchUpWait = time.Second
+)
+
+// Config holds what a gate needs.
+type Config struct {
+	Link    *link.Link
+	Replica string
+	// MaxBodyBytes limits a request, a reply, and each event of a stream.
+	MaxBodyBytes int64
+	Logger       *slog.Logger
+	Now          func() time.Time
+}
+
+// A Gate decides and records the calls of one replica.
+type Gate struct {
+	config Config
+	link   *link.Link
+
+	bearers   *otter.Cache[string, *bearer]
+	sessions  *otter.Cache[sessionKey, *session]
+	strangers *rate.Limiter
+	tally     tally
+	holds     holds
+
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// New returns an open gate.
+func New(config Config) *Gate {
+	ctx, cancel := context.WithCancel(context.Background())
+	g := &Gate{
+		config: config,
+		link:   config.Link,
+		bearers: otter.Must(&otter.Options[string, *bearer]{
+			MaximumWeight: cacheBytes,
+			Weigher:       func(token string, _ *bearer) uint32 { return uint32(len(token)) },
+		}),
+		sessions: otter.Must(&otter.Options[sessionKey, *session]{
+			MaximumWeight: cacheBytes,
+			Weigher:       func(_ sessionKey, s *session) uint32 { return uint32(len(s.authorization)) },
+		}),
+		strangers: rate.NewLimiter(strangerRate, strangerBurst),
+		holds:     holds{open: map[*hold]struct{}{}},
+		cancel:    cancel,
+	}
+	g.workers.Go(func() { g.reviewHolds(ctx) })
+	g.workers.Go(func() { g.reportTallies(ctx) })
+	return g
+}
+
+// Close stops the gate's background work and hands the last tally to the link.
+func (g *Gate) Close() {
+	g.cancel()
+	g.workers.Wait()
+}
+
+// MaxBodyBytes returns the limit on a request, a reply, and each event of a stream.
+func (g *Gate) MaxBodyBytes() int64 { return g.config.MaxBodyBytes }
+
+// Current returns the snapshot for what is published without a decision, such as
+// keys and cards. It is the controller's current one, or while no controller
+// answers, the last that this replica had.
+func (g *Gate) Current() (*snapshot.Snapshot, error) {
+	current, err := g.link.SnapshotAfter(nil, time.Now().Add(g.link.Wait()))
+	if err != nil || !g.link.InTouch() {
+		return current, err
+	}
+	deadline := time.Now().Add(catchUpWait)
+	answer, _, err := g.link.Commit(nil, deadline)
+	for err == nil && current.Version < answer.PolicyVersion {
+		var newer *snapshot.Snapshot
+		if newer, err = g.link.SnapshotAfter(current, deadline); err == nil {
+			current = newer
+		}
+	}
+	return current, nil
+}

@@ -1,0 +1,126 @@
+package gate
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/waybill-gateway/waybill/dataplane/snapshot"
+	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+// reviewInterval is how soon a stream ends once its chain has.
+const reviewInterval = 250 * time.Millisecond
+
+var (
+	errDraining = receipt.Refuse(receipt.StreamEnded, "this replica is shutting down; subscribe again")
+	errCutOff   = receipt.Refuse(receipt.StreamEnded, "this replica has lost its controller; subscribe again")
+)
+
+// A hold is an open stream and the authority behind it.
+type hold struct {
+	end      context.CancelCauseFunc
+	target   policy.Target
+	audience string
+
+	// party is as the snapshot with this serial sees it. Only reviewHolds changes them.
+	party  *party
+	serial uint64
+}
+
+type holds struct {
+	mu       sync.Mutex
+	open     map[*hold]struct{}
+	draining bool
+}
+
+// Hold returns a context for a stream, which outlives the token that opened it.
+// The context ends, with a refusal as its cause, when the chain or its reach does,
+// when the replica loses its controller, or when it drains. Call release at the end.
+func (p *Pass) Hold(ctx context.Context) (held context.Context, release func()) {
+	held, end := context.WithCancelCause(ctx)
+	h := &hold{end: end, target: p.target, audience: p.route.Audience, party: p.docket.party, serial: p.docket.snapshot.Serial}
+	all := &p.gate.holds
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.draining {
+		end(errDraining)
+	}
+	all.open[h] = struct{}{}
+	return held, func() {
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		delete(all.open, h)
+		end(nil)
+	}
+}
+
+// Drain ends every stream, and any opened later. Other calls go on.
+func (g *Gate) Drain() {
+	g.holds.mu.Lock()
+	defer g.holds.mu.Unlock()
+	g.holds.draining = true
+	for h := range g.holds.open {
+		h.end(errDraining)
+	}
+}
+
+// Ready reports whether the gate can serve calls.
+func (g *Gate) Ready() bool {
+	g.holds.mu.Lock()
+	defer g.holds.mu.Unlock()
+	return !g.holds.draining && g.link.InTouch()
+}
+
+// reviewHolds checks every stream at each new snapshot, and as time passes.
+func (g *Gate) reviewHolds(ctx context.Context) {
+	ticker := time.NewTicker(reviewInterval)
+	defer ticker.Stop()
+	for {
+		g.holds.mu.Lock()
+		open := slices.Collect(maps.Keys(g.holds.open))
+		g.holds.mu.Unlock()
+
+		current, replaced := g.link.Snapshot()
+		now, inTouch := g.config.Now(), g.link.InTouch()
+		for _, h := range open {
+			if !inTouch {
+				h.end(errCutOff)
+			} else if err := h.review(current, now); err != nil {
+				h.end(err)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-replaced:
+		case <-ticker.C:
+		}
+	}
+}
+
+func (h *hold) review(current *snapshot.Snapshot, now time.Time) error {
+	if h.serial == current.Serial {
+		return h.party.check(now)
+	}
+	readmitted := new(party)
+	readmitted.chain, readmitted.refusal = current.Readmit(h.party.chain)
+	if err := readmitted.check(now); err != nil {
+		return err
+	}
+	route, err := current.Route(h.target)
+	if err != nil {
+		return err
+	}
+	if route.Audience != h.audience {
+		return receipt.Refuse(receipt.StreamEnded, "the target has moved to another URL")
+	}
+	if err := refusalOf(current.Policies.Reach(readmitted.calling(h.target, now))); err != nil {
+		return err
+	}
+	h.party, h.serial = readmitted, current.Serial
+	return nil
+}

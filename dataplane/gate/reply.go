@@ -1,0 +1,65 @@
+package gate
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+
+	"github.com/waybill-gateway/waybill/dataplane/token"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+// ReadReply reads, closes and scrubs a response that is not a stream.
+func (p *Pass) ReadReply(response *http.Response) ([]byte, error) {
+	defer response.Body.Close()
+	limit := p.gate.config.MaxBodyBytes
+	var reply []byte
+	var err error
+	if size := response.ContentLength; size >= 0 && size <= limit {
+		// One byte more lets the read see the end, which frees the connection.
+		reply = make([]byte, size+1)
+		_, err = io.ReadFull(response.Body, reply)
+		if reply = reply[:size]; errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			err = nil
+		}
+	} else if size < 0 {
+		reply, err = io.ReadAll(io.LimitReader(response.Body, limit+1))
+	}
+	if max(response.ContentLength, int64(len(reply))) > limit {
+		return nil, receipt.Refuse(receipt.UpstreamInvalid, "the upstream's reply is over the limit of %d bytes", limit)
+	}
+	p.Scrub(reply)
+	return reply, err
+}
+
+// Scrub overwrites, in place, the credentials that an upstream may have echoed.
+func (p *Pass) Scrub(reply []byte) {
+	token.Scrub(reply)
+	for _, secret := range p.secrets {
+		for _, spelling := range spellings(secret) {
+			for rest, at := reply, bytes.Index(reply, spelling); at >= 0; at = bytes.Index(rest, spelling) {
+				rest = rest[at+copy(rest[at:], bytes.Repeat([]byte{'*'}, len(spelling))):]
+			}
+		}
+	}
+}
+
+// spellings returns a secret as it is, and as JSON encoders write it in a string.
+func spellings(secret string) [][]byte {
+	if secret == "" {
+		return nil
+	}
+	forms := [][]byte{[]byte(secret)}
+	for _, escapeHTML := range []bool{false, true} {
+		var quoted bytes.Buffer
+		encoder := json.NewEncoder(&quoted)
+		encoder.SetEscapeHTML(escapeHTML)
+		_ = encoder.Encode(secret)
+		escaped := quoted.Bytes()[1 : quoted.Len()-len("\"\n")]
+		forms = append(forms, escaped, bytes.ReplaceAll(escaped, []byte("/"), []byte(`\/`)))
+	}
+	return slices.CompactFunc(forms, bytes.Equal)
+}

@@ -1,0 +1,89 @@
+package link
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/waybill-gateway/waybill/dataplane/snapshot"
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+)
+
+// shortestSilence is the least that counts as silence, since a controller with
+// nothing to say speaks only once a second.
+const shortestSilence = 2500 * time.Millisecond
+
+type feed struct {
+	builder *snapshot.Builder
+	latest  atomic.Pointer[edition]
+	// heard is when a controller last confirmed the latest snapshot.
+	heard atomic.Pointer[time.Time]
+}
+
+// An edition is a snapshot, or nil before the first, and word of the next one.
+type edition struct {
+	snapshot *snapshot.Snapshot
+	replaced chan struct{}
+}
+
+func (f *feed) open(logger *slog.Logger) {
+	f.builder = snapshot.NewBuilder(logger)
+	f.latest.Store(&edition{replaced: make(chan struct{})})
+	f.heard.Store(new(time.Time))
+}
+
+// Snapshot returns the newest snapshot, or nil before the first, and a channel
+// that is closed when it is replaced.
+func (l *Link) Snapshot() (*snapshot.Snapshot, <-chan struct{}) {
+	latest := l.feed.latest.Load()
+	return latest.snapshot, latest.replaced
+}
+
+// SnapshotAfter waits for a snapshot other than old, which may be nil.
+func (l *Link) SnapshotAfter(old *snapshot.Snapshot, deadline time.Time) (*snapshot.Snapshot, error) {
+	latest, replaced := l.Snapshot()
+	if latest != old {
+		return latest, nil
+	}
+	select {
+	case <-replaced:
+		latest, _ = l.Snapshot()
+		return latest, nil
+	case <-time.After(time.Until(deadline)):
+		return nil, ErrUnavailable
+	}
+}
+
+// InTouch reports whether a controller has been heard within the time that calls wait.
+func (l *Link) InTouch() bool {
+	return time.Since(*l.feed.heard.Load()) < max(l.config.Wait, shortestSilence)
+}
+
+// watch follows one stream of snapshots. One that does not compile ends the
+// stream and leaves the last good one, on which the log accepts no receipt.
+func (l *Link) watch(ctx context.Context, working func()) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := l.controller.WatchSnapshots(ctx, &waybillv1.WatchSnapshotsRequest{Replica: l.config.Replica})
+	if err != nil {
+		return err
+	}
+	for first := true; stream.Receive(); first = false {
+		if update := stream.Msg(); first || update.GetVersion() != l.feed.latest.Load().snapshot.Version {
+			next, err := l.feed.builder.Apply(update, first)
+			if err != nil {
+				return fmt.Errorf("cannot enforce policy version %d: %w", update.GetVersion(), err)
+			}
+			l.feed.heard.Store(new(time.Now()))
+			close(l.feed.latest.Swap(&edition{snapshot: next, replaced: make(chan struct{})}).replaced)
+		} else {
+			l.feed.heard.Store(new(time.Now()))
+		}
+		working()
+	}
+	return cmp.Or(stream.Err(), errors.New("the controller ended the stream"))
+}

@@ -1,0 +1,138 @@
+// Package link is a replica's connection to its controller: snapshots come down,
+// records go up, and proofs come back. It reconnects for as long as it is open.
+package link
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"sync"
+	"time"
+
+	"connectrpc.com/connect"
+
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+// Pauses between attempts. The longest is well under the time that calls wait.
+const (
+	shortestPause = 20 * time.Millisecond
+	longestPause  = 500 * time.Millisecond
+)
+
+// ErrUnavailable refuses a call that no controller answered for in time.
+var ErrUnavailable = receipt.Refuse(receipt.LogUnavailable, "no controller could record the decision, so nothing ran; try again")
+
+// Config says how to reach the controller.
+type Config struct {
+	URL    string
+	Client *http.Client
+	// Replica is this replica's name.
+	Replica string
+	// Wait is how long a call waits for a controller.
+	Wait   time.Duration
+	Logger *slog.Logger
+}
+
+// A Link is an open connection to a controller.
+type Link struct {
+	config     Config
+	controller waybillv1connect.ReplicaServiceClient
+	feed       feed
+	queue      queue
+
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// Open starts connecting, and does not wait.
+func Open(config Config) *Link {
+	ctx, cancel := context.WithCancel(context.Background())
+	l := &Link{
+		config: config,
+		// Compressing a batch would cost more than sending it.
+		controller: waybillv1connect.NewReplicaServiceClient(config.Client, config.URL, connect.WithAcceptCompression("gzip", nil, nil)),
+		queue:      queue{filled: make(chan struct{}, 1)},
+		cancel:     cancel,
+	}
+	l.feed.open(config.Logger)
+	l.workers.Go(func() { l.persist(ctx, "snapshots", l.watch) })
+	l.workers.Go(func() { l.persist(ctx, "receipts", l.commit) })
+	return l
+}
+
+// Close sends what is still queued, waiting no longer than a call would, and stops.
+func (l *Link) Close() {
+	if unsent := l.queue.unanswered(); unsent > 0 {
+		if _, _, err := l.Commit(nil, time.Now().Add(l.config.Wait)); err != nil {
+			l.config.Logger.Error("stopping with results that no controller took; their calls will show as unknown", "records", unsent)
+		}
+	}
+	l.cancel()
+	l.workers.Wait()
+	l.config.Client.CloseIdleConnections()
+}
+
+// Wait returns how long a call waits for a controller.
+func (l *Link) Wait() time.Duration { return l.config.Wait }
+
+// persist runs a stream again and again. The stream calls working each time the
+// controller answers it.
+func (l *Link) persist(ctx context.Context, name string, stream func(ctx context.Context, working func()) error) {
+	pause, reported := shortestPause, ""
+	working := func() {
+		if reported != "" {
+			l.config.Logger.Info("the controller answers again", "stream", name)
+		}
+		pause, reported = shortestPause, ""
+	}
+	for {
+		err := stream(ctx, working)
+		if ctx.Err() != nil {
+			return
+		}
+		if code := connect.CodeOf(err).String(); code != reported {
+			l.config.Logger.Warn("no answer from the controller; retrying", "stream", name, "error", err)
+			reported = code
+		}
+		if !sleep(ctx, pause) {
+			return
+		}
+		pause = min(2*pause, longestPause)
+	}
+}
+
+// sleep waits for between half and all of pause, and reports whether ctx lasted.
+func sleep(ctx context.Context, pause time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(pause/2 + rand.N(pause/2)):
+		return true
+	}
+}
+
+// Owners returns whose some ids are.
+func (l *Link) Owners(ctx context.Context, ownership *waybillv1.Ownership) (*waybillv1.LookUpOwnersResponse, error) {
+	response, err := ask(ctx, l, l.controller.LookUpOwners, &waybillv1.LookUpOwnersRequest{Ownership: ownership})
+	if err != nil || len(response.GetHolders()) != len(ownership.GetKeys()) {
+		return nil, ErrUnavailable
+	}
+	return response, nil
+}
+
+// ask makes a read-only call, and repeats it for as long as calls wait. A caller
+// that leaves does not stop it, or the decision that needs it would go unrecorded.
+func ask[Request, Response any](ctx context.Context, l *Link, call func(context.Context, *Request) (*Response, error), request *Request) (*Response, error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.config.Wait)
+	defer cancel()
+	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
+		response, err := call(ctx, request)
+		if err == nil || connect.CodeOf(err) == connect.CodeNotFound || !sleep(ctx, pause) {
+			return response, err
+		}
+	}
+}

@@ -1,0 +1,27 @@
+package dataplane
+
+import (
+	"io"
+	"net/http"
+
+	"github.com/waybill-gateway/waybill/dataplane/gate"
+	"github.com/waybill-gateway/waybill/dataplane/oauth"
+)
+
+// routes returns all that a replica serves.
+func routes(g *gate.Gate, config Config) *http.ServeMux {
+	mux := http.NewServeMux()
+	oauth.Mount(mux, g)
+
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, "ok\n")
+	})
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !g.Ready() {
+			http.Error(w, "draining, or out of touch with the controller", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n")
+	})
+	return mux
+}

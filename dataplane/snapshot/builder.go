@@ -1,0 +1,151 @@
+package snapshot
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"strings"
+	"time"
+
+	"golang.org/x/mod/sumdb/note"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/waybill-gateway/waybill/dataplane/token"
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/identity"
+	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/internal/resource"
+)
+
+const (
+	defaultMaxActors     = 8
+	defaultChainLifetime = "12h"
+)
+
+// A Builder turns the controller's updates into snapshots. It compiles only what
+// changed, so unchanged routes keep their connections and credentials.
+// It is for one goroutine.
+type Builder struct {
+	providerKeys *identity.KeyCache
+	serial       uint64
+
+	parts   map[resource.Key]*part
+	keyring *waybillv1.Keyring
+	tokens  *token.Issuer
+}
+
+// A part is a resource and, once it is compiled, the result.
+type part struct {
+	source *waybillv1.SnapshotResource
+	policy *policy.Policy
+	bridge *bridge
+	server *Route
+}
+
+// NewBuilder returns a builder that has seen no update.
+func NewBuilder(logger *slog.Logger) *Builder {
+	return &Builder{providerKeys: identity.NewKeyCache(logger)}
+}
+
+// Apply returns the snapshot that update leads to. whole marks the first update
+// of a stream, which is the only kind that may follow an error.
+func (b *Builder) Apply(update *waybillv1.WatchSnapshotsResponse, whole bool) (*Snapshot, error) {
+	b.merge(update, whole)
+	b.serial++
+	next := &Snapshot{Version: update.GetVersion(), Serial: b.serial, bridges: map[string]*bridge{}, servers: map[string]*Route{}}
+	if err := b.compileGateway(next, cmp.Or(update.GetKeyring(), b.keyring)); err != nil {
+		return nil, err
+	}
+
+	var providers []identity.Provider
+	policies := make([]*policy.Policy, 0, len(b.parts))
+	for key, part := range b.parts {
+		var err error
+		switch spec := part.source.GetResource().GetKind().(type) {
+		case *waybillv1.Resource_IdentityProvider:
+			providers = append(providers, identity.Provider{Spec: spec.IdentityProvider, Created: part.source.GetCreated()})
+		case *waybillv1.Resource_Policy:
+			if part.policy == nil {
+				part.policy, err = policy.Compile(spec.Policy)
+			}
+			policies = append(policies, part.policy)
+		case *waybillv1.Resource_Bridge:
+			if part.bridge == nil {
+				part.bridge, err = compileBridge(spec.Bridge, next.URL)
+			}
+			next.bridges[key.Name] = part.bridge
+		case *waybillv1.Resource_McpServer:
+			if tokens := next.Tokens; part.server == nil {
+				sign := func(audience string) (string, error) { return tokens.SignWorkload(key.Name, audience, time.Now()) }
+				part.server, err = compileServer(spec.McpServer, next.URL, b.keyring.GetSecrets(), sign)
+			}
+			next.servers[key.Name] = part.server
+		}
+		if err != nil {
+			delete(b.parts, key)
+			return nil, fmt.Errorf("%s %s: %w", key.Kind, key.Name, err)
+		}
+	}
+	next.Policies = policy.NewSet(policies)
+	var err error
+	next.Providers, err = identity.NewProviders(providers, b.providerKeys)
+	return next, err
+}
+
+func (b *Builder) merge(update *waybillv1.WatchSnapshotsResponse, whole bool) {
+	earlier := b.parts
+	if whole {
+		b.parts = make(map[resource.Key]*part, len(update.GetResources()))
+	}
+	for _, ref := range update.GetRemoved() {
+		delete(b.parts, resource.Key{Kind: ref.GetKind(), Name: ref.GetName()})
+	}
+	for _, source := range update.GetResources() {
+		key := resource.Ref(source.GetResource())
+		if known := earlier[key]; known != nil && proto.Equal(known.source, source) {
+			b.parts[key] = known
+		} else {
+			b.parts[key] = &part{source: source}
+		}
+	}
+}
+
+// compileGateway fills in what follows from the Gateway and its keys. Routes hold
+// its URL and its secrets, so a change to either has them compiled again.
+func (b *Builder) compileGateway(next *Snapshot, keyring *waybillv1.Keyring) (err error) {
+	for _, part := range b.parts {
+		next.Gateway = cmp.Or(next.Gateway, part.source.GetResource().GetGateway())
+	}
+	if next.Gateway == nil {
+		return errors.New("the snapshot has no Gateway")
+	}
+	next.URL = strings.TrimRight(next.Gateway.GetUrl(), "/")
+	address, err := url.Parse(next.URL)
+	if err != nil {
+		return err
+	}
+	next.Path = address.Path
+	next.maxActors = int(cmp.Or(next.Gateway.GetMaxActors(), defaultMaxActors))
+	if next.ChainLifetime, err = time.ParseDuration(cmp.Or(next.Gateway.GetChainLifetime(), defaultChainLifetime)); err != nil {
+		return err
+	}
+	next.LogKey = keyring.GetLogKey()
+	if next.LogVerifier, err = note.NewVerifier(next.LogKey); err != nil {
+		return fmt.Errorf("read the log's key: %w", err)
+	}
+
+	if b.tokens == nil || b.tokens.URL() != next.URL || !proto.Equal(b.keyring, keyring) {
+		if b.tokens, err = token.NewIssuer(next.URL, keyring); err != nil {
+			b.tokens = nil
+			return err
+		}
+		b.keyring = keyring
+		for _, part := range b.parts {
+			part.bridge, part.server = nil, nil
+		}
+	}
+	next.Tokens = b.tokens
+	return nil
+}

@@ -1,0 +1,155 @@
+// Package snapshot compiles a gateway's configuration into the form that a hop
+// reads. A snapshot never changes: a new version is a new snapshot.
+package snapshot
+
+import (
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"golang.org/x/mod/sumdb/note"
+
+	"github.com/waybill-gateway/waybill/dataplane/credential"
+	"github.com/waybill-gateway/waybill/dataplane/token"
+	"github.com/waybill-gateway/waybill/dataplane/upstream"
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/chain"
+	"github.com/waybill-gateway/waybill/internal/identity"
+	"github.com/waybill-gateway/waybill/internal/pattern"
+	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+// A Snapshot is one gateway's configuration at one policy version.
+type Snapshot struct {
+	Version int64
+	// Serial differs between any two snapshots in this process, even if a
+	// controller that lost its data repeats a version.
+	Serial uint64
+
+	Gateway *waybillv1.Gateway
+	// URL is the gateway's, with no trailing slash, and Path is its path.
+	URL, Path string
+	Tokens    *token.Issuer
+	Providers *identity.Providers
+	Policies  *policy.Set
+	// LogKey is the log's public key in signed-note form, and LogVerifier uses it.
+	LogKey      string
+	LogVerifier note.Verifier
+
+	ChainLifetime time.Duration
+	maxActors     int
+	bridges       map[string]*bridge
+	servers       map[string]*Route
+}
+
+// A Route is the way to one agent or MCP server.
+type Route struct {
+	// PublicURL is where callers reach it, with no trailing slash.
+	PublicURL string
+	// Audience is its own URL exactly as configured, and URL is that parsed.
+	Audience string
+	URL      *url.URL
+	Client   *upstream.Client
+
+	// Bridge is set for an agent, and Agent too if the bridge lists it.
+	Bridge *waybillv1.Bridge
+	Agent  *waybillv1.Agent
+	// Server is set for an MCP server, and Credential if it is a third party's.
+	Server     *waybillv1.McpServer
+	Credential *credential.Source
+
+	facts []namedFacts
+}
+
+type namedFacts struct {
+	names []string
+	rules *policy.FactRules
+}
+
+// Facts returns the operator's expressions for a call to target, or nil.
+func (r *Route) Facts(target policy.Target) *policy.FactRules {
+	if target.AccessType != policy.AccessAgent && target.AccessType != policy.AccessTool {
+		return nil
+	}
+	for _, facts := range r.facts {
+		if pattern.MatchAny(facts.names, target.Name) {
+			return facts.rules
+		}
+	}
+	return nil
+}
+
+// CheckActor refuses an identity other than the one that the bridge pins for the agent.
+func (r *Route) CheckActor(actor chain.Identity) error {
+	pin := r.Agent.GetActorIdentity()
+	if pin != nil && (pin.GetIssuer() != actor.Issuer || pin.GetSubject() != actor.Subject) {
+		return receipt.Refuse(receipt.CardMismatch, "the agent's card names the actor %q of %q, and the bridge pins another actorIdentity", actor.Subject, actor.Issuer)
+	}
+	return nil
+}
+
+var agentName = regexp.MustCompile(`^[a-z0-9_-]{1,63}$`)
+
+// Route returns the way to target.
+func (s *Snapshot) Route(target policy.Target) (*Route, error) {
+	if target.AccessType != policy.AccessAgent {
+		if route := s.servers[target.Server]; route != nil {
+			return route, nil
+		}
+		return nil, receipt.Refuse(receipt.UnknownTarget, "this gateway has no MCP server %q", target.Server)
+	}
+	bridge := s.bridges[target.Bridge]
+	if bridge == nil {
+		return nil, receipt.Refuse(receipt.UnknownTarget, "this gateway has no bridge %q", target.Bridge)
+	}
+	if route := bridge.listed[target.Name]; route != nil {
+		return route, nil
+	}
+	if !agentName.MatchString(target.Name) {
+		return nil, receipt.Refuse(receipt.UnknownTarget, "an agent's name is 1 to 63 of a-z, 0-9, _ and -")
+	}
+	if bridge.host == nil {
+		return nil, receipt.Refuse(receipt.UnknownTarget, "bridge %q has no agent %q", target.Bridge, target.Name)
+	}
+	return bridge.hosted(target.Name), nil
+}
+
+// Published returns the route whose public URL is address, with or without a
+// trailing slash.
+func (s *Snapshot) Published(address string) (*Route, bool) {
+	var target policy.Target
+	path, ours := strings.CutPrefix(strings.TrimSuffix(address, "/"), s.URL+"/")
+	switch parts := strings.Split(path, "/"); {
+	case len(parts) == 2 && parts[0] == "mcp":
+		target = policy.Target{AccessType: policy.AccessServer, Server: parts[1]}
+	case len(parts) == 4 && parts[0] == "a2a" && parts[2] == "agents":
+		target = policy.Target{AccessType: policy.AccessAgent, Bridge: parts[1], Name: parts[3]}
+	}
+	route, err := s.Route(target)
+	return route, ours && err == nil
+}
+
+// Readmit holds a chain to today's limits and its two ends to their providers as
+// they are now. The chain that it returns may end sooner.
+func (s *Snapshot) Readmit(c chain.Chain) (chain.Chain, error) {
+	if len(c.Actors) > s.maxActors {
+		return c, receipt.Refuse(receipt.ChainTooDeep, "the chain has %d actors, and the gateway's maxActors is %d", len(c.Actors), s.maxActors)
+	}
+	subject, err := s.Providers.Readmit(c.Subject)
+	if err != nil {
+		return c, err
+	}
+	actor := subject
+	if len(c.Actors) > 0 {
+		if actor, err = s.Providers.Readmit(c.Actor); err != nil {
+			return c, err
+		}
+		if actor.Kind != chain.Agent {
+			return c, receipt.Refuse(receipt.ProviderMismatch, "provider %q no longer vouches for agents", actor.Provider)
+		}
+	}
+	c.Subject, c.Actor = subject, actor
+	return c.EndBy(c.Began.Add(s.ChainLifetime)), nil
+}
