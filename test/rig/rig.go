@@ -1,0 +1,228 @@
+// Package rig runs a whole gateway inside a test: a real controller on SQLite,
+// real replicas, and two local identity providers, all on loopback.
+package rig
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/waybill-gateway/waybill/controlplane"
+	"github.com/waybill-gateway/waybill/dataplane"
+	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
+	"github.com/waybill-gateway/waybill/internal/listener"
+	"github.com/waybill-gateway/waybill/internal/localidp"
+)
+
+// Patience bounds every wait. It is generous, because no test is timed.
+const Patience = 30 * time.Second
+
+// Options change a rig. The zero value is one replica with default settings.
+type Options struct {
+	// Replicas is how many to start.
+	Replicas int
+	// Replica holds settings for them, such as Wait and MaxBodyBytes.
+	Replica dataplane.Config
+	// WrapController puts a handler in front of the controller, to inject faults.
+	WrapController func(http.Handler) http.Handler
+}
+
+// A Rig is a running gateway. It trusts People as the provider "corp", with the
+// groups claim "groups", and Agents as the provider "cluster".
+type Rig struct {
+	// URL is the gateway's. Its requests go to the replicas in turn.
+	URL string
+	// ControllerURL and DataDir stay the same when the controller restarts.
+	ControllerURL, DataDir string
+	People, Agents         *localidp.Issuer
+
+	// Admin is an HTTP client for the controller that holds the admin token.
+	Admin     *http.Client
+	Resources waybillv1connect.ResourceServiceClient
+	Log       waybillv1connect.ReceiptServiceClient
+	Secrets   waybillv1connect.SecretServiceClient
+
+	t              testing.TB
+	options        Options
+	logger         *slog.Logger
+	logs           logBuffer
+	offset, turn   atomic.Int64
+	replicas       []atomic.Pointer[dataplane.Replica]
+	stopController func()
+}
+
+// New starts a rig that stops with the test.
+func New(t testing.TB, options ...Options) *Rig {
+	t.Helper()
+	r := &Rig{t: t, DataDir: t.TempDir(), ControllerURL: "http://127.0.0.1:0"}
+	if len(options) > 0 {
+		r.options = options[0]
+	}
+	r.logger = slog.New(slog.NewTextHandler(&r.logs, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("logs of the rig:\n%s", r.Logs())
+		}
+	})
+	r.People, r.Agents = r.startIssuer(), r.startIssuer()
+	front := r.listen("127.0.0.1:0")
+	r.URL = front.URL()
+
+	r.StartController()
+	t.Cleanup(func() { r.StopController() })
+	var err error
+	r.Admin, err = apiclient.New(filepath.Join(r.DataDir, controlplane.AdminTokenFile), "")
+	r.must(err)
+	r.Resources = waybillv1connect.NewResourceServiceClient(r.Admin, r.ControllerURL)
+	r.Log = waybillv1connect.NewReceiptServiceClient(r.Admin, r.ControllerURL)
+	r.Secrets = waybillv1connect.NewSecretServiceClient(r.Admin, r.ControllerURL)
+	r.Apply(r.Providers())
+
+	r.replicas = make([]atomic.Pointer[dataplane.Replica], max(r.options.Replicas, 1))
+	r.RestartReplicas()
+	t.Cleanup(func() {
+		for i := range r.replicas {
+			r.replicas[i].Load().Close()
+		}
+	})
+	t.Cleanup(r.serve(front, inTurn{r}))
+	return r
+}
+
+// Providers returns the two providers that a rig starts with, as YAML.
+func (r *Rig) Providers() string {
+	return fmt.Sprintf(`
+{kind: IdentityProvider, name: corp, issuer: %q, audiences: [waybill], subjects: ["*"], principalKind: person, groupsClaim: groups}
+---
+{kind: IdentityProvider, name: cluster, issuer: %q, audiences: [waybill], subjects: ["*"], principalKind: agent}
+`, r.People.URL(), r.Agents.URL())
+}
+
+// StartController starts the controller, at its old address if it had one.
+func (r *Rig) StartController() {
+	r.t.Helper()
+	controller, err := controlplane.Open(context.Background(), controlplane.Config{DataDir: r.DataDir, GatewayURL: r.URL, Logger: r.logger, Now: r.Now})
+	r.must(err)
+	var handler http.Handler = controller
+	if wrap := r.options.WrapController; wrap != nil {
+		handler = struct {
+			http.Handler
+			listener.Drainer
+		}{wrap(controller), controller}
+	}
+	port := r.listen(strings.TrimPrefix(r.ControllerURL, "http://"))
+	r.ControllerURL = port.URL()
+	stop := r.serve(port, handler)
+	r.stopController = sync.OnceFunc(func() {
+		stop()
+		if err := controller.Close(); err != nil {
+			r.t.Errorf("close the controller: %v", err)
+		}
+	})
+}
+
+// StopController stops the controller, and leaves the replicas running.
+func (r *Rig) StopController() {
+	r.Admin.CloseIdleConnections()
+	r.stopController()
+}
+
+// RestartReplicas replaces every replica with one that remembers nothing.
+func (r *Rig) RestartReplicas() {
+	r.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	for i := range r.replicas {
+		config := r.options.Replica
+		config.ControllerURL, config.TokenFile = r.ControllerURL, filepath.Join(r.DataDir, controlplane.ReplicaTokenFile)
+		config.Name, config.Logger, config.Now = fmt.Sprint("replica-", i), r.logger, r.Now
+		replica, err := dataplane.Start(config)
+		r.must(err)
+		r.must(replica.Ready(ctx))
+		if old := r.replicas[i].Swap(replica); old != nil {
+			old.Drain()
+			old.Close()
+		}
+	}
+}
+
+// Now returns the time as the controller and the replicas see it.
+func (r *Rig) Now() time.Time { return time.Now().Add(time.Duration(r.offset.Load())) }
+
+// Advance moves their clock on.
+func (r *Rig) Advance(by time.Duration) { r.offset.Add(int64(by)) }
+
+// Logs returns all that the controller and the replicas have logged.
+func (r *Rig) Logs() string { return r.logs.String() }
+
+// inTurn spreads requests over the replicas, as a load balancer would.
+type inTurn struct{ *Rig }
+
+func (f inTurn) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	f.replicas[f.turn.Add(1)%int64(len(f.replicas))].Load().ServeHTTP(w, request)
+}
+
+func (f inTurn) Drain() {
+	for i := range f.replicas {
+		f.replicas[i].Load().Drain()
+	}
+}
+
+func (r *Rig) startIssuer() *localidp.Issuer {
+	issuer, err := localidp.Start()
+	r.must(err)
+	r.t.Cleanup(func() { issuer.Close() })
+	return issuer
+}
+
+func (r *Rig) listen(address string) *listener.Listener {
+	port, err := listener.Listen(listener.Config{Address: address})
+	r.must(err)
+	return port
+}
+
+func (r *Rig) serve(port *listener.Listener, handler http.Handler) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		if err := port.Serve(ctx, handler, r.logger); err != nil {
+			r.t.Errorf("serve %s: %v", port.URL(), err)
+		}
+	})
+	return func() {
+		cancel()
+		serving.Wait()
+	}
+}
+
+func (r *Rig) must(err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *logBuffer) Write(line []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(line)
+}
+
+func (b *logBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
