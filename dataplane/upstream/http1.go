@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"net/http"
@@ -83,7 +84,7 @@ func (c *Client) writeHead(head *bytes.Buffer, request *Request) error {
 	return nil
 }
 
-var errBrokenLine = receipt.Refuse(receipt.MalformedRequest, "a header or the path would break its line")
+var errBrokenLine = fmt.Errorf("%w: %w", ErrNotSent, receipt.Refuse(receipt.MalformedRequest, "a header or the path would break its line"))
 
 func breaksLine(text string) bool {
 	return strings.IndexByte(text, '\n') >= 0 || strings.IndexByte(text, '\r') >= 0

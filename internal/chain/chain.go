@@ -53,8 +53,9 @@ type Chain struct {
 	Actors []Identity
 }
 
-// Begin returns a chain of subject alone.
+// Begin returns a chain of subject alone. Tokens count in seconds, so it does too.
 func Begin(id string, subject Principal, now time.Time, lifetime time.Duration) Chain {
+	now = now.Truncate(time.Second)
 	return Chain{ID: id, Began: now, End: now.Add(lifetime), Subject: subject, Actor: subject}
 }
 
