@@ -10,9 +10,12 @@ import (
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
-// WriteTimeout is how long a caller has to take one event. A stream as a whole
-// has no deadline.
-const WriteTimeout = 30 * time.Second
+// A caller has writeTimeout to take each write, of at most writeBytes. A stream
+// as a whole has no deadline.
+const (
+	writeTimeout = 30 * time.Second
+	writeBytes   = 256 << 10
+)
 
 // Options adjust a Stream.
 type Options struct {
@@ -76,12 +79,16 @@ func (s *Stream) write(data []byte) {
 	}
 }
 
-// Flush sends data to the caller now, within WriteTimeout.
+// Flush sends data to the caller now, and fails if the caller stops taking it.
 func Flush(w http.ResponseWriter, data []byte) error {
 	controller := http.NewResponseController(w)
-	_ = controller.SetWriteDeadline(time.Now().Add(WriteTimeout))
-	if _, err := w.Write(data); err != nil {
-		return err
+	for more := true; more; more = len(data) > 0 {
+		_ = controller.SetWriteDeadline(time.Now().Add(writeTimeout))
+		written, err := w.Write(data[:min(len(data), writeBytes)])
+		if err != nil {
+			return err
+		}
+		data = data[written:]
 	}
 	if err := controller.Flush(); err != nil {
 		return err

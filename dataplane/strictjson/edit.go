@@ -143,3 +143,13 @@ func (v Value) addLast(item []byte) {
 	}
 	v.doc.splices = append(v.doc.splices, splice{at, at, item})
 }
+
+// Edited reports whether any edit has been asked for.
+func (d *Document) Edited() bool {
+	return len(d.splices) > 0
+}
+
+// Revert forgets the edits asked for so far.
+func (d *Document) Revert() {
+	d.splices = nil
+}

@@ -1,0 +1,202 @@
+package a2a
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"net/url"
+	"slices"
+
+	a2apb "github.com/a2aproject/a2a-go/v2/a2apb/v1"
+	"github.com/go-json-experiment/json/jsontext"
+	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/waybill-gateway/waybill/dataplane/snapshot"
+	"github.com/waybill-gateway/waybill/dataplane/strictjson"
+	"github.com/waybill-gateway/waybill/dataplane/token"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+// securityScheme is the name that published cards give the gateway's bearer token.
+const securityScheme = "waybill"
+
+type (
+	members  = map[string]any
+	elements = []any
+)
+
+// A publisher turns an agent's card into the gateway's card for that agent.
+type publisher struct {
+	gatewayURL, address, tenant string
+	// push says that the bridge allows some webhook.
+	push bool
+	signer *token.Issuer
+}
+
+func (q *request) publisher(current *snapshot.Snapshot, route *snapshot.Route) publisher {
+	return publisher{current.URL, route.PublicURL, tenantOf(q.bridge, q.agent), len(route.Bridge.GetPushUrls()) > 0, current.Tokens}
+}
+
+// publish returns a card that clients of both versions can read. It offers the
+// endpoints of the agent's public card, which are those that calls are routed by.
+func (p publisher) publish(text []byte, endpoints []endpoint) ([]byte, error) {
+	var card members
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	if len(text) > maxCardBytes || decoder.Decode(&card) != nil || card == nil {
+		return nil, receipt.Refuse(receipt.CardUnavailable, "the agent's card is not a JSON object of at most %d bytes", maxCardBytes)
+	}
+	capabilities, _ := card["capabilities"].(members)
+	if capabilities == nil {
+		capabilities = members{}
+	}
+	extended := card["supportsAuthenticatedExtendedCard"] == true || capabilities["extendedAgentCard"] == true
+
+	drop(card, "supportedInterfaces", "url", "preferredTransport", "additionalInterfaces", "protocolVersion",
+		"securitySchemes", "securityRequirements", "security", "signatures", "supportsAuthenticatedExtendedCard", "capabilities")
+	if skills, ok := card["skills"].(elements); ok {
+		for _, skill := range skills {
+			skill, _ := skill.(members)
+			drop(skill, "securityRequirements", "security")
+		}
+	}
+	card["capabilities"] = p.capabilities(capabilities, extended)
+	p.addSecurity(card)
+	if err := p.addInterfaces(card, endpoints); err != nil {
+		return nil, err
+	}
+	if extended && card["url"] != nil {
+		card["supportsAuthenticatedExtendedCard"] = true
+	}
+	return p.signed(card)
+}
+
+func drop(object members, names ...string) {
+	maps.DeleteFunc(object, func(key string, _ any) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return strictjson.SameName([]byte(key), name) })
+	})
+}
+
+func (p publisher) capabilities(capabilities members, extended bool) members {
+	if !p.push {
+		drop(capabilities, "pushNotifications")
+		capabilities["pushNotifications"] = false
+	}
+	if extended {
+		capabilities["extendedAgentCard"] = true
+	}
+	if extensions, ok := capabilities["extensions"].(elements); ok {
+		capabilities["extensions"] = slices.DeleteFunc(extensions, func(extension any) bool {
+			declared, _ := extension.(members)
+			return declared["uri"] == DelegationExtension || declared["uri"] == GuardExtension
+		})
+	}
+	return capabilities
+}
+
+func (p publisher) addSecurity(card members) {
+	bearer := members{"scheme": "Bearer", "bearerFormat": "JWT", "description": "A gateway token from " + p.gatewayURL + token.EndpointPath}
+	scheme := members{"type": "http", "httpAuthSecurityScheme": bearer}
+	maps.Copy(scheme, bearer)
+	card["securitySchemes"] = members{securityScheme: scheme}
+	card["securityRequirements"] = elements{members{"schemes": members{securityScheme: members{"list": elements{}}}}}
+	card["security"] = elements{members{securityScheme: elements{}}}
+}
+
+func (p publisher) addInterfaces(card members, endpoints []endpoint) error {
+	gateway, err := url.Parse(p.gatewayURL)
+	if err != nil {
+		return err
+	}
+	var supported, legacy elements
+	for _, e := range endpoints {
+		listed := members{"url": p.address, "protocolBinding": e.binding, "protocolVersion": e.version}
+		if e.binding == bindingGRPC {
+			if gateway.Path != "" {
+				continue // gRPC's paths cannot go under a prefix
+			}
+			listed["url"], listed["tenant"] = hostPort(gateway), p.tenant
+		}
+		supported = append(supported, listed)
+		if e.version != version03 {
+			continue
+		}
+		if legacy == nil {
+			card["url"], card["preferredTransport"], card["protocolVersion"] = p.address, e.binding, "0.3.0"
+		}
+		legacy = append(legacy, members{"url": p.address, "transport": e.binding})
+		card["additionalInterfaces"] = legacy
+	}
+	if supported == nil {
+		return receipt.Refuse(receipt.CardMismatch, "the agent speaks only gRPC, which needs a gateway url without a path")
+	}
+	card["supportedInterfaces"] = supported
+	return nil
+}
+
+// signed signs the card twice, because SDKs disagree on what a signature covers:
+// a2a-go takes the card as served, and the JavaScript and Python SDKs its 1.0
+// fields without empty values. Each accepts a card if one signature holds.
+func (p publisher) signed(card members) ([]byte, error) {
+	served, err := json.Marshal(card)
+	if err != nil {
+		return nil, err
+	}
+	var signatures elements
+	for _, form := range []jsontext.Value{served, modernForm(served)} {
+		if form.Canonicalize() != nil {
+			continue
+		}
+		signature, err := p.signer.SignCard(form)
+		if err != nil {
+			return nil, err
+		}
+		signatures = append(signatures, signature)
+	}
+	card["signatures"] = signatures
+	return json.Marshal(card)
+}
+
+// modernForm returns nil for a card that is not valid in 1.0.
+func modernForm(served []byte) []byte {
+	var card a2apb.AgentCard
+	var fields any
+	if (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(served, &card) != nil {
+		return nil
+	}
+	if text, err := protojson.Marshal(&card); err != nil || json.Unmarshal(text, &fields) != nil {
+		return nil
+	}
+	form, _ := json.Marshal(withoutEmpty(fields))
+	return form
+}
+
+func withoutEmpty(value any) any {
+	switch value := value.(type) {
+	case members:
+		for name, member := range value {
+			if value[name] = withoutEmpty(member); value[name] == nil {
+				delete(value, name)
+			}
+		}
+		if len(value) == 0 {
+			return nil
+		}
+	case elements:
+		var kept elements
+		for _, element := range value {
+			if element = withoutEmpty(element); element != nil {
+				kept = append(kept, element)
+			}
+		}
+		if kept == nil {
+			return nil
+		}
+		return kept
+	case string:
+		if value == "" {
+			return nil
+		}
+	}
+	return value
+}
