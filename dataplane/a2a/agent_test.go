@@ -33,6 +33,7 @@ type seen struct {
 // the text is "wait", which works until it is canceled, or "ask", which pauses.
 type agent struct {
 	*httptest.Server
+	core    a2asrv.RequestHandler
 	handler http.Handler
 
 	mutex sync.Mutex
@@ -92,7 +93,7 @@ func startAgent(t *testing.T, start func(*httptest.Server)) *agent {
 	mux.Handle("/lf.a2a.v1.A2AService/", grpcServer)
 	mux.Handle("/echo/rpc03", a2av0.NewJSONRPCHandler(core))
 	mux.Handle("/echo/rest03/", http.StripPrefix("/echo/rest03", a2av0.NewRESTHandler(core)))
-	a.handler = mux
+	a.core, a.handler = core, mux
 	return a
 }
 

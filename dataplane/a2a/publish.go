@@ -29,7 +29,7 @@ type (
 type publisher struct {
 	gatewayURL, address, tenant string
 	// push says that the bridge allows some webhook.
-	push bool
+	push   bool
 	signer *token.Issuer
 }
 

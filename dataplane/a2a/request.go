@@ -47,7 +47,7 @@ type request struct {
 	webhooks   []string
 	// pushOff says that the bridge allows no webhook at all.
 	pushOff bool
-	window     window
+	window  window
 }
 
 func malformed(format string, args ...any) error {
