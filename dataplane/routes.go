@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/waybill-gateway/waybill/dataplane/a2a"
 	"github.com/waybill-gateway/waybill/dataplane/gate"
 	"github.com/waybill-gateway/waybill/dataplane/oauth"
 )
@@ -12,6 +13,7 @@ import (
 func routes(g *gate.Gate, config Config) *http.ServeMux {
 	mux := http.NewServeMux()
 	oauth.Mount(mux, g)
+	a2a.Mount(mux, a2a.Config{Gate: g, Heartbeat: config.Heartbeat, Logger: config.Logger, Now: config.Now})
 
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, "ok\n")

@@ -64,6 +64,7 @@ func startAgent(t *testing.T, start func(*httptest.Server)) *agent {
 	const base = "http://agent.invalid/echo"
 	a.card = &sdk.AgentCard{
 		Name: "echo", Description: "Says it back, à la lettre", Version: "1",
+		DefaultInputModes: []string{"text/plain"}, DefaultOutputModes: []string{"text/plain"},
 		SupportedInterfaces: []*sdk.AgentInterface{
 			{URL: base + "/rpc", ProtocolBinding: sdk.TransportProtocolJSONRPC, ProtocolVersion: "1.0", Tenant: "t1"},
 			{URL: base + "/rest/", ProtocolBinding: sdk.TransportProtocolHTTPJSON, ProtocolVersion: "1.0", Tenant: "t1"},

@@ -79,6 +79,8 @@ func TestWhatServersReadDifferentlyIsRefused(t *testing.T) {
 		{"POST", "", rpc("SendMessage", `{"message":{},"configuration":{"pushNotification":{"url":"https://example.com/"}}}`), nil, receipt.WebhookNotAllowed, "pushUrls"},
 		{"POST", "", rpc("SendMessage", `{"message":{},"configuration":{"taskPushNotificationConfig":{`+hook+`,"taskId":"other"}}}`), nil, receipt.NotOwner, "-32001"},
 		{"POST", "", rpc("SendMessage", message("hi", `,"taskId":"`+strings.Repeat("x", 2000)+`"`)), nil, malformed, "over 256 bytes"},
+		{"POST", "", rpc("SendMessage", message("hi", `,"referenceTaskIds":["`+own+`","other"]`)), nil, receipt.NotOwner, "-32001"},
+		{"POST", "/v1/message:send", `{"message":{"referenceTaskIds":["other"]}}`, v03, receipt.NotOwner, "-32001"},
 		{"POST", "", rpc("GetTask", `{"id":"`+own+`","name":"tasks/other"}`), nil, malformed, "second task"},
 		{"POST", "", rpc("tasks/pushNotificationConfig/get", `{"id":"other","taskId":"`+own+`"}`), v03, malformed, "second task"},
 		{"POST", "/tasks/" + own + ":cancel", `{"id":"other"}`, nil, malformed, "different tasks"},

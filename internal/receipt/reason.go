@@ -34,6 +34,7 @@ const (
 	UnsupportedOperation Reason = "unsupported_operation"
 	UnsupportedVersion   Reason = "unsupported_version"
 	TooLarge             Reason = "too_large"
+	RateLimited          Reason = "rate_limited"
 
 	LogUnavailable      Reason = "log_unavailable"
 	ProviderUnavailable Reason = "provider_unavailable"
@@ -63,6 +64,8 @@ func (r Reason) HTTPStatus() int {
 		return http.StatusBadRequest
 	case TooLarge:
 		return http.StatusRequestEntityTooLarge
+	case RateLimited:
+		return http.StatusTooManyRequests
 	case LogUnavailable, ProviderUnavailable:
 		return http.StatusServiceUnavailable
 	case InternalError:
