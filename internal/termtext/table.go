@@ -1,6 +1,7 @@
 package termtext
 
 import (
+	"bufio"
 	"io"
 	"strings"
 	"text/tabwriter"
@@ -10,11 +11,13 @@ import (
 // listing should flush after each page.
 type Table struct {
 	columns *tabwriter.Writer
+	out     *bufio.Writer
 }
 
 // NewTable starts a table with a row of headings.
 func NewTable(out io.Writer, headings ...string) *Table {
-	table := &Table{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)}
+	buffered := bufio.NewWriter(out)
+	table := &Table{tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0), buffered}
 	table.Row(headings...)
 	return table
 }
@@ -27,11 +30,14 @@ func (t *Table) Row(cells ...string) {
 			shown[i] = "-"
 		}
 	}
-	// Nothing reaches the output before Flush, which reports a failure.
+	// The buffer keeps a failure for Flush to report.
 	_, _ = io.WriteString(t.columns, strings.Join(shown, "\t")+"\n")
 }
 
 // Flush writes the rows added so far.
 func (t *Table) Flush() error {
-	return t.columns.Flush()
+	if err := t.columns.Flush(); err != nil {
+		return err
+	}
+	return t.out.Flush()
 }

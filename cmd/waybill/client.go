@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"connectrpc.com/connect"
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-gateway/waybill/controlplane"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
+)
+
+// controllerFlags say how to reach a controller.
+type controllerFlags struct {
+	url, tokenFile, dataDir, caFile string
+	// tokenName is the file in dataDir that stands in for tokenFile.
+	tokenName string
+}
+
+func (f *controllerFlags) add(command *cobra.Command, tokenName string) {
+	f.tokenName = tokenName
+	flags := command.Flags()
+	urlFlag(flags, &f.url, "controller", "http://"+defaultControllerAddress, "the controller's `URL`")
+	flags.StringVar(&f.tokenFile, "token-file", "", "the `FILE` with the token for the controller, if not "+tokenName+" in --data-dir")
+	flags.StringVar(&f.dataDir, "data-dir", defaultDataDir(), "the data `DIR` of a controller on this machine")
+	flags.StringVar(&f.caFile, "ca-file", "", "a PEM `FILE` of certificates to trust in place of the system's")
+}
+
+func (f *controllerFlags) tokenPath() (string, error) {
+	switch {
+	case f.tokenFile != "":
+		return f.tokenFile, nil
+	case f.dataDir == "":
+		return "", errors.New("set --token-file")
+	}
+	return filepath.Join(f.dataDir, f.tokenName), nil
+}
+
+// adminFlags are the flags of every command that calls the admin API.
+type adminFlags struct {
+	controllerFlags
+	timeout time.Duration
+}
+
+func addAdminFlags(command *cobra.Command) *adminFlags {
+	f := &adminFlags{}
+	f.add(command, controlplane.AdminTokenFile)
+	command.Flags().DurationVar(&f.timeout, "timeout", 2*time.Minute, "how long to wait for each answer")
+	return f
+}
+
+// dial returns a client of one service, given its generated constructor.
+func dial[Client any](f *adminFlags, newClient func(connect.HTTPClient, string, ...connect.ClientOption) Client) (Client, error) {
+	client, err := f.httpClient()
+	return newClient(client, f.url, connect.WithInterceptors(connect.UnaryInterceptorFunc(f.intercept))), err
+}
+
+func (f *adminFlags) httpClient() (*http.Client, error) {
+	tokenFile, err := f.tokenPath()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := os.Stat(tokenFile); err != nil && f.tokenFile == "" {
+		return nil, fmt.Errorf("no admin token: %w; run `waybill serve` first, or set --token-file", err)
+	} else if err != nil {
+		return nil, credentialFileError("token-file", err)
+	}
+	ca, err := readCA(f.caFile)
+	if err != nil {
+		return nil, err
+	}
+	return apiclient.New(tokenFile, ca)
+}
+
+// intercept bounds a call, and says in its error what to do about it.
+func (f *adminFlags) intercept(next connect.UnaryFunc) connect.UnaryFunc {
+	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
+		ctx, cancel := context.WithTimeout(ctx, f.timeout)
+		defer cancel()
+		response, err := next(ctx, request)
+		switch code := connect.CodeOf(err); {
+		case err == nil:
+			return response, nil
+		case code == connect.CodeUnauthenticated || code == connect.CodePermissionDenied:
+			tokenFile, _ := f.tokenPath()
+			return nil, fmt.Errorf("the controller at %s refused the token in %s: %w", f.url, tokenFile, err)
+		case !connect.IsWireError(err) && code != connect.CodeCanceled:
+			return nil, fmt.Errorf("no answer from a controller at %s (see --controller): %w", f.url, err)
+		}
+		return nil, err
+	}
+}

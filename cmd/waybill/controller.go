@@ -1,0 +1,53 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-gateway/waybill/controlplane"
+)
+
+func newControllerCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "controller",
+		Short: "Run a controller, which holds the resources and the receipt log",
+		Long: `Run a controller. It serves Connect, gRPC, reflection and health on one port.
+
+Its first start makes the Gateway "default", and two files in the data folder:
+admin.token for the command line, and replica.token for that gateway's replicas.`,
+		Example: `  waybill controller --data-dir /var/lib/waybill --gateway-url https://gateway.example.com
+  waybill controller --listen :8420 --tls-cert-file tls.crt --tls-key-file tls.key`,
+		Args: argumentCount(0, 0),
+	}
+	config := addControllerSettings(command, "http://"+defaultGatewayAddress)
+	address := addListenFlags(command, "controller", "", defaultControllerAddress)
+	logs := addLogFlags(command)
+
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if config.DataDir == "" {
+			return errNoDataDir
+		}
+		port, err := address.listen()
+		if err != nil {
+			return err
+		}
+		defer port.Close()
+		config.Logger = logs.logger(command)
+		controller, err := controlplane.Open(command.Context(), *config)
+		if err != nil {
+			return err
+		}
+		address.announce(command, port)
+		return errors.Join(port.Serve(command.Context(), controller, config.Logger), controller.Close())
+	}
+	return command
+}
+
+// addControllerSettings adds the flags that `controller` and `serve` share.
+func addControllerSettings(command *cobra.Command, gatewayURL string) *controlplane.Config {
+	config, flags := &controlplane.Config{}, command.Flags()
+	flags.StringVar(&config.DataDir, "data-dir", defaultDataDir(), "the `DIR` for the database, its key and the tokens")
+	urlFlag(flags, &config.GatewayURL, "gateway-url", gatewayURL, "the `URL` that the first start gives the Gateway \"default\"; apply changes it later")
+	return config
+}

@@ -1,0 +1,108 @@
+// Waybill is a gateway that authorizes, records and proves calls between AI
+// agents (A2A) and from agents to tools (MCP).
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-gateway/waybill/internal/termtext"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal asks for a clean stop, and a second ends the process.
+	context.AfterFunc(ctx, stop)
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// run runs one command line and returns its exit status.
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRootCommand()
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	if err := root.ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(stderr, "waybill:", errorText(err))
+		return 1
+	}
+	return 0
+}
+
+// errorText gives each of several joined errors a line. A line break inside one
+// is escaped, because an error may quote what a caller sent.
+func errorText(err error) string {
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok {
+		return termtext.Line(err.Error())
+	}
+	var text string
+	for i, err := range joined.Unwrap() {
+		if i > 0 {
+			text += "\n"
+		}
+		text += errorText(err)
+	}
+	return text
+}
+
+func newRootCommand() *cobra.Command {
+	root := group("waybill", "Authorize, record and prove calls between AI agents and to their tools",
+		newDemoCommand(), newServeCommand(), newControllerCommand(), newDataplaneCommand(),
+		newApplyCommand(), newGetCommand(), newDeleteCommand(), newSecretsCommand(),
+		newTokenCommand(), newReceiptsCommand(), newVersionCommand(),
+	)
+	root.Long = `Waybill is a gateway for calls between AI agents (A2A) and from agents to tools
+(MCP). It decides each call by who began the chain and who calls now, and
+commits a receipt before the call goes on.
+
+Every flag can also be set by the environment variable shown beside it.`
+	root.Example = `  waybill demo                  # see it work
+  waybill serve                 # run a gateway on this machine
+  waybill apply -f resources/   # say who may call what
+  waybill receipts list         # see what was decided`
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetFlagErrorFunc(usageError)
+	bindEnvironment(root)
+	return root
+}
+
+// group returns a command that only holds others.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	command := &cobra.Command{
+		Use: name, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return command.Help()
+			}
+			if near := command.SuggestionsFor(args[0]); len(near) > 0 {
+				return fmt.Errorf("unknown command %q; did you mean %q?", args[0], near[0])
+			}
+			return usageError(command, fmt.Errorf("unknown command %q", args[0]))
+		},
+	}
+	command.AddCommand(commands...)
+	return command
+}
+
+func usageError(command *cobra.Command, err error) error {
+	return fmt.Errorf("%w; see %s --help", err, command.CommandPath())
+}
+
+// argumentCount checks the number of arguments. Its error does not repeat them,
+// since one too many may be a secret.
+func argumentCount(least, most int) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return fmt.Errorf("wrong number of arguments; usage: %s", command.UseLine())
+		}
+		return nil
+	}
+}

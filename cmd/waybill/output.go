@@ -1,0 +1,64 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/waybill-gateway/waybill/internal/termtext"
+)
+
+// The values of --output. JSON is one object a line.
+const (
+	formatTable = "table"
+	formatYAML  = "yaml"
+	formatJSON  = "json"
+)
+
+// maxPageSize is the most that the API lists in one call.
+const maxPageSize = 1000
+
+// addListFormat adds --output to a command that lists.
+func addListFormat(command *cobra.Command) *string {
+	format := formatTable
+	choiceFlag(command, &format, "output", "o", "the `FORMAT`", formatTable, formatJSON)
+	return &format
+}
+
+// printJSONLine prints one object that has the fields of all the messages.
+func printJSONLine(out io.Writer, messages ...proto.Message) error {
+	line := jsontext.Value("{")
+	for _, message := range messages {
+		object, err := protojson.Marshal(message)
+		if err != nil {
+			return err
+		}
+		fields := object[1 : len(object)-1]
+		if len(line) > 1 && len(fields) > 0 {
+			line = append(line, ',')
+		}
+		line = append(line, fields...)
+	}
+	line = append(line, '}')
+	// protojson varies its spacing on purpose.
+	if err := line.Compact(); err != nil {
+		return err
+	}
+	_, err := out.Write(append(termtext.JSON(line), '\n'))
+	return err
+}
+
+func printChange(command *cobra.Command, change string, version int64) error {
+	_, err := fmt.Fprintf(command.OutOrStdout(), "%s\npolicy version %d is in force\n", change, version)
+	return err
+}
+
+func timeCell(at *timestamppb.Timestamp) string {
+	return at.AsTime().Format(time.RFC3339)
+}
