@@ -47,7 +47,8 @@ admin.token for the command line, and replica.token for that gateway's replicas.
 // addControllerSettings adds the flags that `controller` and `serve` share.
 func addControllerSettings(command *cobra.Command, gatewayURL string) *controlplane.Config {
 	config, flags := &controlplane.Config{}, command.Flags()
-	flags.StringVar(&config.DataDir, "data-dir", defaultDataDir(), "the `DIR` for the database, its key and the tokens")
+	flags.StringVar(&config.DataDir, "data-dir", defaultDataDir(), "the `DIR` for the database and the tokens")
+	flags.StringVar(&config.KeyFile, "key-file", "", "the `FILE` with the key that encrypts keys and secrets in the database, if not in --data-dir")
 	urlFlag(flags, &config.GatewayURL, "gateway-url", gatewayURL, "the `URL` that the first start gives the Gateway \"default\"; apply changes it later")
 	return config
 }

@@ -1,0 +1,29 @@
+package main
+
+import (
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-gateway/waybill/internal/demo"
+)
+
+func newDemoCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "demo",
+		Short: "Play a short story through a real gateway, and print its receipts",
+		Long: `Play a short story through a real gateway: a person and then a nightly agent ask
+two agents to close an incident with an MCP tool. It runs on free loopback ports
+and in a temporary folder, and touches nothing else.`,
+		Example: `  waybill demo
+  waybill demo --keep`,
+		Args: argumentCount(0, 0),
+	}
+	keep := command.Flags().Bool("keep", false, "leave it up afterwards, and print commands to try")
+
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		logger := slog.New(slog.NewTextHandler(command.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+		return demo.Run(command.Context(), demo.Config{Out: command.OutOrStdout(), Logger: logger, Keep: *keep})
+	}
+	return command
+}

@@ -1,0 +1,66 @@
+package demo
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+)
+
+// invitation's indented lines work when pasted, in order, into a POSIX shell.
+const invitation = `
+The demo is still up. In another terminal, point the command line at it:
+
+    cd {dir}
+    waybill() { {program} "$@"; }
+    export WAYBILL_CONTROLLER={controller} WAYBILL_GATEWAY={gateway}
+    export WAYBILL_TOKEN_FILE="$PWD/data/admin.token"
+
+Look around:
+
+    waybill get policies
+    waybill receipts list
+
+Ask as Dana:
+
+    ask() { curl -sS {agent} -w '\n' \
+      -H "Authorization: Bearer $1" -H 'A2A-Version: 1.0' -H 'Content-Type: application/json' \
+      -d '{"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": {"messageId": "m1",
+           "role": "ROLE_USER", "parts": [{"data": {"skill": "'"$2"'", "id": 4711}}]}}}'; }
+    dana=$(waybill token --subject-token-file dana.jwt)
+    ask "$dana" read-incident
+
+Ask as the nightly agent:
+
+    ask "$(waybill token --assertion-file nightly.jwt)" close-incident
+
+Take Dana's access away, which binds at once, and give it back:
+
+    waybill delete policy responders-ask-triage
+    ask "$dana" read-incident
+    waybill apply -f resources
+
+Press Ctrl-C here to stop the demo and delete its folder.`
+
+// keep prints commands to try, and waits for ctx to end.
+func (s *stage) keep(ctx context.Context) error {
+	dana, danaErr := s.Dana()
+	nightly, nightlyErr := s.Nightly()
+	program, err := os.Executable()
+	if err := errors.Join(danaErr, nightlyErr, err,
+		os.WriteFile(s.path("dana.jwt"), []byte(dana.SubjectToken), 0o600),
+		os.WriteFile(s.path("nightly.jwt"), []byte(nightly.Assertion), 0o600),
+	); err != nil {
+		return err
+	}
+	s.say("%s", strings.NewReplacer(
+		"{dir}", shellQuote(s.dir), "{program}", shellQuote(program),
+		"{controller}", s.controllerURL, "{gateway}", s.gatewayURL, "{agent}", s.agentURL("triage"),
+	).Replace(invitation))
+	<-ctx.Done()
+	return nil
+}
+
+func shellQuote(text string) string {
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
