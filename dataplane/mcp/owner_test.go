@@ -1,0 +1,115 @@
+package mcp_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+func inSession(id string, next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Mcp-Session-Id", id)
+		next(w, r)
+	}
+}
+
+func (f *fixture) initialize(token, id string) (header string) {
+	f.Helper()
+	f.serve(inSession(id, answer("{}")))
+	opened := f.post(token, request("initialize", "{}"))
+	opened.wantAllowed()
+	return "Mcp-Session-Id: " + opened.Header.Get("Mcp-Session-Id")
+}
+
+func TestSessionBelongsToItsSubjectAndActor(t *testing.T) {
+	f := start(t, nil)
+	session := f.initialize(f.dana, "upstream.1")
+	for range 2 {
+		got := f.post(f.dana, callEcho, session)
+		want(t, "the upstream's id", got.wantAllowed().Header.Get("Mcp-Session-Id"), "upstream.1")
+		want(t, "its hash", string(got.receipt().GetDispatch().GetMcpSessionHash()), string(receipt.Hash("upstream.1")))
+		want(t, "the id in the reply", "Mcp-Session-Id: "+got.Header.Get("Mcp-Session-Id"), session)
+	}
+
+	danasAgent := f.rig.Token(f.rig.PersonJWT("dana"), f.rig.AgentJWT("triage"))
+	for _, other := range []string{f.eli, danasAgent} {
+		f.post(other, callEcho, session).wantRefused(404, 0, receipt.NotOwner)
+		f.post(other, response("{}"), session).wantRefused(404, 0, receipt.NotOwner)
+		f.post(other, notification("notifications/cancelled", `{"requestId":7}`), session).wantRefused(404, 0, receipt.NotOwner)
+		f.send(http.MethodGet, other, "", session).wantRefused(404, 0, receipt.NotOwner)
+		f.send(http.MethodDelete, other, "", session).wantRefused(404, 0, receipt.NotOwner)
+	}
+	for _, altered := range []string{"Mcp-Session-Id: upstream.1", strings.TrimSuffix(session, "1") + "2"} {
+		f.post(f.dana, callEcho, altered).wantRefused(404, 0, receipt.NotOwner)
+	}
+	f.post(f.dana, callEcho, session, "Mcp-Session-Id: upstream.2").wantRefused(400, -32020, malformed)
+
+	f.rig.Apply(`{kind: McpServer, name: notes, gateway: default, url: %q}`, f.upstream.URL+"/moved")
+	f.post(f.dana, callEcho, session).wantRefused(404, 0, receipt.NotOwner)
+}
+
+func TestOnlyItsOwnerResumesAStream(t *testing.T) {
+	f := start(t, nil)
+	danas, danasOther, elis := f.initialize(f.dana, "1"), f.initialize(f.dana, "2"), f.initialize(f.eli, "3")
+	f.serve(events("id: stream_0\ndata:\n\n", false))
+	opened := f.post(f.dana, callEcho, danas)
+	opened.wantAllowed()
+	last := "Last-Event-ID: " + string(opened.next().ID)
+
+	want(t, "the upstream's id", f.send(http.MethodGet, f.dana, "", danas, last).wantAllowed().Header.Get("Last-Event-ID"), "stream_0")
+	f.send(http.MethodGet, f.eli, "", elis, last).wantRefused(404, 0, receipt.NotOwner)
+	f.send(http.MethodGet, f.eli, "", elis, "Last-Event-ID: stream_0").wantRefused(404, 0, receipt.NotOwner)
+	f.send(http.MethodGet, f.dana, "", danasOther, last).wantRefused(404, 0, receipt.NotOwner)
+	f.send(http.MethodGet, f.dana, "", last).wantRefused(404, 0, receipt.NotOwner)
+}
+
+func TestTaskBelongsToWhoeverStartedIt(t *testing.T) {
+	const wrapped, tagged = `{"task":{"taskId":"t1","status":"working"}}`, `{"resultType":"task","taskId":"t1","status":"working"}`
+	t.Parallel()
+	for name, c := range map[string]struct {
+		method, body string
+		create       http.HandlerFunc
+	}{
+		"2025-11-25":           {http.MethodPost, callEcho, answer(wrapped)},
+		"2026-07-28":           {http.MethodPost, callEcho, answer(tagged)},
+		"on a stream":          {http.MethodPost, callEcho, events(data(response(tagged)), false)},
+		"on a resumed request": {http.MethodGet, "", events(data(response(wrapped)), false)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := start(t, c.create)
+			created := f.send(c.method, f.dana, c.body)
+			created.wantAllowed()
+			want(t, "result", created.result().GetTaskId()+" "+created.result().GetTaskState(), "t1 working")
+
+			f.serve(answer(`{"taskId":"t1","status":"completed"}`))
+			for _, body := range []string{
+				request("tasks/get", `{"taskId":"t1"}`),
+				request("tasks/result", `{"taskId":"t1"}`),
+				request("tasks/update", `{"taskId":"t1"}`),
+				request("tasks/cancel", `{"taskId":"t1"}`),
+				request("subscriptions/listen", `{"notifications":{"taskIds":["t1"]}}`),
+				request("tools/call", `{"name":"echo","_meta":{"io.modelcontextprotocol/related-task":{"taskId":"t1"}}}`),
+			} {
+				f.post(f.dana, body).wantAllowed()
+				others, missing := f.post(f.eli, body), f.post(f.eli, strings.ReplaceAll(body, "t1", "t2"))
+				others.wantRefused(200, -32602, receipt.NotOwner)
+				missing.wantRefused(200, -32602, receipt.NotOwner)
+				want(t, "another's task and a missing one",
+					strings.NewReplacer("t1", "t2", others.receipt().GetId(), missing.receipt().GetId()).Replace(others.body), missing.body)
+			}
+			polled := f.post(f.dana, request("tasks/get", `{"taskId":"t1"}`), "Mcp-Name: t1")
+			want(t, "receipt and result", polled.receipt().GetTaskId()+" "+polled.result().GetTaskState(), "t1 completed")
+
+			f.serve(answer(`{"tasks":[{"taskId":"t0"},{"taskId":"t1"},{"taskId":"t2"}],"nextCursor":"c"}`))
+			wantIn(t, f.post(f.dana, request("tasks/list", "{}")).body, `{"tasks":[{"taskId":"t1"}],"nextCursor":"c"`)
+			wantIn(t, f.post(f.eli, request("tasks/list", "{}")).body, `{"tasks":[],"nextCursor":"c"`)
+
+			statuses := data(notification("notifications/tasks", `{"taskId":"t1"}`)) + data(notification("notifications/tasks/status", `{"taskId":"t1"}`))
+			f.serve(events(statuses, false))
+			want(t, "the owner's notifications", f.send(http.MethodGet, f.dana, "").body, statuses)
+			want(t, "another's", f.send(http.MethodGet, f.eli, "").body, "")
+		})
+	}
+}
