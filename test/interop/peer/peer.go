@@ -1,5 +1,6 @@
 // Package peer runs programs written on other languages' SDKs, from the one npm
-// project and Python environment that test/interop/install sets up.
+// project and Python environment that test/interop/install sets up. It is for
+// the suites in the folders beside it.
 package peer
 
 import (
@@ -9,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -22,8 +22,10 @@ const patience = 2 * time.Minute
 // language's peers it skips the test, or fails it if CI is "true".
 func command(ctx context.Context, t testing.TB, script string, args []string) *exec.Cmd {
 	t.Helper()
-	_, file, _, _ := runtime.Caller(0)
-	root := filepath.Dir(filepath.Dir(file))
+	root, err := filepath.Abs("..")
+	if err != nil {
+		t.Fatal(err)
+	}
 	program, installed := "node", filepath.Join(root, "node_modules")
 	if strings.HasSuffix(script, ".py") {
 		program = filepath.Join(root, ".venv", "bin", "python")
