@@ -16,10 +16,6 @@ import (
 	"cel.dev/cel-go/ext"
 )
 
-// costLimit bounds one evaluation, in CEL's units: about one for each step of a
-// loop's body and for each ten bytes of text read.
-const costLimit = 1_000_000
-
 // An expression is a compiled `when` or fact.
 type expression struct {
 	source     string
@@ -99,8 +95,13 @@ func (d *dialect) compile(source string) (*expression, error) {
 		return nil, fmt.Errorf("must give a %s, not %s", d.result, got)
 	}
 
+	root := ast.NavigateAST(checked.NativeRep())
+	if err := checkProducts(root); err != nil {
+		return nil, err
+	}
+
 	e := &expression{source: source}
-	for _, variable := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(ast.IdentKind)) {
+	for _, variable := range ast.MatchDescendants(root, ast.KindMatcher(ast.IdentKind)) {
 		switch name := strings.TrimPrefix(variable.AsIdent(), "."); name {
 		case "skill", "action", "resource":
 			e.readsFacts = true
@@ -110,7 +111,7 @@ func (d *dialect) compile(source string) (*expression, error) {
 			}
 		}
 	}
-	if e.program, err = env.Program(checked, cel.EvalOptions(cel.OptOptimize), cel.CostLimit(costLimit)); err != nil {
+	if e.program, err = env.Program(checked, cel.EvalOptions(cel.OptOptimize), cel.CostTracking(sizeCosts{}), cel.CostLimit(costLimit)); err != nil {
 		return nil, err
 	}
 	return e, nil

@@ -95,10 +95,9 @@ func (o *object) Equal(other ref.Val) ref.Val {
 }
 
 func (o *object) Iterator() traits.Iterator {
-	key := func(i int) ref.Val { return types.String(o.members[i].key) }
 	keys := make([]ref.Val, len(o.members))
-	for i := range keys {
-		keys[i] = key(i)
+	for i, m := range o.members {
+		keys[i] = types.String(m.key)
 	}
 	return types.NewRefValList(types.DefaultTypeAdapter, keys).Iterator()
 }
