@@ -1,11 +1,9 @@
 package policy
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/chain"
@@ -54,8 +52,8 @@ type attribute struct {
 	claim string // which one, for the claims fields
 }
 
-func compareAttributes(a, b attribute) int {
-	return cmp.Or(cmp.Compare(a.field, b.field), strings.Compare(a.claim, b.claim))
+func (a attribute) before(b attribute) bool {
+	return a.field < b.field || a.field == b.field && a.claim < b.claim
 }
 
 // values appends the attribute's values in a call to buffer, and reports whether

@@ -23,6 +23,7 @@ func TestConditions(t *testing.T) {
 		{"string(arguments.n) == '9007199254740993'", `{"n":9007199254740993.0}`, holds, ""},
 		{"string(arguments.n) == '18446744073709551615'", `{"n":18446744073709551615}`, holds, ""},
 		{"arguments.n % 10 == 1 && arguments.n > 0.5", `{"n":4.711e3}`, holds, ""},
+		{"9007199254740993 in arguments.l", `{"l":[9007199254740993.` + strings.Repeat("0", 64) + `]}`, unknown, ""},
 		{"arguments.n", `{"n":1}`, unknown, ""},
 		{"arguments.n == 1", `{"n":1,"n":2}`, unknown, ""},
 		{"has(arguments.n) || 'n' in arguments", `{}`, fails, ""},

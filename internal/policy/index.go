@@ -15,6 +15,8 @@ type node struct {
 	// policies are all those of a leaf, or all those that a branch has filed.
 	policies []*Policy
 	*branch  // nil in a leaf
+	// entries gather here until fill shares them out.
+	entries []entry
 }
 
 // A branch files the policies that have a clause about one attribute by that
@@ -58,13 +60,15 @@ func newIndex(policies []*Policy) *node {
 			entries[i].copies += int32(copiesPerPattern * len(c.patterns))
 		}
 	}
-	root := new(node)
-	root.fill(entries)
+	root := &node{entries: entries}
+	root.fill()
 	return root
 }
 
-// fill makes n the root of a tree of entries.
-func (n *node) fill(entries []entry) {
+// fill makes n the root of a tree of its entries.
+func (n *node) fill() {
+	entries := n.entries
+	n.entries = nil
 	n.policies = make([]*Policy, 0, len(entries))
 	by, found := firstAttribute(entries)
 	if !found || len(entries) == 1 {
@@ -75,7 +79,7 @@ func (n *node) fill(entries []entry) {
 	}
 
 	n.branch = &branch{attribute: by, exact: map[string]*node{}, wild: map[ends]*node{}}
-	children := map[*node][]entry{}
+	var children []*node
 	var rest []entry
 	for _, e := range entries {
 		c := e.clause()
@@ -95,22 +99,28 @@ func (n *node) fill(entries []entry) {
 		}
 		for _, pattern := range c.patterns {
 			child := n.child(pattern)
-			children[child] = append(children[child], e)
+			if child.entries == nil {
+				children = append(children, child)
+			}
+			if len(child.entries) == cap(child.entries) { // double, where append would creep
+				child.entries = slices.Grow(child.entries, len(child.entries))
+			}
+			child.entries = append(child.entries, e)
 		}
 	}
-	for child, entries := range children {
-		child.fill(entries)
+	for _, child := range children {
+		child.fill()
 	}
 	if len(rest) > 0 {
-		n.rest = new(node)
-		n.rest.fill(rest)
+		n.rest = &node{entries: rest}
+		n.rest.fill()
 	}
 }
 
 // firstAttribute returns the earliest attribute that any entry has yet to test.
 func firstAttribute(entries []entry) (first attribute, found bool) {
 	for _, e := range entries {
-		if c := e.clause(); c != nil && (!found || compareAttributes(c.attribute, first) < 0) {
+		if c := e.clause(); c != nil && (!found || c.before(first)) {
 			first, found = c.attribute, true
 		}
 	}

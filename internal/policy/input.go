@@ -2,6 +2,7 @@ package policy
 
 import (
 	"bytes"
+	"errors"
 	"math"
 	"math/big"
 	"strconv"
@@ -21,7 +22,8 @@ const (
 
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
-// parseInput reads a JSON variable in one pass. Invalid JSON gives an error value.
+// parseInput reads a JSON variable in one pass. If any of it cannot be read
+// exactly, the whole is an error value, because CEL skips over errors in a list.
 func parseInput(call *Call, text []byte) ref.Val {
 	decoder := decoders.Get().(*jsontext.Decoder)
 	source := bytes.NewBuffer(text) // which the decoder reads in place
@@ -32,7 +34,7 @@ func parseInput(call *Call, text []byte) ref.Val {
 	decoder.Reset(source)
 	decoders.Put(decoder)
 	if err != nil {
-		return types.NewErr("invalid JSON")
+		return types.NewErr("unreadable input")
 	}
 	return value
 }
@@ -50,7 +52,7 @@ func parseValue(call *Call, decoder *jsontext.Decoder) (ref.Val, error) {
 	case '"':
 		return types.String(token.String()), nil
 	case '0':
-		return parseNumber(token.String()), nil
+		return parseNumber(token.String())
 	case 't', 'f':
 		return types.Bool(token.Bool()), nil
 	default:
@@ -90,25 +92,25 @@ func parseArray(call *Call, decoder *jsontext.Decoder) (ref.Val, error) {
 
 // parseNumber gives an exact integer for a whole number that fits 64 bits,
 // however it is written, so that 4711.0 and 4.711e3 cannot pass for other ids.
-func parseNumber(literal string) ref.Val {
+func parseNumber(literal string) (ref.Val, error) {
 	if whole, err := strconv.ParseInt(literal, 10, 64); err == nil {
-		return types.Int(whole)
+		return types.Int(whole), nil
 	}
 	rounded, _ := strconv.ParseFloat(literal, 64) // an infinity if out of range
 	if size := math.Abs(rounded); size < maxExactFloat || size > math.MaxUint64 {
-		return roundedNumber(rounded)
+		return roundedNumber(rounded), nil
 	}
 	if len(literal) > maxExactLiteral {
-		return types.NewErr("number too long to read exactly")
+		return nil, errors.New("number too long to read exactly")
 	}
 	exact, ok := new(big.Rat).SetString(literal)
 	switch {
 	case ok && exact.IsInt() && exact.Num().IsInt64():
-		return types.Int(exact.Num().Int64())
+		return types.Int(exact.Num().Int64()), nil
 	case ok && exact.IsInt() && exact.Num().IsUint64():
-		return types.Uint(exact.Num().Uint64())
+		return types.Uint(exact.Num().Uint64()), nil
 	default:
-		return types.Double(rounded)
+		return types.Double(rounded), nil
 	}
 }
 

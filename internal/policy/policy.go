@@ -66,7 +66,10 @@ func Compile(spec *waybillv1.Policy) (*Policy, error) {
 
 // comparePolicies gives the order in which decisions list policies.
 func comparePolicies(a, b *Policy) int {
-	return cmp.Or(cmp.Compare(a.effect, b.effect), strings.Compare(a.name, b.name))
+	if a.effect != b.effect {
+		return cmp.Compare(a.effect, b.effect)
+	}
+	return strings.Compare(a.name, b.name)
 }
 
 // A Question is one of the things that a Set can be asked about a call.
@@ -136,9 +139,10 @@ func (p *Policy) match(call *Call, q Question) match {
 	if !q.asksWhen(p.when) {
 		return match{clauses, clauses}
 	}
-	whole := min(clauses, p.when.test(call))
+	when := p.when.test(call)
+	whole := min(clauses, when)
 	switch {
-	case whole != unknown || !call.lackedInput:
+	case when != unknown || !call.lackedInput:
 		return match{whole, whole}
 	case p.effect == allow:
 		return match{whole, clauses}
