@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/waybill-gateway/waybill/dataplane/a2a"
+	"github.com/waybill-gateway/waybill/dataplane/decision"
 	"github.com/waybill-gateway/waybill/dataplane/gate"
 	"github.com/waybill-gateway/waybill/dataplane/mcp"
 	"github.com/waybill-gateway/waybill/dataplane/oauth"
@@ -14,6 +15,7 @@ import (
 func routes(g *gate.Gate, config Config) *http.ServeMux {
 	mux := http.NewServeMux()
 	oauth.Mount(mux, g)
+	decision.Mount(mux, g)
 	a2a.Mount(mux, a2a.Config{Gate: g, Heartbeat: config.Heartbeat, Logger: config.Logger, Now: config.Now})
 	mcp.Mount(mux, g, config.Heartbeat)
 

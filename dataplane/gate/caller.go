@@ -39,12 +39,7 @@ func (c *Caller) Owner() string { return string(c.bearer.party.owner) }
 // Authenticate checks a request's gateway token, before its body is read. target
 // is as much as the path tells, for the receipt of a refusal.
 func (g *Gate) Authenticate(header http.Header, target policy.Target) (*Caller, error) {
-	caller := &Caller{traceparent: traceparent(header)}
-	if values := header["Authorization"]; len(values) == 1 {
-		if scheme, credential, _ := strings.Cut(values[0], " "); strings.EqualFold(scheme, "Bearer") {
-			caller.token = strings.TrimSpace(credential)
-		}
-	}
+	caller := &Caller{token: bearerToken(header), traceparent: traceparent(header)}
 	if current, _ := g.link.Snapshot(); current != nil && g.recognize(caller, current) == nil && caller.bearer.check(g.config.Now()) == nil {
 		return caller, nil
 	}
@@ -115,6 +110,16 @@ func (b *bearer) check(now time.Time) error {
 		return receipt.Refuse(receipt.TokenExpired, "the token expired at %s; get a new one", b.access.Expiry.UTC().Format(time.RFC3339))
 	}
 	return nil
+}
+
+// bearerToken returns the token in a request's one Authorization header, or "".
+func bearerToken(header http.Header) string {
+	if values := header["Authorization"]; len(values) == 1 {
+		if scheme, credential, _ := strings.Cut(values[0], " "); strings.EqualFold(scheme, "Bearer") {
+			return strings.TrimSpace(credential)
+		}
+	}
+	return ""
 }
 
 func credentialHash(credential string) string {

@@ -48,7 +48,7 @@ func newParty(current *snapshot.Snapshot, c chain.Chain) (*party, error) {
 	p.path = sha256.Sum256(receipt.Join("path", names...))
 	p.owner = shortHash("owner", c.Subject.Issuer, c.Subject.Subject, c.Actor.Issuer, c.Actor.Subject)
 
-	attributes := &waybillv1.Attributes{Salt: make([]byte, 16)}
+	attributes := &waybillv1.Attributes{Salt: make([]byte, 16), ChainBeginTime: timestamppb.New(c.Began)}
 	_, _ = rand.Read(attributes.Salt)
 	var err error
 	if attributes.Subject, err = attributesOf(c.Subject); err == nil && len(c.Actors) > 0 {

@@ -124,6 +124,15 @@ func (l *Link) Owners(ctx context.Context, ownership *waybillv1.Ownership) (*way
 	return response, nil
 }
 
+// Attributes returns the bytes that are stored beside a receipt, or nil if the log has none.
+func (l *Link) Attributes(ctx context.Context, receiptID string) ([]byte, error) {
+	response, err := ask(ctx, l, l.controller.GetAttributes, &waybillv1.GetAttributesRequest{ReceiptId: receiptID})
+	if err != nil && connect.CodeOf(err) != connect.CodeNotFound {
+		return nil, ErrUnavailable
+	}
+	return response.GetAttributes(), nil
+}
+
 // ask makes a read-only call, and repeats it for as long as calls wait. A caller
 // that leaves does not stop it, or the decision that needs it would go unrecorded.
 func ask[Request, Response any](ctx context.Context, l *Link, call func(context.Context, *Request) (*Response, error), request *Request) (*Response, error) {

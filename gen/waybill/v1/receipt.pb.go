@@ -730,9 +730,11 @@ type Attributes struct {
 	// Of the subject.
 	Subject *PrincipalAttributes `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
 	// Of the actor, unless the actor is the subject.
-	Actor         *PrincipalAttributes `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Actor *PrincipalAttributes `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
+	// When the chain began, so that a shorter chainLifetime binds Authorize too.
+	ChainBeginTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=chain_begin_time,json=chainBeginTime,proto3" json:"chain_begin_time,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Attributes) Reset() {
@@ -782,6 +784,13 @@ func (x *Attributes) GetSubject() *PrincipalAttributes {
 func (x *Attributes) GetActor() *PrincipalAttributes {
 	if x != nil {
 		return x.Actor
+	}
+	return nil
+}
+
+func (x *Attributes) GetChainBeginTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ChainBeginTime
 	}
 	return nil
 }
@@ -919,12 +928,13 @@ const file_waybill_v1_receipt_proto_rawDesc = "" +
 	"\x12session_token_hash\x18\x06 \x01(\fR\x10sessionTokenHash\"5\n" +
 	"\tOwnership\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\fR\x05owner\x12\x12\n" +
-	"\x04keys\x18\x02 \x03(\fR\x04keys\"\x92\x01\n" +
+	"\x04keys\x18\x02 \x03(\fR\x04keys\"\xd8\x01\n" +
 	"\n" +
 	"Attributes\x12\x12\n" +
 	"\x04salt\x18\x01 \x01(\fR\x04salt\x129\n" +
 	"\asubject\x18\x02 \x01(\v2\x1f.waybill.v1.PrincipalAttributesR\asubject\x125\n" +
-	"\x05actor\x18\x03 \x01(\v2\x1f.waybill.v1.PrincipalAttributesR\x05actor\"\x8d\x01\n" +
+	"\x05actor\x18\x03 \x01(\v2\x1f.waybill.v1.PrincipalAttributesR\x05actor\x12D\n" +
+	"\x10chain_begin_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x0echainBeginTime\"\x8d\x01\n" +
 	"\x13PrincipalAttributes\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\x12)\n" +
 	"\x10provider_created\x18\x02 \x01(\x03R\x0fproviderCreated\x12/\n" +
@@ -971,12 +981,13 @@ var file_waybill_v1_receipt_proto_depIdxs = []int32{
 	8,  // 9: waybill.v1.Receipt.chain_end_time:type_name -> google.protobuf.Timestamp
 	7,  // 10: waybill.v1.Attributes.subject:type_name -> waybill.v1.PrincipalAttributes
 	7,  // 11: waybill.v1.Attributes.actor:type_name -> waybill.v1.PrincipalAttributes
-	9,  // 12: waybill.v1.PrincipalAttributes.claims:type_name -> google.protobuf.Struct
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	8,  // 12: waybill.v1.Attributes.chain_begin_time:type_name -> google.protobuf.Timestamp
+	9,  // 13: waybill.v1.PrincipalAttributes.claims:type_name -> google.protobuf.Struct
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_receipt_proto_init() }

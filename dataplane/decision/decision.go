@@ -1,0 +1,57 @@
+// Package decision serves DecisionService: it reads a guard's question, and words
+// the gate's answer.
+package decision
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/waybill-gateway/waybill/dataplane/gate"
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+const (
+	// maxRequestBytes holds a proof and the longest facts, however they are escaped.
+	maxRequestBytes = 64 << 10
+	readTimeout     = 30 * time.Second
+)
+
+// Mount adds the service to mux.
+func Mount(mux *http.ServeMux, g *gate.Gate) {
+	path, handler := waybillv1connect.NewDecisionServiceHandler(service{g}, connect.WithReadMaxBytes(maxRequestBytes))
+	mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout))
+		handler.ServeHTTP(w, r)
+	})
+}
+
+type service struct{ gate *gate.Gate }
+
+func (s service) Authorize(ctx context.Context, request *waybillv1.AuthorizeRequest) (*waybillv1.AuthorizeResponse, error) {
+	call, _ := connect.CallInfoForHandlerContext(ctx)
+	id, err := s.gate.Authorize(ctx, gate.Question{
+		Header: call.RequestHeader(),
+		Proof:  request.GetReceipt(),
+		Facts:  policy.Facts{Skill: request.GetSkill(), Action: request.GetAction(), Resource: request.GetResource()},
+	})
+	if err == nil {
+		return &waybillv1.AuthorizeResponse{Outcome: receipt.Allow, Reason: string(receipt.Allowed), ReceiptId: id}, nil
+	}
+	switch refusal := receipt.AsRefusal(err, receipt.InternalError); refusal.Reason {
+	case receipt.MissingToken, receipt.InvalidToken:
+		call.ResponseHeader().Set("WWW-Authenticate", "Bearer")
+		return nil, connect.NewError(connect.CodeUnauthenticated, refusal)
+	case receipt.LogUnavailable:
+		return nil, connect.NewError(connect.CodeUnavailable, refusal)
+	case receipt.InternalError:
+		return nil, connect.NewError(connect.CodeInternal, refusal)
+	default:
+		return &waybillv1.AuthorizeResponse{Outcome: receipt.Deny, Reason: string(refusal.Reason), Detail: refusal.Detail, ReceiptId: refusal.ReceiptID}, nil
+	}
+}

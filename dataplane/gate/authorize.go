@@ -1,0 +1,149 @@
+package gate
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/waybill-gateway/waybill/dataplane/snapshot"
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/chain"
+	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+// runsSkills holds the operations on whose strength a skill may run.
+var runsSkills = map[string]bool{"SendMessage": true, "SendStreamingMessage": true, "tools/call": true}
+
+// A Question is a guard's: may the hop that it is serving run a skill?
+type Question struct {
+	// Header holds the hop's session token, and Proof is its Waybill-Receipt.
+	Header http.Header
+	Proof  string
+	// Facts are the only part that is taken on the guard's word.
+	Facts policy.Facts
+}
+
+// Authorize decides a question by the current state, and commits a child of the
+// hop's receipt. It returns the id of an allow.
+func (g *Gate) Authorize(ctx context.Context, question Question) (string, error) {
+	d, err := g.settle(func(d *docket) error { return g.judgeQuestion(ctx, d, question) })
+	if err != nil {
+		return "", err
+	}
+	g.link.Post(d.result(&waybillv1.Result{Status: receipt.StatusOK}))
+	return d.receipt.GetId(), nil
+}
+
+func (g *Gate) judgeQuestion(ctx context.Context, d *docket, question Question) error {
+	r, sessionToken := d.receipt, bearerToken(question.Header)
+	r.Operation, r.CredentialHash = receipt.Authorize, credentialHash(sessionToken)
+	hop, err := provenHop(d.snapshot, sessionToken, question.Proof)
+	if err != nil {
+		return err
+	}
+	d.authenticated = d.now.Before(hop.GetChainEndTime().AsTime())
+	r.ParentId, r.Target, r.TraceId, r.FactsSource = hop.GetId(), hop.GetTarget(), hop.GetTraceId(), receipt.FromGuard
+	r.TaskId, r.ContextId, r.MessageId = hop.GetTaskId(), hop.GetContextId(), hop.GetMessageId()
+
+	carried, err := g.chainOf(ctx, hop)
+	if err != nil {
+		return err
+	}
+	target := policy.Target{AccessType: r.Target.GetAccessType(), Bridge: r.Target.GetBridge(), Server: r.Target.GetServer(), Name: r.Target.GetName()}
+	if err := cmp.Or(d.admit(carried), d.describeFacts(question.Facts), checkSkill(hop, question.Facts.Skill)); err != nil {
+		return err
+	}
+	route, err := d.snapshot.Route(target)
+	if err != nil {
+		return err
+	}
+	if route.Audience != hop.GetDispatch().GetAudience() {
+		return receipt.Refuse(receipt.UnknownTarget, "the hop's target has been given another URL since")
+	}
+
+	// Policies see the hop's operation, so that one which names it cannot be slipped
+	// past. They see no input, which makes an expression that reads it unknown.
+	call := d.party.calling(target, d.now)
+	call.Operation, call.Facts = hop.GetOperation(), question.Facts
+	decision, err := d.ask(receipt.BasisFull, d.snapshot.Policies.Decide, call)
+	if err != nil && decision.NeedsInput {
+		return receipt.Refuse(decision.Reason, "%s; a `when` reads the message, metadata or arguments, which are unknown to Authorize", receipt.AsRefusal(err, decision.Reason).Detail)
+	}
+	return err
+}
+
+// provenHop returns the receipt in a proof, if this gateway dispatched it with
+// sessionToken. The log vouches for the token's hash, so the token itself need not
+// be read, and the pair outlasts both its expiry and the key that signed it.
+func provenHop(current *snapshot.Snapshot, sessionToken, header string) (*waybillv1.Receipt, error) {
+	if sessionToken == "" {
+		return nil, receipt.Refuse(receipt.MissingToken, "send the hop's session token as the Bearer token")
+	}
+	var entry *waybillv1.Entry
+	proof, err := receipt.DecodeProof(header)
+	if err == nil {
+		entry, err = receipt.VerifyProof(proof, current.LogVerifier)
+	}
+	if err != nil {
+		return nil, receipt.Refuse(receipt.InvalidToken, "the receipt is not a %s from this gateway's log", receipt.ProofHeader)
+	}
+	hop := entry.GetReceipt()
+	// Gateways share a log. A denial or a child receipt has no dispatch.
+	if hop.GetGateway() != current.Gateway.GetName() || hop.GetOutcome() != receipt.Allow ||
+		!bytes.Equal(hop.GetDispatch().GetSessionTokenHash(), receipt.Hash(sessionToken)) {
+		return nil, receipt.Refuse(receipt.InvalidToken, "the receipt is not of a call that this gateway forwarded with this session token")
+	}
+	return hop, nil
+}
+
+// checkSkill refuses a skill that no policy could allow on the strength of hop.
+func checkSkill(hop *waybillv1.Receipt, skill string) error {
+	switch target := hop.GetTarget(); {
+	case !runsSkills[hop.GetOperation()] || hop.GetBasis() == receipt.BasisReach:
+		return receipt.Refuse(receipt.UnsupportedOperation, "the hop's operation is %q, and only a message or a tool call runs a skill", hop.GetOperation())
+	case skill == "":
+		return receipt.Refuse(receipt.MalformedRequest, "the skill is missing")
+	case target.GetAccessType() == policy.AccessTool && skill != target.GetName():
+		return receipt.Refuse(receipt.MalformedRequest, "a tool's skill is its name, %q", target.GetName())
+	}
+	return nil
+}
+
+// chainOf rebuilds a hop's chain from its receipt and the attributes stored beside
+// it, with the hop as its parent. Its two ends have yet to be readmitted.
+func (g *Gate) chainOf(ctx context.Context, hop *waybillv1.Receipt) (chain.Chain, error) {
+	stored, err := g.link.Attributes(ctx, hop.GetId())
+	if err != nil {
+		return chain.Chain{}, err
+	}
+	if stored == nil {
+		return chain.Chain{}, receipt.Refuse(receipt.InvalidToken, "the log no longer holds the hop's groups and claims")
+	}
+	attributes := new(waybillv1.Attributes)
+	if !bytes.Equal(receipt.Hash(string(stored)), hop.GetAttributesHash()) || proto.Unmarshal(stored, attributes) != nil {
+		return chain.Chain{}, fmt.Errorf("the attributes stored beside receipt %s are not those that it names", hop.GetId())
+	}
+
+	subject := principalOf(hop.GetSubject(), attributes.GetSubject())
+	carried := chain.Chain{
+		ID: hop.GetChainId(), Parent: hop.GetId(), Subject: subject, Actor: subject,
+		Began: attributes.GetChainBeginTime().AsTime(), End: hop.GetChainEndTime().AsTime(),
+	}
+	// Only the last link's attributes are stored, and only they are kept by Extend.
+	for _, actor := range hop.GetChain()[1:] {
+		carried = carried.Extend(principalOf(actor, attributes.GetActor()))
+	}
+	return carried, nil
+}
+
+func principalOf(named *waybillv1.Principal, vouched *waybillv1.PrincipalAttributes) chain.Principal {
+	return chain.Principal{
+		Identity: chain.Identity{Issuer: named.GetIssuer(), Subject: named.GetSubject()},
+		Provider: vouched.GetProvider(), ProviderCreated: vouched.GetProviderCreated(), Claims: vouched.GetClaims().AsMap(),
+	}
+}
