@@ -117,12 +117,12 @@ func (c *card) add(d dialect, address, tenant string, base *url.URL) {
 
 // endpoint returns where to send a call, or a refusal that names what the agent speaks.
 func (c *card) endpoint(d dialect) (endpoint, error) {
-	var spoken []string
 	for _, e := range c.endpoints {
 		if e.dialect == d {
 			return e, nil
 		}
 	}
+	var spoken []string
 	for _, e := range c.endpoints {
 		spoken = append(spoken, e.String())
 	}

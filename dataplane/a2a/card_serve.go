@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strconv"
 	"time"
@@ -116,6 +117,8 @@ func (h *handler) publish(by publisher, route *snapshot.Route, read *card, text 
 	if err := read.check(route); err != nil {
 		return nil, err
 	}
+	// The tag is weak and leaves the signatures out, since no two of them are alike.
+	version := receipt.Digest(fmt.Appendf(nil, "%s %t %s %v %s", by.address, by.push, by.signer.CardKeys().Keys[0].KeyID, read.endpoints, text))
 	text, err := by.publish(text, read.endpoints)
-	return &publishedCard{by: by, text: text, etag: strconv.Quote(receipt.Digest(text)), made: h.Now()}, err
+	return &publishedCard{by: by, text: text, etag: "W/" + strconv.Quote(version), made: h.Now()}, err
 }

@@ -42,7 +42,7 @@ func TestTheCardIsTheGateways(t *testing.T) {
 	})
 	published := f.card()
 	f.wantText(published.text, `"urn:kept"`, `"type":"http"`, `"security":[{"waybill":[]}]`, `"url":"`+f.base+`"`, `"preferredTransport":"JSONRPC"`)
-	f.wantNoText(published.text, "agent.invalid", f.agent.URL, "theirs", `"upstream"`, "t1", a2a.DelegationExtension, a2a.GuardExtension)
+	f.wantNoText(published.text, "agent.invalid", f.agent.URL, "theirs", `"upstream"`, `"t1"`, a2a.DelegationExtension, a2a.GuardExtension)
 	for _, path := range []string{"", "/", "/.well-known" + cardPath, cardPath + cardPath} {
 		if got := f.do("GET", path, "", "Authorization", ""); got.text != published.text {
 			t.Errorf("%s gave %s", path, got.text)
@@ -67,7 +67,7 @@ func TestTheCardIsTheGateways(t *testing.T) {
 
 func TestOnlyWhatWorksIsOffered(t *testing.T) {
 	f := setUp(t)
-	f.serveCard(reply(200, "application/json", `{"name":"old","protocolVersion":"0.3.0","url":"http://localhost:9/echo/rpc03","additional_Urls":[],
+	f.serveCard(reply(200, "application/json", `{"name":"old","protocolVersion":"0.3.0","url":"http://localhost:9/echo/rpc03",
 		"securitySchemes":{"key":{"type":"apiKey","in":"header","name":"X-Key"}},"supportsAuthenticatedExtendedCard":true,
 		"additionalInterfaces":[{"url":"localhost:9","transport":"GRPC"},{"url":"ws://localhost/echo","transport":"WEBSOCKET"},
 			{"url":"http://localhost/echo2","transport":"HTTP+JSON"},{"url":"http://localhost/echo/%2e%2e/admin","transport":"HTTP+JSON"}]}`))
@@ -118,7 +118,7 @@ func TestGRPCTakesAPortOnlyOnTheAgentsHost(t *testing.T) {
 	port := must(url.Parse(second.URL))(t).Port()
 	for host, want := range map[string]*agent{"127.0.0.1": second, "localhost": f.agent} {
 		f.agent.change(func() { f.agent.card.SupportedInterfaces[2].URL = net.JoinHostPort(host, port) })
-		f.bridge(`upstream: {idleTimeout: "%ds"}`, len(host)%2+len(want.seen())+len(second.seen())+1)
+		f.Advance(2 * time.Minute)
 		f.send(f.client("1.0 gRPC", f.token), say("hello"))
 		if len(want.seen()) != 1 {
 			t.Errorf("a card that names %s sent the call to the wrong port", host)

@@ -3,12 +3,14 @@ package a2a_test
 import (
 	"crypto/tls"
 	"encoding/pem"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/rig"
 )
 
 func TestUpstreamFaultsAreNamedAndNeverRetried(t *testing.T) {
@@ -36,11 +38,27 @@ func TestUpstreamFaultsAreNamedAndNeverRetried(t *testing.T) {
 					f.t.Errorf("%s: the result is %v", reason, result)
 				}
 			}
+			rig.Eventually(f.t, "the calls to arrive", func() bool { return len(f.agent.seen()) >= before+calls })
 			if got := len(f.agent.seen()) - before; got != calls {
 				f.t.Errorf("%s: the agent saw %d calls", reason, got)
 			}
 		}
 
+		// settle calls until both replicas have given that error.
+		settle := func(says string) {
+			inARow := 0
+			rig.Eventually(f.t, says, func() bool {
+				if inARow++; !strings.Contains(fmt.Sprint(errorOf(client.SendMessage(f.ctx, say("hello")))), says) {
+					inARow = 0
+				}
+				return inARow == 2
+			})
+		}
+
+		if strings.HasSuffix(dialect, "JSON-RPC") {
+			f.agent.answerWith(reply(200, "application/json", `{"jsonrpc":"2.0","id":"1","error":{"code":-31401,"message":"internal name"}}`))
+			check(receipt.UpstreamRefused, receipt.StatusError, "jwks.json", 2)
+		}
 		f.agent.answerWith(reply(401, "text/plain", "internal name"))
 		check(receipt.UpstreamRefused, receipt.StatusError, "jwks.json", 2)
 		f.agent.answerWith(http.RedirectHandler(f.agent.URL+"/moved", http.StatusTemporaryRedirect).ServeHTTP)
@@ -54,12 +72,15 @@ func TestUpstreamFaultsAreNamedAndNeverRetried(t *testing.T) {
 			check(receipt.UpstreamLost, receipt.StatusInterrupted, "may have run", 2)
 		}
 
+		f.agent.answerWith(reply(500, "text/plain", ""))
 		f.bridge(`upstream: {timeout: "1s"}`)
+		settle("upstream_refused")
 		f.agent.answerWith(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 		check(receipt.UpstreamTimeout, receipt.StatusInterrupted, "may have run", 2)
 
 		f.agent.CloseClientConnections()
 		f.agent.Close()
+		settle("upstream_unreachable")
 		check(receipt.UpstreamUnreachable, receipt.StatusNotSent, "refused", 0)
 	})
 }

@@ -3,6 +3,7 @@ package a2a_test
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -32,6 +33,12 @@ type fixture struct {
 	agent *agent
 	// base is the agent's public URL, and token a responder's.
 	base, token string
+}
+
+// TestMain runs more tests at once than there are cores, since they mostly wait.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "12")
+	m.Run()
 }
 
 const (

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	a2apb "github.com/a2aproject/a2a-go/v2/a2apb/v1"
 	"google.golang.org/protobuf/proto"
@@ -237,6 +238,16 @@ func TestGRPCIsReadOnceAndEncodedAfresh(t *testing.T) {
 		if status := f.grpc(c.path, c.body); status == "0" || f.LastReceipt().GetReason() != string(c.reason) || len(f.agent.seen()) != 1 {
 			t.Errorf("%s: got the status %s and the receipt %v", name, status, f.LastReceipt())
 		}
+	}
+}
+
+func TestAnOutageIsNoDenial(t *testing.T) {
+	f := setUp(t, rig.Options{Replica: dataplane.Config{Wait: 2 * time.Second}})
+	f.StopController()
+	if got := f.hello(); got.StatusCode != http.StatusServiceUnavailable || got.Header.Get("Retry-After") == "" || len(f.agent.seen()) > 0 {
+		t.Errorf("got %s %v", got.Status, got.Header)
+	} else {
+		f.wantText(got.text, `"id":7`, "-32603", "log_unavailable")
 	}
 }
 

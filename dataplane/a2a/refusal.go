@@ -84,8 +84,11 @@ func (q *request) refuse(w http.ResponseWriter, refusal *receipt.Refusal) {
 	if refusal.ReceiptID != "" {
 		w.Header().Set(receipt.IDHeader, refusal.ReceiptID)
 	}
-	if status == http.StatusUnauthorized {
+	switch status {
+	case http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", challenge(refusal.Reason))
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", "1")
 	}
 	switch {
 	case q.binding == bindingGRPC:

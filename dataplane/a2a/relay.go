@@ -51,7 +51,9 @@ func (c *call) readAnswer(pass *gate.Pass, response *http.Response) (a *answer, 
 		err = c.readHTTPAnswer(pass, a)
 	}
 	if a.reply != nil {
-		a.outcome = a.reply.outcome
+		if a.outcome = a.reply.outcome; a.reply.rejectsGateway() {
+			err = pass.Rejected()
+		}
 	}
 	if a.status.code != code.Code_OK {
 		a.outcome.ErrorCode = int32(a.status.code)

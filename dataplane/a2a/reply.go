@@ -1,10 +1,12 @@
 package a2a
 
 import (
+	"net/http"
 	"strconv"
 	"strings"
 
 	"github.com/waybill-gateway/waybill/dataplane/gate"
+	"github.com/waybill-gateway/waybill/dataplane/jsonrpc"
 	"github.com/waybill-gateway/waybill/dataplane/strictjson"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
@@ -36,13 +38,14 @@ func readReply(data []byte, d dialect, op *operation) (*reply, error) {
 		p.result = doc.Root().Get("result")
 	}
 	switch {
+	case failure.Exists() && d.binding == bindingJSONRPC && p.result.Exists():
+		return nil, receipt.Refuse(receipt.UpstreamInvalid, "the agent's reply has both a result and an error")
 	case failure.Exists():
 		p.outcome.Failed = true
 		p.noteCode(failure)
 	case p.result.Kind() == strictjson.Absent && !op.void:
 		return nil, receipt.Refuse(receipt.UpstreamInvalid, "the agent's reply is not a JSON-RPC response")
 	}
-	// A result beside an error is cleaned too, since some client may read it.
 	op.inspect(p, p.result)
 	if err := doc.Err(); err != nil {
 		return nil, within("the agent's reply", err)
@@ -57,11 +60,20 @@ func readFailure(data []byte, d dialect, op *operation) (*reply, error) {
 		op = &operation{inspect: func(p *reply, body strictjson.Value) { body.Expect(strictjson.Object) }}
 	}
 	p, err := readReply(data, d, op)
-	if err == nil && !p.outcome.Failed {
-		p.outcome.Failed = true
-		p.noteCode(p.doc.Root())
+	if err != nil || p.outcome.Failed {
+		return p, err
 	}
-	return p, err
+	if d.binding == bindingJSONRPC {
+		return nil, receipt.Refuse(receipt.UpstreamInvalid, "the agent's error is not a JSON-RPC error")
+	}
+	p.outcome.Failed = true
+	p.noteCode(p.doc.Root())
+	return p, nil
+}
+
+// rejectsGateway reports whether the agent's error is a 401 in another form.
+func (p *reply) rejectsGateway() bool {
+	return p.outcome.ErrorCode == jsonrpc.CodeUnauthenticated || p.binding == bindingREST && p.outcome.ErrorCode == http.StatusUnauthorized
 }
 
 func (p *reply) noteCode(failure strictjson.Value) {

@@ -73,6 +73,9 @@ func (c *call) relayFrame(pass *gate.Pass, response *http.Response) error {
 
 // reveal returns the caller's copy of an event, once any new id in it is the caller's.
 func (c *call) reveal(pass *gate.Pass, received []byte, read *reply) ([]byte, error) {
+	if read.rejectsGateway() {
+		return nil, pass.Rejected()
+	}
 	if err := pass.Reveal(read.outcome); err != nil {
 		return nil, err
 	}

@@ -77,6 +77,33 @@ func TestABrokenStreamEndsInAnError(t *testing.T) {
 	}
 }
 
+func TestANewIDIsHeldUntilItIsRecorded(t *testing.T) {
+	f := setUp(t, rig.Options{Replica: dataplane.Config{Heartbeat: time.Millisecond, Wait: rig.Patience}})
+	opened, write, _ := f.script()
+	f.StopController()
+	write <- ": next\n\n" + taskEvent
+	lines := bufio.NewScanner(opened.Body)
+	skipTo := func(prefix string) {
+		for lines.Scan() {
+			if strings.HasPrefix(lines.Text(), prefix) {
+				return
+			}
+		}
+	}
+	skipTo(": next")
+	// Heartbeats go on while the event is held.
+	for range 50 {
+		lines.Scan()
+		f.wantNoText(lines.Text(), "data")
+	}
+	f.StartController()
+	skipTo("data")
+	f.wantText(lines.Text(), `"t1"`)
+	f.agent.answerWith(reply(200, "application/json", `{"id":"t1"}`))
+	f.do("GET", "/tasks/t1", "")
+	f.wantReceipt("GetTask", receipt.Allowed)
+}
+
 func TestASlowReaderHoldsTheAgentBack(t *testing.T) {
 	f := setUp(t)
 	event := `data: {"artifactUpdate":{"artifact":{"name":"` + strings.Repeat("x", 64<<10) + `"}}}` + "\n\n"

@@ -46,9 +46,12 @@ func Parse(data []byte, reason receipt.Reason) (*Document, error) {
 		return nil, explain(data, reason)
 	}
 	start := skipSpace(data, 0)
-	end, depth := skipValue(data, start)
-	if depth > MaxDepth {
-		return nil, receipt.Refuse(reason, "the JSON nests deeper than %d levels", MaxDepth)
+	end := start + len(bytes.TrimSpace(data))
+	// Counting brackets is far quicker than following them, and mostly enough.
+	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) > MaxDepth {
+		if _, depth := skipValue(data, start); depth > MaxDepth {
+			return nil, receipt.Refuse(reason, "the JSON nests deeper than %d levels", MaxDepth)
+		}
 	}
 	doc := &Document{data: data, reason: reason}
 	doc.root = doc.value("", start, end)

@@ -13,6 +13,7 @@ import (
 type member struct {
 	keyStart, keyEnd, start, end int32
 	escaped                      bool
+	initial                      byte
 }
 
 // spareMembers is enough for the objects of a usual message to share one allocation.
@@ -29,7 +30,7 @@ func (d *Document) index(start int) []member {
 		valueStart := skipSpace(d.data, skipSpace(d.data, keyEnd)+1)
 		valueEnd, _ := skipValue(d.data, valueStart)
 		escaped := bytes.IndexByte(d.data[at:keyEnd], '\\') >= 0
-		members = append(members, member{int32(at), int32(keyEnd), int32(valueStart), int32(valueEnd), escaped})
+		members = append(members, member{int32(at), int32(keyEnd), int32(valueStart), int32(valueEnd), escaped, initialOf(d.data[at+1])})
 		at = skipComma(d.data, valueEnd)
 	}
 	d.spare = members[len(members):]

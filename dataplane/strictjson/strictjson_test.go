@@ -56,6 +56,8 @@ func TestGetTakesOneSpellingAndOneType(t *testing.T) {
 		`{"taskIds":null}`:                "",
 		`{"taskId":"a","task-ids":"b"}`:   "",
 		`null`:                            "",
+		`{"TaskIds":"a"}`:                 refused,
+		`{"\u0054askIds":"a"}`:            refused,
 		`{"task_ids":"a"}`:                refused,
 		`{"taskIds":"a","TASKIDS":"b"}`:   refused,
 		`{"taskIds":null,"_taskIds_":1}`:  refused,

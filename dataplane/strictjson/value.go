@@ -8,18 +8,28 @@ import (
 )
 
 // A Kind is one of JSON's types.
-type Kind string
+type Kind uint8
 
 // The kinds. Absent is that of a member that is not there.
 const (
-	Absent Kind = ""
-	Null   Kind = "null"
-	Bool   Kind = "true or false"
-	Number Kind = "a number"
-	String Kind = "a string"
-	Array  Kind = "an array"
-	Object Kind = "an object"
+	Absent Kind = iota
+	Null
+	Bool
+	Number
+	String
+	Array
+	Object
 )
+
+func (k Kind) String() string {
+	return [...]string{"nothing", "null", "true or false", "a number", "a string", "an array", "an object"}[k]
+}
+
+// kinds tells a value's kind by its first byte.
+var kinds = [256]Kind{
+	'n': Null, 't': Bool, 'f': Bool, '"': String, '[': Array, '{': Object, '-': Number,
+	'0': Number, '1': Number, '2': Number, '3': Number, '4': Number, '5': Number, '6': Number, '7': Number, '8': Number, '9': Number,
+}
 
 // A Value is a place in a Document. The zero Value is absent. Reading an absent
 // or null value gives a zero result; reading one of the wrong kind also fails the
@@ -45,41 +55,30 @@ func (v Value) Kind() Kind {
 	if v.doc == nil {
 		return Absent
 	}
-	switch v.doc.data[v.start] {
-	case '{':
-		return Object
-	case '[':
-		return Array
-	case '"':
-		return String
-	case 't', 'f':
-		return Bool
-	case 'n':
-		return Null
-	default:
-		return Number
-	}
+	return kinds[v.doc.data[v.start]]
 }
 
 // Exists reports whether the value is neither absent nor null.
 func (v Value) Exists() bool {
-	return v.doc != nil && v.doc.data[v.start] != 'n'
+	return v.Kind() > Null
 }
 
 // Expect reports whether the value is of that kind, and fails the document if it
 // exists and is not.
 func (v Value) Expect(kind Kind) bool {
-	if v.Kind() == kind {
-		return true
+	found := v.Kind()
+	if found != kind && found > Null {
+		v.doc.wrongKind(kind, v.name, v.start)
 	}
-	if v.Exists() {
-		if v.name == "" {
-			v.doc.fail("expected %s at byte %d", kind, v.start)
-		} else {
-			v.doc.fail("expected %s in %q, at byte %d", kind, v.name, v.start)
-		}
+	return found == kind
+}
+
+func (d *Document) wrongKind(want Kind, name string, offset int32) {
+	if name == "" {
+		d.fail("expected %s at byte %d", want, offset)
+	} else {
+		d.fail("expected %s in %q, at byte %d", want, name, offset)
 	}
-	return false
 }
 
 // Raw returns the value's own bytes, or nil if it is absent.
@@ -130,7 +129,14 @@ func (v Value) find(name string) (found member, ok bool) {
 	if !v.Expect(Object) {
 		return member{}, false
 	}
+	var initial byte
+	if name != "" {
+		initial = initialOf(name[0])
+	}
 	for _, m := range v.members {
+		if m.initial != initial && m.initial != 0 && initial != 0 {
+			continue
+		}
 		if key := v.doc.key(m); string(key) == name {
 			found, ok = m, true
 		} else if SameName(key, name) {
@@ -193,6 +199,15 @@ func SameName(key []byte, name string) bool {
 		}
 		key, name = key[aSize:], name[bSize:]
 	}
+}
+
+// initialOf returns a name's first letter in lower case, which rules out most keys
+// at a glance, or 0 if only SameName can tell.
+func initialOf(first byte) byte {
+	if lower := first | 0x20; 'a' <= lower && lower <= 'z' {
+		return lower
+	}
+	return 0
 }
 
 // fold goes through both cases, so that the Kelvin sign meets k and the long s meets s.
