@@ -35,9 +35,16 @@ var access = map[string][]role{
 	api.SecretServiceListSecretsProcedure:  {admin},
 	api.SecretServiceDeleteSecretProcedure: {admin},
 
-	api.ReceiptServiceListReceiptsProcedure:  {admin},
-	api.ReceiptServiceGetReceiptProcedure:    {admin},
-	api.ReceiptServiceGetCheckpointProcedure: {admin},
+	api.ReceiptServiceListReceiptsProcedure:   {admin},
+	api.ReceiptServiceFollowReceiptsProcedure: {admin},
+	api.ReceiptServiceTraceReceiptProcedure:   {admin},
+	api.ReceiptServiceGetReceiptProcedure:     {admin},
+	api.ReceiptServiceGetCheckpointProcedure:  {admin},
+
+	api.LogServiceListChangesProcedure:      {admin},
+	api.LogServiceReadLogProcedure:          {admin},
+	api.LogServiceProveConsistencyProcedure: {admin},
+	api.LogServicePruneLogProcedure:         {admin},
 
 	api.ReplicaServiceWatchSnapshotsProcedure: {replica},
 	api.ReplicaServiceCommitProcedure:         {replica},

@@ -53,6 +53,7 @@ type Controller struct {
 	log     *ledger.Ledger
 	catalog *catalog.Catalog
 	logger  *slog.Logger
+	now     func() time.Time
 	routes  http.Handler
 
 	draining context.Context
@@ -71,7 +72,7 @@ func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 	if config.Now == nil {
 		config.Now = time.Now
 	}
-	c := &Controller{logger: config.Logger}
+	c := &Controller{logger: config.Logger, now: config.Now}
 	c.draining, c.drain = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {

@@ -36,6 +36,8 @@ func (c *Controller) word(procedure string, err error) error {
 	switch {
 	case errors.Is(err, catalog.ErrNotFound), errors.Is(err, ledger.ErrNotFound):
 		return connect.NewError(connect.CodeNotFound, err)
+	case errors.Is(err, ledger.ErrOutOfRange):
+		return connect.NewError(connect.CodeOutOfRange, err)
 	case errors.Is(err, context.Canceled):
 		return connect.NewError(connect.CodeCanceled, context.Canceled)
 	case errors.Is(err, context.DeadlineExceeded):

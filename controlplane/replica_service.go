@@ -72,11 +72,7 @@ func (s replicaService) LookUpOwners(ctx context.Context, request *waybillv1.Loo
 }
 
 func (s replicaService) GetAttributes(ctx context.Context, request *waybillv1.GetAttributesRequest) (*waybillv1.GetAttributesResponse, error) {
-	head, err := s.log.Head(ctx)
-	if err != nil {
-		return nil, err
-	}
-	entry, err := s.log.Receipt(ctx, head, request.GetReceiptId())
+	_, entry, err := s.receipt(ctx, request.GetReceiptId())
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -45,10 +46,7 @@ func (p *plan) checkTogether() {
 func (p *plan) checkIssuers(providers []*waybillv1.IdentityProvider) {
 	// The one that has stood longest is taken to be right.
 	slices.SortFunc(providers, func(a, b *waybillv1.IdentityProvider) int {
-		if a.GetVersion() != b.GetVersion() {
-			return int(a.GetVersion() - b.GetVersion())
-		}
-		return strings.Compare(a.GetName(), b.GetName())
+		return cmp.Or(cmp.Compare(a.GetVersion(), b.GetVersion()), cmp.Compare(a.GetName(), b.GetName()))
 	})
 	firsts := map[string]*waybillv1.IdentityProvider{}
 	for _, provider := range providers {
@@ -140,10 +138,17 @@ func (r references) principals(field string, matcher *waybillv1.PrincipalMatcher
 		return
 	}
 	for _, claim := range slices.Sorted(maps.Keys(matcher.GetClaims())) {
-		if !slices.Contains(provider.GetKeepClaims(), claim) {
+		if !keeps(provider, claim) {
 			r.report(field+".claims", fmt.Sprintf("needs %q among the keepClaims of %s %q", claim, providerKind, provider.GetName()))
 		}
 	}
+}
+
+// keeps reports whether policies can see a claim: one that the provider reads, or is told to keep.
+func keeps(provider *waybillv1.IdentityProvider, claim string) bool {
+	_, required := provider.GetRequiredClaims()[claim]
+	read := []string{cmp.Or(provider.GetSubjectClaim(), "sub"), provider.GetDisplayClaim(), provider.GetGroupsClaim()}
+	return claim != "" && (required || slices.Contains(read, claim) || slices.Contains(provider.GetKeepClaims(), claim))
 }
 
 func (r references) target(target *waybillv1.TargetMatcher) {

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/identity"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/resource"
 	"github.com/waybill-gateway/waybill/internal/trust"
@@ -33,6 +34,9 @@ func checkAlone(r *waybillv1.Resource, report reporter) {
 	switch kind := r.GetKind().(type) {
 	case *waybillv1.Resource_IdentityProvider:
 		checkCA("ca", kind.IdentityProvider.GetCa(), report)
+		if field, err := identity.CheckKeys(kind.IdentityProvider); err != nil && field != "ca" {
+			report(field, err.Error())
+		}
 	case *waybillv1.Resource_Bridge:
 		checkCA("upstream.ca", kind.Bridge.GetUpstream().GetCa(), report)
 		for i, agent := range kind.Bridge.GetAgents() {

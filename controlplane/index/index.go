@@ -137,6 +137,17 @@ func (x *Index) Run(ctx context.Context, logger *slog.Logger) {
 	}
 }
 
+// StoreUpTo stores the keys of at least the entries before a position, after which
+// the index no longer needs those entries.
+func (x *Index) StoreUpTo(ctx context.Context, position int64) error {
+	x.mu.Lock()
+	if x.tails[len(x.tails)-1].Start < position {
+		x.closeTail()
+	}
+	x.mu.Unlock()
+	return x.Store(ctx)
+}
+
 // Store stores every full tail. It takes many short transactions, so that commits
 // go on in between. Each may be repeated, and the last one makes the segment count.
 func (x *Index) Store(ctx context.Context) error {

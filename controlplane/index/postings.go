@@ -22,9 +22,10 @@ func bucketOf(hash uint64) int64 { return int64(hash >> (64 - bucketBits)) }
 
 func blockID(segment store.Segment, bucket int64) int64 { return segment.Start<<bucketBits | bucket }
 
-// appendOffsets appends the offsets of the tail's postings, from the given one back.
-func (t *tail) appendOffsets(offsets []byte, next uint32) []byte {
-	for last := -1; next != 0; next = t.postings[next-1].earlier {
+// appendOffsets appends the offsets of the tail's postings, from the given one back
+// to the entry at position start.
+func (t *tail) appendOffsets(offsets []byte, next uint32, start int64) []byte {
+	for last := -1; next != 0 && t.Start+int64(t.postings[next-1].offset) >= start; next = t.postings[next-1].earlier {
 		if offset := t.postings[next-1].offset; int(offset) != last {
 			offsets, last = binary.BigEndian.AppendUint16(offsets, offset), int(offset)
 		}
@@ -54,7 +55,7 @@ func (x *Index) storePostings(ctx context.Context, t *tail) error {
 	var blocks [buckets][]byte
 	var offsets []byte
 	for hash, newest := range t.newest {
-		offsets = t.appendOffsets(offsets[:0], newest)
+		offsets = t.appendOffsets(offsets[:0], newest, 0)
 		blocks[bucketOf(hash)] = appendList(blocks[bucketOf(hash)], hash, offsets)
 	}
 	return x.writePostings(ctx, t.Segment, func(_ store.Tx, bucket int64) ([]byte, error) { return blocks[bucket], nil })
@@ -80,4 +81,41 @@ func (x *Index) writePostings(ctx context.Context, segment store.Segment, build 
 		}
 	}
 	return nil
+}
+
+// Prune drops the stored search keys of the entries before a position. Owners stay.
+func (x *Index) Prune(ctx context.Context, before int64) error {
+	x.storing.Lock()
+	defer x.storing.Unlock()
+	for _, p := range x.parts(Query{Stop: before}) {
+		var err error
+		switch {
+		case p.tail != nil:
+		case p.Stop <= before:
+			err = x.writer.Write(ctx, func(tx store.Tx) error {
+				return tx.DeleteBlocks(ctx, store.Postings, blockID(p.Segment, 0), blockID(p.Segment, 0)+buckets)
+			})
+		default:
+			err = x.writePostings(ctx, p.Segment, func(tx store.Tx, bucket int64) ([]byte, error) {
+				block, err := tx.Block(ctx, store.Postings, blockID(p.Segment, bucket))
+				return withoutOffsetsBelow(block, uint16(before-p.Start)), err
+			})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func withoutOffsetsBelow(block []byte, lowest uint16) (kept []byte) {
+	for hash, offsets := range lists(block) {
+		for len(offsets) >= 2 && binary.BigEndian.Uint16(offsets[len(offsets)-2:]) < lowest {
+			offsets = offsets[:len(offsets)-2]
+		}
+		if len(offsets) >= 2 {
+			kept = appendList(kept, hash, offsets)
+		}
+	}
+	return kept
 }

@@ -21,7 +21,8 @@ type Query struct {
 
 // A Clause is met by an entry that has one of its terms, or is at one of its positions.
 type Clause struct {
-	Terms     []Term
+	Terms []Term
+	// Positions are in ascending order.
 	Positions []int64
 }
 
@@ -38,7 +39,7 @@ func Is(value string, fields ...Field) Clause {
 // so this has the last word on what it finds.
 func (q Query) Matches(entry *waybillv1.Entry) bool {
 	for _, clause := range q.Clauses {
-		met := slices.Contains(clause.Positions, entry.GetIndex())
+		_, met := slices.BinarySearch(clause.Positions, entry.GetIndex())
 		terms(entry, func(term Term) { met = met || slices.Contains(clause.Terms, term) })
 		if !met {
 			return false
@@ -61,7 +62,7 @@ func (x *Index) Search(ctx context.Context, query Query) iter.Seq2[int64, error]
 		for _, part := range x.parts(query) {
 			for i, clause := range query.Clauses {
 				met = met[:0]
-				if err := x.mark(ctx, part, clause, &met); err != nil {
+				if err := x.mark(ctx, part, clause, query.Start, &met); err != nil {
 					yield(0, err)
 					return
 				}
@@ -124,15 +125,15 @@ func (x *Index) parts(query Query) []part {
 	return parts
 }
 
-// mark sets the offsets in a part that meet a clause.
-func (x *Index) mark(ctx context.Context, p part, clause Clause, met *bitmap) error {
+// mark sets the offsets in a part that meet a clause. It may leave out those before start.
+func (x *Index) mark(ctx context.Context, p part, clause Clause, start int64, met *bitmap) error {
 	for _, position := range clause.Positions {
 		if position >= p.Start && position < p.Stop {
 			met.set(uint16(position - p.Start))
 		}
 	}
 	for _, term := range clause.Terms {
-		offsets, err := x.offsets(ctx, p, term.hash())
+		offsets, err := x.offsets(ctx, p, term.hash(), start)
 		if err != nil {
 			return err
 		}
@@ -143,11 +144,11 @@ func (x *Index) mark(ctx context.Context, p part, clause Clause, met *bitmap) er
 	return nil
 }
 
-func (x *Index) offsets(ctx context.Context, p part, hash uint64) ([]byte, error) {
+func (x *Index) offsets(ctx context.Context, p part, hash uint64, start int64) ([]byte, error) {
 	if p.tail != nil {
 		x.mu.RLock()
 		defer x.mu.RUnlock()
-		return p.tail.appendOffsets(nil, p.tail.newest[hash]), nil
+		return p.tail.appendOffsets(nil, p.tail.newest[hash], start), nil
 	}
 	block, err := x.reader.Block(ctx, store.Postings, blockID(p.Segment, bucketOf(hash)))
 	for listed, offsets := range lists(block) {

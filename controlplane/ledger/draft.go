@@ -21,9 +21,10 @@ const entryOverhead = 40
 // A draft is the next commit, while the writer puts it together.
 type draft struct {
 	// head is what it builds on, and after commit, what it made.
-	head    *Head
-	time    time.Time
-	version int64
+	head *Head
+	time time.Time
+	// These start as the head's.
+	version, prunedBefore int64
 
 	entries []store.Entry
 	leaves  []tlog.Hash
@@ -41,7 +42,7 @@ func (l *Ledger) begin(ctx context.Context, entries int) (*draft, error) {
 		return nil, ErrDamaged
 	}
 	return &draft{
-		head: head, time: time.Unix(0, max(l.now().UnixNano(), head.time.UnixNano())), version: head.Version,
+		head: head, time: time.Unix(0, max(l.now().UnixNano(), head.time.UnixNano())), version: head.Version, prunedBefore: head.PrunedBefore,
 		entries: make([]store.Entry, 0, entries), leaves: make([]tlog.Hash, 0, entries), keys: make([]index.Keys, 0, entries),
 	}, nil
 }
@@ -80,15 +81,13 @@ func (l *Ledger) commit(ctx context.Context, d *draft, alongside func(store.Tx) 
 	}
 	l.edge = d.growth.Edge()
 	l.index.Add(d.keys...)
-	d.head = l.publish(commit)
+	d.head = l.publish(commit, d.prunedBefore)
 	return nil
 }
 
-// Amend logs a change, in one transaction with the rows that write stores for it.
-// From that commit on, a receipt decided on an older version is turned back. The
-// change's version must be the next one.
-func (l *Ledger) Amend(ctx context.Context, change *waybillv1.Change, write func(store.Tx) error) error {
-	body, err := proto.Marshal(change)
+// alone starts a commit that holds one admin's record, and has finish complete it.
+func (l *Ledger) alone(ctx context.Context, kind receipt.Record, done proto.Message, finish func(d *draft, position int64) error) error {
+	body, err := proto.Marshal(done)
 	if err != nil {
 		return err
 	}
@@ -98,14 +97,22 @@ func (l *Ledger) Amend(ctx context.Context, change *waybillv1.Change, write func
 	if err != nil {
 		return err
 	}
-	if d.version++; d.version != change.GetVersion() {
-		return fmt.Errorf("%w: the next version is %d, not %d", ErrUnavailable, d.version, change.GetVersion())
-	}
-	position := l.add(d, &record{kind: receipt.ChangeRecord, body: body, keys: index.KeysOf(nil)})
-	return l.commit(ctx, d, func(tx store.Tx) error {
-		if err := tx.MarkChange(ctx, position, d.version); err != nil {
-			return err
+	return finish(d, l.add(d, &record{kind: kind, body: body, keys: index.KeysOf(nil)}))
+}
+
+// Amend logs a change, in one transaction with the rows that write stores for it.
+// From that commit on, a receipt decided on an older version is turned back. The
+// change's version must be the next one.
+func (l *Ledger) Amend(ctx context.Context, change *waybillv1.Change, write func(store.Tx) error) error {
+	return l.alone(ctx, receipt.ChangeRecord, change, func(d *draft, position int64) error {
+		if d.version++; d.version != change.GetVersion() {
+			return fmt.Errorf("%w: the next version is %d, not %d", ErrUnavailable, d.version, change.GetVersion())
 		}
-		return write(tx)
+		return l.commit(ctx, d, func(tx store.Tx) error {
+			if err := tx.MarkChange(ctx, position, d.version); err != nil {
+				return err
+			}
+			return write(tx)
+		})
 	})
 }

@@ -13,7 +13,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,6 +33,8 @@ var (
 	// ErrDamaged is returned for every write to a log that disagrees with its own
 	// last checkpoint. Signing another would vouch for whatever was done to it.
 	ErrDamaged = errors.New("the stored log does not match its last checkpoint: run `waybill receipts verify`")
+	// ErrOutOfRange is wrapped by the error for a place that is not, or no longer, in the log.
+	ErrOutOfRange = errors.New("out of range")
 	// ErrNotFound is returned for a receipt that is not in the log.
 	ErrNotFound = errors.New("no such receipt")
 )
@@ -71,6 +72,11 @@ type Ledger struct {
 	waitingMu sync.Mutex
 	waiting   []*batch
 
+	// pruning is held from the planning of a pruning until it is logged.
+	pruning sync.Mutex
+
+	// life is the context of the work that goes on in the background.
+	life       context.Context
 	stop       context.CancelFunc
 	background sync.WaitGroup
 }
@@ -81,7 +87,9 @@ type Head struct {
 	Checkpoint string
 	// Version is the policy version in force.
 	Version int64
-	time    time.Time
+	// PrunedBefore is the position before which only admins' entries are kept.
+	PrunedBefore int64
+	time         time.Time
 
 	grown, amended chan struct{}
 }
@@ -91,6 +99,14 @@ func (h *Head) Grown() <-chan struct{} { return h.grown }
 
 // Amended is closed by the next commit that changes the policy version.
 func (h *Head) Amended() <-chan struct{} { return h.amended }
+
+// CheckKept returns an error if the entries from a position on have been pruned in part.
+func (h *Head) CheckKept(position int64) error {
+	if position < h.PrunedBefore {
+		return fmt.Errorf("entry %d is %w: those before %d are pruned", position, ErrOutOfRange, h.PrunedBefore)
+	}
+	return nil
+}
 
 // Open reads the head of the log, and indexes the entries that the stored index lacks.
 func Open(ctx context.Context, config Config) (*Ledger, error) {
@@ -103,8 +119,9 @@ func Open(ctx context.Context, config Config) (*Ledger, error) {
 	if err := l.catchUp(ctx); err != nil {
 		return nil, err
 	}
-	ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
-	l.background.Go(func() { l.index.Run(ctx, l.logger) })
+	l.life, l.stop = context.WithCancel(context.WithoutCancel(ctx))
+	l.background.Go(func() { l.index.Run(l.life, l.logger) })
+	l.sweep(l.head.Load().PrunedBefore)
 	return l, nil
 }
 
@@ -120,11 +137,16 @@ func (l *Ledger) Key() string { return l.key.Public() }
 // Head returns the log as of its last commit. The index covers all of it.
 func (l *Ledger) Head(ctx context.Context) (*Head, error) {
 	if l.unsure.Load() {
-		l.turn <- struct{}{}
-		defer func() { <-l.turn }()
-		return l.settle(ctx)
+		return l.Await(ctx)
 	}
 	return l.head.Load(), nil
+}
+
+// Await is Head once the commit in progress, if any, is over.
+func (l *Ledger) Await(ctx context.Context) (*Head, error) {
+	l.turn <- struct{}{}
+	defer func() { <-l.turn }()
+	return l.settle(ctx)
 }
 
 // settle is Head for one who holds the turn.
@@ -153,14 +175,18 @@ func (l *Ledger) catchUp(ctx context.Context) error {
 	if err := l.reindex(ctx, commit.Size); err != nil {
 		return fmt.Errorf("index the log: %w", err)
 	}
-	l.publish(commit)
+	pruning, err := l.reader.LastPruning(ctx)
+	if err != nil {
+		return fmt.Errorf("read how far the log is pruned: %w", err)
+	}
+	l.publish(commit, pruning.Before)
 	return nil
 }
 
 // readEdge loads the edge of the tree, and reports whether it belies the last commit.
 func (l *Ledger) readEdge(ctx context.Context, last store.Commit) (damaged bool, err error) {
-	beyond, err := l.reader.Entries(ctx, last.Size, math.MaxInt64)
-	if damaged = len(beyond) > 0 || l.index.Size() > last.Size; err != nil || damaged || last.Size == 0 {
+	stray, err := l.reader.StrayEntry(ctx)
+	if damaged = stray != nil || l.index.Size() > last.Size; err != nil || damaged || last.Size == 0 {
 		return damaged, err
 	}
 	if l.edge, err = merkle.ReadEdge(last.Size, l.hashes(ctx)); errors.Is(err, ErrDamaged) {
@@ -203,11 +229,11 @@ func (l *Ledger) reindex(ctx context.Context, size int64) error {
 }
 
 // publish makes a commit the head, and wakes those who wait for one.
-func (l *Ledger) publish(commit store.Commit) *Head {
+func (l *Ledger) publish(commit store.Commit, prunedBefore int64) *Head {
 	last := l.head.Load()
 	head := &Head{
-		Size: commit.Size, Checkpoint: commit.Checkpoint, Version: commit.Version, time: time.Unix(0, commit.Time),
-		grown: make(chan struct{}), amended: last.amended,
+		Size: commit.Size, Checkpoint: commit.Checkpoint, Version: commit.Version, PrunedBefore: prunedBefore,
+		time: time.Unix(0, commit.Time), grown: make(chan struct{}), amended: last.amended,
 	}
 	if head.Version != last.Version {
 		head.amended = make(chan struct{})

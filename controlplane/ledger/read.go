@@ -32,7 +32,8 @@ func decode(row store.Entry) (*Entry, error) {
 }
 
 // search yields the entries that match a query and have not been pruned.
-func (l *Ledger) search(ctx context.Context, query index.Query) iter.Seq2[*Entry, error] {
+func (l *Ledger) search(ctx context.Context, head *Head, query index.Query) iter.Seq2[*Entry, error] {
+	query.Start = max(query.Start, head.PrunedBefore)
 	return func(yield func(*Entry, error) bool) {
 		for position, err := range l.index.Search(ctx, query) {
 			var entry *Entry
@@ -61,7 +62,7 @@ func (l *Ledger) entry(ctx context.Context, position int64) (*Entry, error) {
 
 // byID returns the entry whose record has an id, or nil.
 func (l *Ledger) byID(ctx context.Context, head *Head, id string) (*Entry, error) {
-	for entry, err := range l.search(ctx, index.Query{Clauses: []index.Clause{index.Is(id, index.ID)}, Stop: head.Size}) {
+	for entry, err := range l.search(ctx, head, index.Query{Clauses: []index.Clause{index.Is(id, index.ID)}, Stop: head.Size}) {
 		return entry, err
 	}
 	return nil, nil
@@ -92,7 +93,7 @@ func (l *Ledger) Decision(ctx context.Context, head *Head, entry *Entry) (*waybi
 	}
 	decision.Status = receipt.StatusUnknown
 	results := index.Query{Clauses: []index.Clause{index.Is(decided.GetId(), index.ResultOf)}, Start: entry.GetIndex(), Stop: head.Size}
-	for found, err := range l.search(ctx, results) {
+	for found, err := range l.search(ctx, head, results) {
 		if err != nil {
 			return nil, err
 		}
@@ -127,10 +128,4 @@ func (l *Ledger) Holders(ctx context.Context, gateway string, ownership *waybill
 		response.Holders = append(response.Holders, holder)
 	}
 	return response, nil
-}
-
-// Receipts yields the receipts before a position, newest first.
-func (l *Ledger) Receipts(ctx context.Context, stop int64) iter.Seq2[*Entry, error] {
-	any := index.Clause{Terms: []index.Term{{Field: index.Outcome, Value: receipt.Allow}, {Field: index.Outcome, Value: receipt.Deny}}}
-	return l.search(ctx, index.Query{Clauses: []index.Clause{any}, Stop: stop, NewestFirst: true})
 }

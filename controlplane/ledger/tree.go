@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -15,16 +16,14 @@ func (l *Ledger) hashes(ctx context.Context) tlog.HashReader {
 	return tlog.HashReaderFunc(func(indexes []int64) ([]tlog.Hash, error) {
 		hashes := make([]tlog.Hash, len(indexes))
 		for i, stored := range indexes {
-			var ok bool
-			if hashes[i], ok = hashIn(commit, stored); ok {
-				continue
+			if hashIn(commit, stored) == nil {
+				level, n := tlog.SplitStoredHashIndex(stored)
+				var err error
+				if commit, err = l.reader.CommitOf(ctx, (n+1)<<level-1); err != nil && !errors.Is(err, store.ErrNotFound) {
+					return nil, err
+				}
 			}
-			level, n := tlog.SplitStoredHashIndex(stored)
-			var err error
-			if commit, err = l.reader.CommitOf(ctx, (n+1)<<level-1); err != nil && !errors.Is(err, store.ErrNotFound) {
-				return nil, err
-			}
-			if hashes[i], ok = hashIn(commit, stored); !ok {
+			if copy(hashes[i][:], hashIn(commit, stored)) == 0 {
 				return nil, ErrDamaged
 			}
 		}
@@ -32,13 +31,13 @@ func (l *Ledger) hashes(ctx context.Context) tlog.HashReader {
 	})
 }
 
-// hashIn returns the hash that has a storage index, if it is one of a commit's.
-func hashIn(commit store.Commit, stored int64) (tlog.Hash, bool) {
+// hashIn returns the hash that has a storage index, or nil if it is not one of a commit's.
+func hashIn(commit store.Commit, stored int64) []byte {
 	offset := int64(len(commit.Hashes)) - (tlog.StoredHashCount(commit.Size)-stored)*tlog.HashSize
 	if offset < 0 || offset >= int64(len(commit.Hashes)) {
-		return tlog.Hash{}, false
+		return nil
 	}
-	return tlog.Hash(commit.Hashes[offset:]), true
+	return commit.Hashes[offset:][:tlog.HashSize]
 }
 
 // path returns the audit path of the entry at a position in the log of a size.
@@ -53,4 +52,48 @@ func join(hashes []tlog.Hash) []byte {
 		joined = append(joined, hash[:]...)
 	}
 	return joined
+}
+
+// ProveConsistency returns the proof that the log at one size extends it at another.
+func (l *Ledger) ProveConsistency(ctx context.Context, head *Head, oldSize, newSize int64) ([]byte, error) {
+	if newSize > head.Size {
+		return nil, fmt.Errorf("size %d is %w: the log has %d entries", newSize, ErrOutOfRange, head.Size)
+	}
+	if oldSize == 0 {
+		return nil, nil
+	}
+	proof, err := tlog.ProveTree(newSize, oldSize, l.hashes(ctx))
+	return join(proof), err
+}
+
+// A Cursor is a place in one history of one log.
+type Cursor struct {
+	Position int64
+	// Leaf is the hash of the entry before it.
+	Leaf tlog.Hash
+}
+
+// CursorAt returns the cursor for a position, which may be the log's size.
+func (l *Ledger) CursorAt(ctx context.Context, position int64) (Cursor, error) {
+	if position == 0 {
+		return Cursor{}, nil
+	}
+	leaf, err := l.hashes(ctx).ReadHashes([]int64{tlog.StoredHashIndex(0, position-1)})
+	if err != nil {
+		return Cursor{}, err
+	}
+	return Cursor{position, leaf[0]}, nil
+}
+
+// CheckCursor returns an error unless reading on from a cursor misses nothing.
+func (l *Ledger) CheckCursor(ctx context.Context, head *Head, cursor Cursor) error {
+	if err := head.CheckKept(cursor.Position); err != nil {
+		return err
+	}
+	if cursor.Position <= head.Size {
+		if own, err := l.CursorAt(ctx, cursor.Position); err != nil || own == cursor {
+			return err
+		}
+	}
+	return fmt.Errorf("the cursor is %w: it is from another log, or this one was restored since", ErrOutOfRange)
 }

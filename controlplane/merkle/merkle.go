@@ -5,6 +5,7 @@ package merkle
 
 import (
 	"math/bits"
+	"slices"
 
 	"golang.org/x/mod/sumdb/tlog"
 )
@@ -29,6 +30,17 @@ func ReadEdge(size int64, hashes tlog.HashReader) (Edge, error) {
 		}
 	}
 	return edge, nil
+}
+
+// Peaks returns the roots of the whole subtrees that make up the tree, largest first.
+func (e Edge) Peaks() []tlog.Hash {
+	var peaks []tlog.Hash
+	for level, peak := range slices.Backward(e.peaks) {
+		if e.size>>level&1 == 1 {
+			peaks = append(peaks, peak)
+		}
+	}
+	return peaks
 }
 
 // A Growth is a tree with the nodes that its last batch touched.

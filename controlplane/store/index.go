@@ -51,6 +51,11 @@ func (tx Tx) PutBlock(ctx context.Context, table Blocks, id int64, data []byte) 
 	return tx.exec(ctx, `INSERT INTO `+string(table)+` (id, data) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET data = excluded.data`, id, data)
 }
 
+// DeleteBlocks deletes the blocks with ids in [start, stop).
+func (tx Tx) DeleteBlocks(ctx context.Context, table Blocks, start, stop int64) error {
+	return tx.exec(ctx, `DELETE FROM `+string(table)+` WHERE id >= $1 AND id < $2`, start, stop)
+}
+
 // LastBlock returns the highest id in a table, or 0.
 func (r *Reader) LastBlock(ctx context.Context, table Blocks) (int64, error) {
 	return one(ctx, r, column[int64], `SELECT coalesce(max(id), 0) FROM `+string(table))

@@ -67,7 +67,19 @@ func (r *Reader) CommitOf(ctx context.Context, position int64) (Commit, error) {
 	return one(ctx, r, (*Commit).fields, `SELECT size, time, version, checkpoint, hashes FROM commits WHERE size > $1 ORDER BY size LIMIT 1`, position)
 }
 
-// MarkChange notes that the entry at a position made a policy version.
-func (tx Tx) MarkChange(ctx context.Context, position, version int64) error {
-	return tx.exec(ctx, `INSERT INTO changes (position, version) VALUES ($1, $2)`, position, version)
+// Commits returns those that added the entries in [start, stop).
+func (r *Reader) Commits(ctx context.Context, start, stop int64) ([]Commit, error) {
+	var commits []Commit
+	err := each(ctx, r, (*Commit).fields, func(commit Commit) bool {
+		commits = append(commits, commit)
+		return commit.Size < stop
+	}, `SELECT size, time, version, checkpoint, hashes FROM commits WHERE size > $1 ORDER BY size`, start)
+	return commits, err
+}
+
+// StrayEntry returns the position of a row that no commit added, or nil.
+func (r *Reader) StrayEntry(ctx context.Context) (*int64, error) {
+	return one(ctx, r, column[*int64], `SELECT coalesce(
+		(SELECT min(position) FROM entries WHERE position < 0),
+		(SELECT min(position) FROM entries WHERE position >= (SELECT coalesce(max(size), 0) FROM commits)))`)
 }

@@ -30,7 +30,11 @@ func Open(ctx context.Context, path string) (_ *DB, err error) {
 	if err := createPrivate(path); err != nil {
 		return nil, err
 	}
-	settings := url.Values{"_pragma": {"busy_timeout(5000)", "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(67108864)"}}
+	settings := url.Values{"_pragma": {
+		"busy_timeout(5000)", "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(67108864)",
+		// What is pruned must not linger in free pages.
+		"secure_delete(ON)",
+	}}
 	pool, err := sql.Open("sqlite", (&url.URL{Scheme: "file", OmitHost: true, Path: filepath.ToSlash(path), RawQuery: settings.Encode()}).String())
 	if err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ const (
 	ResultRecord  Record = 4
 	ChangeRecord  Record = 5
 	TallyRecord   Record = 6
+	PruningRecord Record = 7
 )
 
 // AppendEntry appends the bytes of the Entry that holds an encoded record.

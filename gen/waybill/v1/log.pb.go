@@ -38,6 +38,7 @@ type Entry struct {
 	//	*Entry_Result
 	//	*Entry_Change
 	//	*Entry_Tally
+	//	*Entry_Pruning
 	Record        isEntry_Record `protobuf_oneof:"record"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -130,6 +131,15 @@ func (x *Entry) GetTally() *Tally {
 	return nil
 }
 
+func (x *Entry) GetPruning() *Pruning {
+	if x != nil {
+		if x, ok := x.Record.(*Entry_Pruning); ok {
+			return x.Pruning
+		}
+	}
+	return nil
+}
+
 type isEntry_Record interface {
 	isEntry_Record()
 }
@@ -154,6 +164,11 @@ type Entry_Tally struct {
 	Tally *Tally `protobuf:"bytes,6,opt,name=tally,proto3,oneof"`
 }
 
+type Entry_Pruning struct {
+	// An admin's pruning of old entries.
+	Pruning *Pruning `protobuf:"bytes,7,opt,name=pruning,proto3,oneof"`
+}
+
 func (*Entry_Receipt) isEntry_Record() {}
 
 func (*Entry_Result) isEntry_Record() {}
@@ -161,6 +176,8 @@ func (*Entry_Result) isEntry_Record() {}
 func (*Entry_Change) isEntry_Record() {}
 
 func (*Entry_Tally) isEntry_Record() {}
+
+func (*Entry_Pruning) isEntry_Record() {}
 
 // A Result says what became of an allowed call. A stream that reveals an id has
 // one then, and another when it ends.
@@ -522,12 +539,87 @@ func (x *Tally) GetRefusals() map[string]int64 {
 	return nil
 }
 
+// A Pruning records that the receipts, results and tallies before an index were
+// dropped. Their hashes and the owners that they named remain, as do all changes
+// and prunings.
+type Pruning struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A UUIDv7.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Who pruned.
+	Author string `protobuf:"bytes,2,opt,name=author,proto3" json:"author,omitempty"`
+	// The index of the first entry that it left alone.
+	BeforeIndex int64 `protobuf:"varint,3,opt,name=before_index,json=beforeIndex,proto3" json:"before_index,omitempty"`
+	// The time that was asked for. Every entry dropped was committed before it.
+	BeforeTime    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=before_time,json=beforeTime,proto3" json:"before_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pruning) Reset() {
+	*x = Pruning{}
+	mi := &file_waybill_v1_log_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pruning) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pruning) ProtoMessage() {}
+
+func (x *Pruning) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_log_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pruning.ProtoReflect.Descriptor instead.
+func (*Pruning) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_log_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Pruning) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Pruning) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
+}
+
+func (x *Pruning) GetBeforeIndex() int64 {
+	if x != nil {
+		return x.BeforeIndex
+	}
+	return 0
+}
+
+func (x *Pruning) GetBeforeTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.BeforeTime
+	}
+	return nil
+}
+
 var File_waybill_v1_log_proto protoreflect.FileDescriptor
 
 const file_waybill_v1_log_proto_rawDesc = "" +
 	"\n" +
 	"\x14waybill/v1/log.proto\x12\n" +
-	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\"\x9c\x02\n" +
+	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\"\xcd\x02\n" +
 	"\x05Entry\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x03R\x05index\x12;\n" +
 	"\vcommit_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -535,7 +627,8 @@ const file_waybill_v1_log_proto_rawDesc = "" +
 	"\areceipt\x18\x03 \x01(\v2\x13.waybill.v1.ReceiptH\x00R\areceipt\x12,\n" +
 	"\x06result\x18\x04 \x01(\v2\x12.waybill.v1.ResultH\x00R\x06result\x12,\n" +
 	"\x06change\x18\x05 \x01(\v2\x12.waybill.v1.ChangeH\x00R\x06change\x12)\n" +
-	"\x05tally\x18\x06 \x01(\v2\x11.waybill.v1.TallyH\x00R\x05tallyB\b\n" +
+	"\x05tally\x18\x06 \x01(\v2\x11.waybill.v1.TallyH\x00R\x05tally\x12/\n" +
+	"\apruning\x18\a \x01(\v2\x13.waybill.v1.PruningH\x00R\apruningB\b\n" +
 	"\x06record\"\xc3\x02\n" +
 	"\x06Result\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
@@ -573,7 +666,13 @@ const file_waybill_v1_log_proto_rawDesc = "" +
 	"\brefusals\x18\x05 \x03(\v2\x1f.waybill.v1.Tally.RefusalsEntryR\brefusals\x1a;\n" +
 	"\rRefusalsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01B\xa0\x01\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x91\x01\n" +
+	"\aPruning\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06author\x18\x02 \x01(\tR\x06author\x12!\n" +
+	"\fbefore_index\x18\x03 \x01(\x03R\vbeforeIndex\x12;\n" +
+	"\vbefore_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"beforeTimeB\xa0\x01\n" +
 	"\x0ecom.waybill.v1B\bLogProtoP\x01Z;github.com/waybill-gateway/waybill/gen/waybill/v1;waybillv1\xa2\x02\x03WXX\xaa\x02\n" +
 	"Waybill.V1\xca\x02\n" +
 	"Waybill\\V1\xe2\x02\x16Waybill\\V1\\GPBMetadata\xea\x02\vWaybill::V1b\x06proto3"
@@ -590,35 +689,38 @@ func file_waybill_v1_log_proto_rawDescGZIP() []byte {
 	return file_waybill_v1_log_proto_rawDescData
 }
 
-var file_waybill_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_waybill_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_waybill_v1_log_proto_goTypes = []any{
 	(*Entry)(nil),                 // 0: waybill.v1.Entry
 	(*Result)(nil),                // 1: waybill.v1.Result
 	(*Change)(nil),                // 2: waybill.v1.Change
 	(*ChangedResource)(nil),       // 3: waybill.v1.ChangedResource
 	(*Tally)(nil),                 // 4: waybill.v1.Tally
-	nil,                           // 5: waybill.v1.Tally.RefusalsEntry
-	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
-	(*Receipt)(nil),               // 7: waybill.v1.Receipt
-	(*Ownership)(nil),             // 8: waybill.v1.Ownership
-	(*ResourceRef)(nil),           // 9: waybill.v1.ResourceRef
+	(*Pruning)(nil),               // 5: waybill.v1.Pruning
+	nil,                           // 6: waybill.v1.Tally.RefusalsEntry
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(*Receipt)(nil),               // 8: waybill.v1.Receipt
+	(*Ownership)(nil),             // 9: waybill.v1.Ownership
+	(*ResourceRef)(nil),           // 10: waybill.v1.ResourceRef
 }
 var file_waybill_v1_log_proto_depIdxs = []int32{
-	6,  // 0: waybill.v1.Entry.commit_time:type_name -> google.protobuf.Timestamp
-	7,  // 1: waybill.v1.Entry.receipt:type_name -> waybill.v1.Receipt
+	7,  // 0: waybill.v1.Entry.commit_time:type_name -> google.protobuf.Timestamp
+	8,  // 1: waybill.v1.Entry.receipt:type_name -> waybill.v1.Receipt
 	1,  // 2: waybill.v1.Entry.result:type_name -> waybill.v1.Result
 	2,  // 3: waybill.v1.Entry.change:type_name -> waybill.v1.Change
 	4,  // 4: waybill.v1.Entry.tally:type_name -> waybill.v1.Tally
-	8,  // 5: waybill.v1.Result.owns:type_name -> waybill.v1.Ownership
-	3,  // 6: waybill.v1.Change.resources:type_name -> waybill.v1.ChangedResource
-	9,  // 7: waybill.v1.ChangedResource.ref:type_name -> waybill.v1.ResourceRef
-	6,  // 8: waybill.v1.Tally.start_time:type_name -> google.protobuf.Timestamp
-	5,  // 9: waybill.v1.Tally.refusals:type_name -> waybill.v1.Tally.RefusalsEntry
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	5,  // 5: waybill.v1.Entry.pruning:type_name -> waybill.v1.Pruning
+	9,  // 6: waybill.v1.Result.owns:type_name -> waybill.v1.Ownership
+	3,  // 7: waybill.v1.Change.resources:type_name -> waybill.v1.ChangedResource
+	10, // 8: waybill.v1.ChangedResource.ref:type_name -> waybill.v1.ResourceRef
+	7,  // 9: waybill.v1.Tally.start_time:type_name -> google.protobuf.Timestamp
+	6,  // 10: waybill.v1.Tally.refusals:type_name -> waybill.v1.Tally.RefusalsEntry
+	7,  // 11: waybill.v1.Pruning.before_time:type_name -> google.protobuf.Timestamp
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_log_proto_init() }
@@ -633,6 +735,7 @@ func file_waybill_v1_log_proto_init() {
 		(*Entry_Result)(nil),
 		(*Entry_Change)(nil),
 		(*Entry_Tally)(nil),
+		(*Entry_Pruning)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -640,7 +743,7 @@ func file_waybill_v1_log_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_v1_log_proto_rawDesc), len(file_waybill_v1_log_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

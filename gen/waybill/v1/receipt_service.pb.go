@@ -105,20 +105,178 @@ func (x *Decision) GetResult() *Result {
 	return nil
 }
 
+// A ReceiptFilter selects the decisions that meet all that is set. Values are
+// compared exactly: no character is a pattern.
+type ReceiptFilter struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The resource acted on.
+	Resource string `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
+	// Who began the chain, by subject or by display name, at any issuer.
+	Subject string `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
+	// Who made the call, in the same form.
+	Actor string `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
+	// Anyone in the chain, or the target.
+	Involving string `protobuf:"bytes,4,opt,name=involving,proto3" json:"involving,omitempty"`
+	// A bridge or server, the name of an agent, tool, prompt or resource, or both
+	// as in "ops/incident".
+	Target string `protobuf:"bytes,5,opt,name=target,proto3" json:"target,omitempty"`
+	// The skill.
+	Skill string `protobuf:"bytes,6,opt,name=skill,proto3" json:"skill,omitempty"`
+	// "allow" or "deny".
+	Outcome string `protobuf:"bytes,7,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	// A task that the request names, or a reply that is already in the log.
+	Task string `protobuf:"bytes,8,opt,name=task,proto3" json:"task,omitempty"`
+	// The caller's id for a message.
+	Message string `protobuf:"bytes,9,opt,name=message,proto3" json:"message,omitempty"`
+	// A chain's id.
+	Chain string `protobuf:"bytes,10,opt,name=chain,proto3" json:"chain,omitempty"`
+	// The earliest commit time.
+	Since *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=since,proto3" json:"since,omitempty"`
+	// The commit time to stop before.
+	Until *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=until,proto3" json:"until,omitempty"`
+	// The reason, such as "no_matching_policy".
+	Reason        string `protobuf:"bytes,13,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReceiptFilter) Reset() {
+	*x = ReceiptFilter{}
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReceiptFilter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReceiptFilter) ProtoMessage() {}
+
+func (x *ReceiptFilter) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReceiptFilter.ProtoReflect.Descriptor instead.
+func (*ReceiptFilter) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_receipt_service_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ReceiptFilter) GetResource() string {
+	if x != nil {
+		return x.Resource
+	}
+	return ""
+}
+
+func (x *ReceiptFilter) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *ReceiptFilter) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *ReceiptFilter) GetInvolving() string {
+	if x != nil {
+		return x.Involving
+	}
+	return ""
+}
+
+func (x *ReceiptFilter) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *ReceiptFilter) GetSkill() string {
+	if x != nil {
+		return x.Skill
+	}
+	return ""
+}
+
+func (x *ReceiptFilter) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
+func (x *ReceiptFilter) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
+func (x *ReceiptFilter) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *ReceiptFilter) GetChain() string {
+	if x != nil {
+		return x.Chain
+	}
+	return ""
+}
+
+func (x *ReceiptFilter) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *ReceiptFilter) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+func (x *ReceiptFilter) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // ListReceiptsRequest asks for one page.
 type ListReceiptsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The most to return. The default is 100.
 	PageSize int32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	// The last page's next_page_token.
-	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// The last page's next_page_token. New entries never shift a listing's pages.
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Which decisions to list. Give the same for every page.
+	Filter        *ReceiptFilter `protobuf:"bytes,3,opt,name=filter,proto3" json:"filter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListReceiptsRequest) Reset() {
 	*x = ListReceiptsRequest{}
-	mi := &file_waybill_v1_receipt_service_proto_msgTypes[1]
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -130,7 +288,7 @@ func (x *ListReceiptsRequest) String() string {
 func (*ListReceiptsRequest) ProtoMessage() {}
 
 func (x *ListReceiptsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_receipt_service_proto_msgTypes[1]
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -143,7 +301,7 @@ func (x *ListReceiptsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReceiptsRequest.ProtoReflect.Descriptor instead.
 func (*ListReceiptsRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_receipt_service_proto_rawDescGZIP(), []int{1}
+	return file_waybill_v1_receipt_service_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ListReceiptsRequest) GetPageSize() int32 {
@@ -160,6 +318,13 @@ func (x *ListReceiptsRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListReceiptsRequest) GetFilter() *ReceiptFilter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
 // ListReceiptsResponse is one page.
 type ListReceiptsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -173,7 +338,7 @@ type ListReceiptsResponse struct {
 
 func (x *ListReceiptsResponse) Reset() {
 	*x = ListReceiptsResponse{}
-	mi := &file_waybill_v1_receipt_service_proto_msgTypes[2]
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -185,7 +350,7 @@ func (x *ListReceiptsResponse) String() string {
 func (*ListReceiptsResponse) ProtoMessage() {}
 
 func (x *ListReceiptsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_receipt_service_proto_msgTypes[2]
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -198,7 +363,7 @@ func (x *ListReceiptsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReceiptsResponse.ProtoReflect.Descriptor instead.
 func (*ListReceiptsResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_receipt_service_proto_rawDescGZIP(), []int{2}
+	return file_waybill_v1_receipt_service_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ListReceiptsResponse) GetDecisions() []*Decision {
@@ -215,6 +380,286 @@ func (x *ListReceiptsResponse) GetNextPageToken() string {
 	return ""
 }
 
+// FollowReceiptsRequest says what to follow, and from where.
+type FollowReceiptsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Which decisions to send. The stream ends once `until` has passed.
+	Filter *ReceiptFilter `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
+	// A cursor to resume from. Without one, the stream starts at the filter's
+	// `since`, or else at the end of the log. A cursor from another history of the
+	// log, or from before entries that are now pruned, gives OUT_OF_RANGE.
+	Cursor        string `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FollowReceiptsRequest) Reset() {
+	*x = FollowReceiptsRequest{}
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FollowReceiptsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FollowReceiptsRequest) ProtoMessage() {}
+
+func (x *FollowReceiptsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FollowReceiptsRequest.ProtoReflect.Descriptor instead.
+func (*FollowReceiptsRequest) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_receipt_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *FollowReceiptsRequest) GetFilter() *ReceiptFilter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+func (x *FollowReceiptsRequest) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+// FollowReceiptsResponse holds the next decisions. The first response comes at
+// once and holds none, and an idle stream sends another every ten seconds.
+type FollowReceiptsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The decisions, oldest first, each with its result if that is in yet.
+	Decisions []*Decision `protobuf:"bytes,1,rep,name=decisions,proto3" json:"decisions,omitempty"`
+	// Resumes after this response, with nothing missed or repeated.
+	Cursor        string `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FollowReceiptsResponse) Reset() {
+	*x = FollowReceiptsResponse{}
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FollowReceiptsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FollowReceiptsResponse) ProtoMessage() {}
+
+func (x *FollowReceiptsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FollowReceiptsResponse.ProtoReflect.Descriptor instead.
+func (*FollowReceiptsResponse) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_receipt_service_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *FollowReceiptsResponse) GetDecisions() []*Decision {
+	if x != nil {
+		return x.Decisions
+	}
+	return nil
+}
+
+func (x *FollowReceiptsResponse) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+// TraceReceiptRequest names any receipt in a chain.
+type TraceReceiptRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its id.
+	Id            string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TraceReceiptRequest) Reset() {
+	*x = TraceReceiptRequest{}
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TraceReceiptRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TraceReceiptRequest) ProtoMessage() {}
+
+func (x *TraceReceiptRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TraceReceiptRequest.ProtoReflect.Descriptor instead.
+func (*TraceReceiptRequest) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_receipt_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *TraceReceiptRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+// TraceReceiptResponse is a tree, flattened.
+type TraceReceiptResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each hop is followed by those that it delegated to. Siblings are in log order.
+	Hops []*Hop `protobuf:"bytes,1,rep,name=hops,proto3" json:"hops,omitempty"`
+	// The chain has over 1,000 receipts, and some are left out. The one asked for
+	// and those that led to it never are.
+	Truncated     bool `protobuf:"varint,2,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TraceReceiptResponse) Reset() {
+	*x = TraceReceiptResponse{}
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TraceReceiptResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TraceReceiptResponse) ProtoMessage() {}
+
+func (x *TraceReceiptResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TraceReceiptResponse.ProtoReflect.Descriptor instead.
+func (*TraceReceiptResponse) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_receipt_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *TraceReceiptResponse) GetHops() []*Hop {
+	if x != nil {
+		return x.Hops
+	}
+	return nil
+}
+
+func (x *TraceReceiptResponse) GetTruncated() bool {
+	if x != nil {
+		return x.Truncated
+	}
+	return false
+}
+
+// A Hop is one decision in a trace.
+type Hop struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The decision.
+	Decision *Decision `protobuf:"bytes,1,opt,name=decision,proto3" json:"decision,omitempty"`
+	// The number of hops above it.
+	Depth int32 `protobuf:"varint,2,opt,name=depth,proto3" json:"depth,omitempty"`
+	// The first receipt in which this actor sent this target the same message id,
+	// if that is another one.
+	RetryOf       string `protobuf:"bytes,3,opt,name=retry_of,json=retryOf,proto3" json:"retry_of,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Hop) Reset() {
+	*x = Hop{}
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hop) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hop) ProtoMessage() {}
+
+func (x *Hop) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hop.ProtoReflect.Descriptor instead.
+func (*Hop) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_receipt_service_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Hop) GetDecision() *Decision {
+	if x != nil {
+		return x.Decision
+	}
+	return nil
+}
+
+func (x *Hop) GetDepth() int32 {
+	if x != nil {
+		return x.Depth
+	}
+	return 0
+}
+
+func (x *Hop) GetRetryOf() string {
+	if x != nil {
+		return x.RetryOf
+	}
+	return ""
+}
+
 // GetReceiptRequest names a receipt.
 type GetReceiptRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -226,7 +671,7 @@ type GetReceiptRequest struct {
 
 func (x *GetReceiptRequest) Reset() {
 	*x = GetReceiptRequest{}
-	mi := &file_waybill_v1_receipt_service_proto_msgTypes[3]
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -238,7 +683,7 @@ func (x *GetReceiptRequest) String() string {
 func (*GetReceiptRequest) ProtoMessage() {}
 
 func (x *GetReceiptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_receipt_service_proto_msgTypes[3]
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -251,7 +696,7 @@ func (x *GetReceiptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetReceiptRequest.ProtoReflect.Descriptor instead.
 func (*GetReceiptRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_receipt_service_proto_rawDescGZIP(), []int{3}
+	return file_waybill_v1_receipt_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GetReceiptRequest) GetId() string {
@@ -276,7 +721,7 @@ type GetReceiptResponse struct {
 
 func (x *GetReceiptResponse) Reset() {
 	*x = GetReceiptResponse{}
-	mi := &file_waybill_v1_receipt_service_proto_msgTypes[4]
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -288,7 +733,7 @@ func (x *GetReceiptResponse) String() string {
 func (*GetReceiptResponse) ProtoMessage() {}
 
 func (x *GetReceiptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_receipt_service_proto_msgTypes[4]
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -301,7 +746,7 @@ func (x *GetReceiptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetReceiptResponse.ProtoReflect.Descriptor instead.
 func (*GetReceiptResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_receipt_service_proto_rawDescGZIP(), []int{4}
+	return file_waybill_v1_receipt_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GetReceiptResponse) GetDecision() *Decision {
@@ -334,7 +779,7 @@ type GetCheckpointRequest struct {
 
 func (x *GetCheckpointRequest) Reset() {
 	*x = GetCheckpointRequest{}
-	mi := &file_waybill_v1_receipt_service_proto_msgTypes[5]
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -346,7 +791,7 @@ func (x *GetCheckpointRequest) String() string {
 func (*GetCheckpointRequest) ProtoMessage() {}
 
 func (x *GetCheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_receipt_service_proto_msgTypes[5]
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -359,7 +804,7 @@ func (x *GetCheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCheckpointRequest.ProtoReflect.Descriptor instead.
 func (*GetCheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_receipt_service_proto_rawDescGZIP(), []int{5}
+	return file_waybill_v1_receipt_service_proto_rawDescGZIP(), []int{11}
 }
 
 // GetCheckpointResponse holds the head of the log.
@@ -375,7 +820,7 @@ type GetCheckpointResponse struct {
 
 func (x *GetCheckpointResponse) Reset() {
 	*x = GetCheckpointResponse{}
-	mi := &file_waybill_v1_receipt_service_proto_msgTypes[6]
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -387,7 +832,7 @@ func (x *GetCheckpointResponse) String() string {
 func (*GetCheckpointResponse) ProtoMessage() {}
 
 func (x *GetCheckpointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_receipt_service_proto_msgTypes[6]
+	mi := &file_waybill_v1_receipt_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -400,7 +845,7 @@ func (x *GetCheckpointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCheckpointResponse.ProtoReflect.Descriptor instead.
 func (*GetCheckpointResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_receipt_service_proto_rawDescGZIP(), []int{6}
+	return file_waybill_v1_receipt_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetCheckpointResponse) GetCheckpoint() string {
@@ -429,15 +874,46 @@ const file_waybill_v1_receipt_service_proto_rawDesc = "" +
 	"\vcommit_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"commitTime\x12\x16\n" +
 	"\x06status\x18\x04 \x01(\tR\x06status\x12*\n" +
-	"\x06result\x18\x05 \x01(\v2\x12.waybill.v1.ResultR\x06result\"]\n" +
+	"\x06result\x18\x05 \x01(\v2\x12.waybill.v1.ResultR\x06result\"\x98\x03\n" +
+	"\rReceiptFilter\x12\x1a\n" +
+	"\bresource\x18\x01 \x01(\tR\bresource\x12\x18\n" +
+	"\asubject\x18\x02 \x01(\tR\asubject\x12\x14\n" +
+	"\x05actor\x18\x03 \x01(\tR\x05actor\x12\x1c\n" +
+	"\tinvolving\x18\x04 \x01(\tR\tinvolving\x12\x16\n" +
+	"\x06target\x18\x05 \x01(\tR\x06target\x12\x14\n" +
+	"\x05skill\x18\x06 \x01(\tR\x05skill\x12/\n" +
+	"\aoutcome\x18\a \x01(\tB\x15\xbaH\x12\xd8\x01\x01r\rR\x05allowR\x04denyR\aoutcome\x12\x12\n" +
+	"\x04task\x18\b \x01(\tR\x04task\x12\x18\n" +
+	"\amessage\x18\t \x01(\tR\amessage\x12\x14\n" +
+	"\x05chain\x18\n" +
+	" \x01(\tR\x05chain\x120\n" +
+	"\x05since\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
+	"\x05until\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x16\n" +
+	"\x06reason\x18\r \x01(\tR\x06reason\"\x90\x01\n" +
 	"\x13ListReceiptsRequest\x12'\n" +
 	"\tpage_size\x18\x01 \x01(\x05B\n" +
 	"\xbaH\a\x1a\x05\x18\xe8\a(\x00R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x02 \x01(\tR\tpageToken\"r\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x121\n" +
+	"\x06filter\x18\x03 \x01(\v2\x19.waybill.v1.ReceiptFilterR\x06filter\"r\n" +
 	"\x14ListReceiptsResponse\x122\n" +
 	"\tdecisions\x18\x01 \x03(\v2\x14.waybill.v1.DecisionR\tdecisions\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"-\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"b\n" +
+	"\x15FollowReceiptsRequest\x121\n" +
+	"\x06filter\x18\x01 \x01(\v2\x19.waybill.v1.ReceiptFilterR\x06filter\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\"d\n" +
+	"\x16FollowReceiptsResponse\x122\n" +
+	"\tdecisions\x18\x01 \x03(\v2\x14.waybill.v1.DecisionR\tdecisions\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\"/\n" +
+	"\x13TraceReceiptRequest\x12\x18\n" +
+	"\x02id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\x02id\"Y\n" +
+	"\x14TraceReceiptResponse\x12#\n" +
+	"\x04hops\x18\x01 \x03(\v2\x0f.waybill.v1.HopR\x04hops\x12\x1c\n" +
+	"\ttruncated\x18\x02 \x01(\bR\ttruncated\"h\n" +
+	"\x03Hop\x120\n" +
+	"\bdecision\x18\x01 \x01(\v2\x14.waybill.v1.DecisionR\bdecision\x12\x14\n" +
+	"\x05depth\x18\x02 \x01(\x05R\x05depth\x12\x19\n" +
+	"\bretry_of\x18\x03 \x01(\tR\aretryOf\"-\n" +
 	"\x11GetReceiptRequest\x12\x18\n" +
 	"\x02id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\x02id\"\xa7\x01\n" +
 	"\x12GetReceiptResponse\x120\n" +
@@ -451,9 +927,11 @@ const file_waybill_v1_receipt_service_proto_rawDesc = "" +
 	"\n" +
 	"checkpoint\x18\x01 \x01(\tR\n" +
 	"checkpoint\x12\x17\n" +
-	"\alog_key\x18\x02 \x01(\tR\x06logKey2\x95\x02\n" +
+	"\alog_key\x18\x02 \x01(\tR\x06logKey2\xc8\x03\n" +
 	"\x0eReceiptService\x12V\n" +
-	"\fListReceipts\x12\x1f.waybill.v1.ListReceiptsRequest\x1a .waybill.v1.ListReceiptsResponse\"\x03\x90\x02\x01\x12P\n" +
+	"\fListReceipts\x12\x1f.waybill.v1.ListReceiptsRequest\x1a .waybill.v1.ListReceiptsResponse\"\x03\x90\x02\x01\x12Y\n" +
+	"\x0eFollowReceipts\x12!.waybill.v1.FollowReceiptsRequest\x1a\".waybill.v1.FollowReceiptsResponse0\x01\x12V\n" +
+	"\fTraceReceipt\x12\x1f.waybill.v1.TraceReceiptRequest\x1a .waybill.v1.TraceReceiptResponse\"\x03\x90\x02\x01\x12P\n" +
 	"\n" +
 	"GetReceipt\x12\x1d.waybill.v1.GetReceiptRequest\x1a\x1e.waybill.v1.GetReceiptResponse\"\x03\x90\x02\x01\x12Y\n" +
 	"\rGetCheckpoint\x12 .waybill.v1.GetCheckpointRequest\x1a!.waybill.v1.GetCheckpointResponse\"\x03\x90\x02\x01B\xab\x01\n" +
@@ -473,40 +951,57 @@ func file_waybill_v1_receipt_service_proto_rawDescGZIP() []byte {
 	return file_waybill_v1_receipt_service_proto_rawDescData
 }
 
-var file_waybill_v1_receipt_service_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_waybill_v1_receipt_service_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_waybill_v1_receipt_service_proto_goTypes = []any{
-	(*Decision)(nil),              // 0: waybill.v1.Decision
-	(*ListReceiptsRequest)(nil),   // 1: waybill.v1.ListReceiptsRequest
-	(*ListReceiptsResponse)(nil),  // 2: waybill.v1.ListReceiptsResponse
-	(*GetReceiptRequest)(nil),     // 3: waybill.v1.GetReceiptRequest
-	(*GetReceiptResponse)(nil),    // 4: waybill.v1.GetReceiptResponse
-	(*GetCheckpointRequest)(nil),  // 5: waybill.v1.GetCheckpointRequest
-	(*GetCheckpointResponse)(nil), // 6: waybill.v1.GetCheckpointResponse
-	(*Receipt)(nil),               // 7: waybill.v1.Receipt
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
-	(*Result)(nil),                // 9: waybill.v1.Result
-	(*Attributes)(nil),            // 10: waybill.v1.Attributes
-	(*Proof)(nil),                 // 11: waybill.v1.Proof
+	(*Decision)(nil),               // 0: waybill.v1.Decision
+	(*ReceiptFilter)(nil),          // 1: waybill.v1.ReceiptFilter
+	(*ListReceiptsRequest)(nil),    // 2: waybill.v1.ListReceiptsRequest
+	(*ListReceiptsResponse)(nil),   // 3: waybill.v1.ListReceiptsResponse
+	(*FollowReceiptsRequest)(nil),  // 4: waybill.v1.FollowReceiptsRequest
+	(*FollowReceiptsResponse)(nil), // 5: waybill.v1.FollowReceiptsResponse
+	(*TraceReceiptRequest)(nil),    // 6: waybill.v1.TraceReceiptRequest
+	(*TraceReceiptResponse)(nil),   // 7: waybill.v1.TraceReceiptResponse
+	(*Hop)(nil),                    // 8: waybill.v1.Hop
+	(*GetReceiptRequest)(nil),      // 9: waybill.v1.GetReceiptRequest
+	(*GetReceiptResponse)(nil),     // 10: waybill.v1.GetReceiptResponse
+	(*GetCheckpointRequest)(nil),   // 11: waybill.v1.GetCheckpointRequest
+	(*GetCheckpointResponse)(nil),  // 12: waybill.v1.GetCheckpointResponse
+	(*Receipt)(nil),                // 13: waybill.v1.Receipt
+	(*timestamppb.Timestamp)(nil),  // 14: google.protobuf.Timestamp
+	(*Result)(nil),                 // 15: waybill.v1.Result
+	(*Attributes)(nil),             // 16: waybill.v1.Attributes
+	(*Proof)(nil),                  // 17: waybill.v1.Proof
 }
 var file_waybill_v1_receipt_service_proto_depIdxs = []int32{
-	7,  // 0: waybill.v1.Decision.receipt:type_name -> waybill.v1.Receipt
-	8,  // 1: waybill.v1.Decision.commit_time:type_name -> google.protobuf.Timestamp
-	9,  // 2: waybill.v1.Decision.result:type_name -> waybill.v1.Result
-	0,  // 3: waybill.v1.ListReceiptsResponse.decisions:type_name -> waybill.v1.Decision
-	0,  // 4: waybill.v1.GetReceiptResponse.decision:type_name -> waybill.v1.Decision
-	10, // 5: waybill.v1.GetReceiptResponse.attributes:type_name -> waybill.v1.Attributes
-	11, // 6: waybill.v1.GetReceiptResponse.proof:type_name -> waybill.v1.Proof
-	1,  // 7: waybill.v1.ReceiptService.ListReceipts:input_type -> waybill.v1.ListReceiptsRequest
-	3,  // 8: waybill.v1.ReceiptService.GetReceipt:input_type -> waybill.v1.GetReceiptRequest
-	5,  // 9: waybill.v1.ReceiptService.GetCheckpoint:input_type -> waybill.v1.GetCheckpointRequest
-	2,  // 10: waybill.v1.ReceiptService.ListReceipts:output_type -> waybill.v1.ListReceiptsResponse
-	4,  // 11: waybill.v1.ReceiptService.GetReceipt:output_type -> waybill.v1.GetReceiptResponse
-	6,  // 12: waybill.v1.ReceiptService.GetCheckpoint:output_type -> waybill.v1.GetCheckpointResponse
-	10, // [10:13] is the sub-list for method output_type
-	7,  // [7:10] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	13, // 0: waybill.v1.Decision.receipt:type_name -> waybill.v1.Receipt
+	14, // 1: waybill.v1.Decision.commit_time:type_name -> google.protobuf.Timestamp
+	15, // 2: waybill.v1.Decision.result:type_name -> waybill.v1.Result
+	14, // 3: waybill.v1.ReceiptFilter.since:type_name -> google.protobuf.Timestamp
+	14, // 4: waybill.v1.ReceiptFilter.until:type_name -> google.protobuf.Timestamp
+	1,  // 5: waybill.v1.ListReceiptsRequest.filter:type_name -> waybill.v1.ReceiptFilter
+	0,  // 6: waybill.v1.ListReceiptsResponse.decisions:type_name -> waybill.v1.Decision
+	1,  // 7: waybill.v1.FollowReceiptsRequest.filter:type_name -> waybill.v1.ReceiptFilter
+	0,  // 8: waybill.v1.FollowReceiptsResponse.decisions:type_name -> waybill.v1.Decision
+	8,  // 9: waybill.v1.TraceReceiptResponse.hops:type_name -> waybill.v1.Hop
+	0,  // 10: waybill.v1.Hop.decision:type_name -> waybill.v1.Decision
+	0,  // 11: waybill.v1.GetReceiptResponse.decision:type_name -> waybill.v1.Decision
+	16, // 12: waybill.v1.GetReceiptResponse.attributes:type_name -> waybill.v1.Attributes
+	17, // 13: waybill.v1.GetReceiptResponse.proof:type_name -> waybill.v1.Proof
+	2,  // 14: waybill.v1.ReceiptService.ListReceipts:input_type -> waybill.v1.ListReceiptsRequest
+	4,  // 15: waybill.v1.ReceiptService.FollowReceipts:input_type -> waybill.v1.FollowReceiptsRequest
+	6,  // 16: waybill.v1.ReceiptService.TraceReceipt:input_type -> waybill.v1.TraceReceiptRequest
+	9,  // 17: waybill.v1.ReceiptService.GetReceipt:input_type -> waybill.v1.GetReceiptRequest
+	11, // 18: waybill.v1.ReceiptService.GetCheckpoint:input_type -> waybill.v1.GetCheckpointRequest
+	3,  // 19: waybill.v1.ReceiptService.ListReceipts:output_type -> waybill.v1.ListReceiptsResponse
+	5,  // 20: waybill.v1.ReceiptService.FollowReceipts:output_type -> waybill.v1.FollowReceiptsResponse
+	7,  // 21: waybill.v1.ReceiptService.TraceReceipt:output_type -> waybill.v1.TraceReceiptResponse
+	10, // 22: waybill.v1.ReceiptService.GetReceipt:output_type -> waybill.v1.GetReceiptResponse
+	12, // 23: waybill.v1.ReceiptService.GetCheckpoint:output_type -> waybill.v1.GetCheckpointResponse
+	19, // [19:24] is the sub-list for method output_type
+	14, // [14:19] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_receipt_service_proto_init() }
@@ -523,7 +1018,7 @@ func file_waybill_v1_receipt_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_v1_receipt_service_proto_rawDesc), len(file_waybill_v1_receipt_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -36,6 +36,12 @@ const (
 	// ReceiptServiceListReceiptsProcedure is the fully-qualified name of the ReceiptService's
 	// ListReceipts RPC.
 	ReceiptServiceListReceiptsProcedure = "/waybill.v1.ReceiptService/ListReceipts"
+	// ReceiptServiceFollowReceiptsProcedure is the fully-qualified name of the ReceiptService's
+	// FollowReceipts RPC.
+	ReceiptServiceFollowReceiptsProcedure = "/waybill.v1.ReceiptService/FollowReceipts"
+	// ReceiptServiceTraceReceiptProcedure is the fully-qualified name of the ReceiptService's
+	// TraceReceipt RPC.
+	ReceiptServiceTraceReceiptProcedure = "/waybill.v1.ReceiptService/TraceReceipt"
 	// ReceiptServiceGetReceiptProcedure is the fully-qualified name of the ReceiptService's GetReceipt
 	// RPC.
 	ReceiptServiceGetReceiptProcedure = "/waybill.v1.ReceiptService/GetReceipt"
@@ -48,6 +54,10 @@ const (
 type ReceiptServiceClient interface {
 	// ListReceipts returns one page of decisions, newest first.
 	ListReceipts(context.Context, *v1.ListReceiptsRequest) (*v1.ListReceiptsResponse, error)
+	// FollowReceipts sends decisions oldest first, and then each as it is committed.
+	FollowReceipts(context.Context, *v1.FollowReceiptsRequest) (*connect.ServerStreamForClient[v1.FollowReceiptsResponse], error)
+	// TraceReceipt returns the chain that a receipt belongs to, as a tree of hops.
+	TraceReceipt(context.Context, *v1.TraceReceiptRequest) (*v1.TraceReceiptResponse, error)
 	// GetReceipt returns one decision with its proof.
 	GetReceipt(context.Context, *v1.GetReceiptRequest) (*v1.GetReceiptResponse, error)
 	// GetCheckpoint returns the newest checkpoint and the key that signed it.
@@ -72,6 +82,19 @@ func NewReceiptServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 			connect.WithClientOptions(opts...),
 		),
+		followReceipts: connect.NewClient[v1.FollowReceiptsRequest, v1.FollowReceiptsResponse](
+			httpClient,
+			baseURL+ReceiptServiceFollowReceiptsProcedure,
+			connect.WithSchema(receiptServiceMethods.ByName("FollowReceipts")),
+			connect.WithClientOptions(opts...),
+		),
+		traceReceipt: connect.NewClient[v1.TraceReceiptRequest, v1.TraceReceiptResponse](
+			httpClient,
+			baseURL+ReceiptServiceTraceReceiptProcedure,
+			connect.WithSchema(receiptServiceMethods.ByName("TraceReceipt")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
 		getReceipt: connect.NewClient[v1.GetReceiptRequest, v1.GetReceiptResponse](
 			httpClient,
 			baseURL+ReceiptServiceGetReceiptProcedure,
@@ -91,14 +114,30 @@ func NewReceiptServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 
 // receiptServiceClient implements ReceiptServiceClient.
 type receiptServiceClient struct {
-	listReceipts  *connect.Client[v1.ListReceiptsRequest, v1.ListReceiptsResponse]
-	getReceipt    *connect.Client[v1.GetReceiptRequest, v1.GetReceiptResponse]
-	getCheckpoint *connect.Client[v1.GetCheckpointRequest, v1.GetCheckpointResponse]
+	listReceipts   *connect.Client[v1.ListReceiptsRequest, v1.ListReceiptsResponse]
+	followReceipts *connect.Client[v1.FollowReceiptsRequest, v1.FollowReceiptsResponse]
+	traceReceipt   *connect.Client[v1.TraceReceiptRequest, v1.TraceReceiptResponse]
+	getReceipt     *connect.Client[v1.GetReceiptRequest, v1.GetReceiptResponse]
+	getCheckpoint  *connect.Client[v1.GetCheckpointRequest, v1.GetCheckpointResponse]
 }
 
 // ListReceipts calls waybill.v1.ReceiptService.ListReceipts.
 func (c *receiptServiceClient) ListReceipts(ctx context.Context, req *v1.ListReceiptsRequest) (*v1.ListReceiptsResponse, error) {
 	response, err := c.listReceipts.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// FollowReceipts calls waybill.v1.ReceiptService.FollowReceipts.
+func (c *receiptServiceClient) FollowReceipts(ctx context.Context, req *v1.FollowReceiptsRequest) (*connect.ServerStreamForClient[v1.FollowReceiptsResponse], error) {
+	return c.followReceipts.CallServerStream(ctx, connect.NewRequest(req))
+}
+
+// TraceReceipt calls waybill.v1.ReceiptService.TraceReceipt.
+func (c *receiptServiceClient) TraceReceipt(ctx context.Context, req *v1.TraceReceiptRequest) (*v1.TraceReceiptResponse, error) {
+	response, err := c.traceReceipt.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -127,6 +166,10 @@ func (c *receiptServiceClient) GetCheckpoint(ctx context.Context, req *v1.GetChe
 type ReceiptServiceHandler interface {
 	// ListReceipts returns one page of decisions, newest first.
 	ListReceipts(context.Context, *v1.ListReceiptsRequest) (*v1.ListReceiptsResponse, error)
+	// FollowReceipts sends decisions oldest first, and then each as it is committed.
+	FollowReceipts(context.Context, *v1.FollowReceiptsRequest, *connect.ServerStream[v1.FollowReceiptsResponse]) error
+	// TraceReceipt returns the chain that a receipt belongs to, as a tree of hops.
+	TraceReceipt(context.Context, *v1.TraceReceiptRequest) (*v1.TraceReceiptResponse, error)
 	// GetReceipt returns one decision with its proof.
 	GetReceipt(context.Context, *v1.GetReceiptRequest) (*v1.GetReceiptResponse, error)
 	// GetCheckpoint returns the newest checkpoint and the key that signed it.
@@ -144,6 +187,19 @@ func NewReceiptServiceHandler(svc ReceiptServiceHandler, opts ...connect.Handler
 		ReceiptServiceListReceiptsProcedure,
 		svc.ListReceipts,
 		connect.WithSchema(receiptServiceMethods.ByName("ListReceipts")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	receiptServiceFollowReceiptsHandler := connect.NewServerStreamHandlerSimple(
+		ReceiptServiceFollowReceiptsProcedure,
+		svc.FollowReceipts,
+		connect.WithSchema(receiptServiceMethods.ByName("FollowReceipts")),
+		connect.WithHandlerOptions(opts...),
+	)
+	receiptServiceTraceReceiptHandler := connect.NewUnaryHandlerSimple(
+		ReceiptServiceTraceReceiptProcedure,
+		svc.TraceReceipt,
+		connect.WithSchema(receiptServiceMethods.ByName("TraceReceipt")),
 		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 		connect.WithHandlerOptions(opts...),
 	)
@@ -165,6 +221,10 @@ func NewReceiptServiceHandler(svc ReceiptServiceHandler, opts ...connect.Handler
 		switch r.URL.Path {
 		case ReceiptServiceListReceiptsProcedure:
 			receiptServiceListReceiptsHandler.ServeHTTP(w, r)
+		case ReceiptServiceFollowReceiptsProcedure:
+			receiptServiceFollowReceiptsHandler.ServeHTTP(w, r)
+		case ReceiptServiceTraceReceiptProcedure:
+			receiptServiceTraceReceiptHandler.ServeHTTP(w, r)
 		case ReceiptServiceGetReceiptProcedure:
 			receiptServiceGetReceiptHandler.ServeHTTP(w, r)
 		case ReceiptServiceGetCheckpointProcedure:
@@ -180,6 +240,14 @@ type UnimplementedReceiptServiceHandler struct{}
 
 func (UnimplementedReceiptServiceHandler) ListReceipts(context.Context, *v1.ListReceiptsRequest) (*v1.ListReceiptsResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReceiptService.ListReceipts is not implemented"))
+}
+
+func (UnimplementedReceiptServiceHandler) FollowReceipts(context.Context, *v1.FollowReceiptsRequest, *connect.ServerStream[v1.FollowReceiptsResponse]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReceiptService.FollowReceipts is not implemented"))
+}
+
+func (UnimplementedReceiptServiceHandler) TraceReceipt(context.Context, *v1.TraceReceiptRequest) (*v1.TraceReceiptResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReceiptService.TraceReceipt is not implemented"))
 }
 
 func (UnimplementedReceiptServiceHandler) GetReceipt(context.Context, *v1.GetReceiptRequest) (*v1.GetReceiptResponse, error) {
