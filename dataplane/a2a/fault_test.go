@@ -65,6 +65,8 @@ func TestUpstreamFaultsAreNamedAndNeverRetried(t *testing.T) {
 		check(receipt.UpstreamRefused, receipt.StatusError, "redirect", 2)
 		f.agent.answerWith(reply(500, "text/html", "<html>internal name</html>"))
 		check(receipt.UpstreamRefused, receipt.StatusError, "HTTP 500", 2)
+		f.agent.answerWith(reply(403, "application/json", `{"error":"path_mismatch","error_description":"internal name"}`))
+		check(receipt.UpstreamRefused, receipt.StatusError, "path_mismatch", 2)
 		f.agent.answerWith(reply(200, garbageType, garbage))
 		check(receipt.UpstreamInvalid, receipt.StatusInterrupted, "valid", 2)
 		if dialect != "1.0 gRPC" {

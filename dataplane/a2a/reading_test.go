@@ -35,6 +35,8 @@ func TestWhatServersReadDifferentlyIsRefused(t *testing.T) {
 	}
 	v03 := []string{"A2A-Version", ""}
 	const malformed, unsupported = receipt.MalformedRequest, receipt.UnsupportedOperation
+	// On HTTP+JSON in 0.3 these have one meaning instead.
+	protoNames := []string{`{"message":{"context_id":"S"}}`, `{"request":{}}`, `{"message":{},"configuration":{"push_notification":{}}}`}
 	var attempts []attempt
 	for params, says := range map[string]string{
 		`{"message":{"context_id":"S"}}`:                          "another spelling",
@@ -59,8 +61,10 @@ func TestWhatServersReadDifferentlyIsRefused(t *testing.T) {
 			attempt{"POST", "", rpc("SendMessage", params), nil, malformed, says},
 			attempt{"POST", "/message:send", params, nil, malformed, says},
 			attempt{"POST", "", rpc("message/send", params), v03, malformed, says},
-			attempt{"POST", "/v1/message:send", params, v03, malformed, says},
 		)
+		if !slices.Contains(protoNames, params) {
+			attempts = append(attempts, attempt{"POST", "/v1/message:send", params, v03, malformed, says})
+		}
 	}
 	send, configs := rpc("SendMessage", message("hi", "")), "/tasks/"+own+"/pushNotificationConfigs"
 	const hook = `"url":"https://hooks.example.com/team/a"`
@@ -110,6 +114,27 @@ func TestWhatServersReadDifferentlyIsRefused(t *testing.T) {
 	}
 	if len(f.agent.seen()) != calls {
 		t.Errorf("the agent got %s", f.agent.lastCall().body)
+	}
+}
+
+func TestProtoNamesHaveOneMeaningIn03(t *testing.T) {
+	f := setUp(t)
+	send := func(body string) response { return f.do("POST", "/v1/message:send", body, "A2A-Version", "0.3") }
+	const rest = `"role":"ROLE_USER","content":[{"text":"hi"}],"metadata":{"context_id":"kept"}}}`
+	send(`{"request" : {"message_id":"m1", "context_id":"S",` + rest)
+	if got := string(f.agent.lastCall().body); got != `{"message" : {"messageId":"m1", "contextId":"S",`+rest {
+		t.Errorf("the agent got %s", got)
+	}
+	if r := f.wantReceipt("SendMessage", receipt.Allowed); r.GetContextId() != "S" || f.agent.lastExecution().ContextID != "S" {
+		t.Errorf("the receipt is %v", r)
+	}
+	for body, reason := range map[string]receipt.Reason{
+		`{"request":{"task_id":"other"}}`:                                                     receipt.NotOwner,
+		`{"message":{"reference_task_ids":["other"]}}`:                                        receipt.NotOwner,
+		`{"request":{},"configuration":{"push_notification":{"url":"https://example.com/"}}}`: receipt.WebhookNotAllowed,
+	} {
+		send(body)
+		f.wantReceipt("SendMessage", reason)
 	}
 }
 

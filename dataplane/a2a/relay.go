@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"regexp"
 	"strconv"
 
 	"google.golang.org/genproto/googleapis/rpc/code"
@@ -77,20 +78,27 @@ func (c *call) readHTTPAnswer(pass *gate.Pass, a *answer) (err error) {
 	if status < http.StatusBadRequest {
 		a.reply, err = readReply(a.body, c.dialect, c.op)
 	} else if a.reply, err = readFailure(a.body, c.dialect, c.op); err != nil {
-		err = notA2A(a.response)
+		err = notA2A(a.response, a.body)
 	}
 	return err
 }
 
+// errorCode finds the code in an OAuth-style error, which is the form of a guard's.
+var errorCode = regexp.MustCompile(`^\s*\{\s*"error"\s*:\s*"([a-z_]{1,40})"`)
+
 // notA2A explains an error page, whose text is not passed on.
-func notA2A(response *http.Response) error {
+func notA2A(response *http.Response, page []byte) error {
+	if found := errorCode.FindSubmatch(page); found != nil {
+		return receipt.Refuse(receipt.UpstreamRefused, "the agent answered HTTP %d with the error %q", response.StatusCode, found[1])
+	}
 	return receipt.Refuse(receipt.UpstreamRefused, "the agent answered HTTP %d with no A2A error", response.StatusCode)
 }
 
 func (c *call) readGRPCAnswer(pass *gate.Pass, a *answer) (err error) {
 	defer a.response.Body.Close()
 	if a.response.StatusCode != http.StatusOK || !isGRPC(a.response.Header) {
-		return notA2A(a.response)
+		page, _ := pass.ReadReply(a.response)
+		return notA2A(a.response, page)
 	}
 	a.body, a.reply, err = c.readMessage(pass, a.response)
 	if err == nil {

@@ -41,8 +41,7 @@ func readReply(data []byte, d dialect, op *operation) (*reply, error) {
 	case failure.Exists() && d.binding == bindingJSONRPC && p.result.Exists():
 		return nil, receipt.Refuse(receipt.UpstreamInvalid, "the agent's reply has both a result and an error")
 	case failure.Exists():
-		p.outcome.Failed = true
-		p.noteCode(failure)
+		p.noteFailure(failure)
 	case p.result.Kind() == strictjson.Absent && !op.void:
 		return nil, receipt.Refuse(receipt.UpstreamInvalid, "the agent's reply is not a JSON-RPC response")
 	}
@@ -66,8 +65,7 @@ func readFailure(data []byte, d dialect, op *operation) (*reply, error) {
 	if d.binding == bindingJSONRPC {
 		return nil, receipt.Refuse(receipt.UpstreamInvalid, "the agent's error is not a JSON-RPC error")
 	}
-	p.outcome.Failed = true
-	p.noteCode(p.doc.Root())
+	p.noteFailure(p.doc.Root())
 	return p, nil
 }
 
@@ -76,11 +74,9 @@ func (p *reply) rejectsGateway() bool {
 	return p.outcome.ErrorCode == jsonrpc.CodeUnauthenticated || p.binding == bindingREST && p.outcome.ErrorCode == http.StatusUnauthorized
 }
 
-func (p *reply) noteCode(failure strictjson.Value) {
-	if failure.Kind() == strictjson.Object {
-		code, _ := strconv.ParseInt(string(failure.Get("code").Raw()), 10, 32)
-		p.outcome.ErrorCode = int32(code)
-	}
+func (p *reply) noteFailure(failure strictjson.Value) {
+	code, _ := strconv.ParseInt(string(failure.Get("code").Raw()), 10, 32)
+	p.outcome.Failed, p.outcome.ErrorCode = true, int32(code)
 }
 
 // event inspects the result of a send, or an event of a stream.

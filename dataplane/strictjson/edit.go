@@ -101,6 +101,19 @@ func (v Value) RemoveSpellings(name string) {
 	}
 }
 
+// Rename changes an object's key that is exactly from, unless it has to as well.
+func (v Value) Rename(from, to string) {
+	if !v.Expect(Object) {
+		return
+	}
+	index := func(name string) int {
+		return slices.IndexFunc(v.members, func(m member) bool { return string(v.doc.key(m)) == name })
+	}
+	if i := index(from); i >= 0 && index(to) < 0 {
+		v.doc.splices = append(v.doc.splices, splice{v.members[i].keyStart, v.members[i].keyEnd, Quote(to)})
+	}
+}
+
 // Filter takes out of an array the elements that keep turns down, and returns
 // how many are left.
 func (v Value) Filter(keep func(Value) bool) (kept int) {
