@@ -3,34 +3,17 @@ package gate
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
-	"io"
 	"net/http"
 	"slices"
 
+	"github.com/waybill-gateway/waybill/dataplane/jsonrpc"
 	"github.com/waybill-gateway/waybill/dataplane/token"
-	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
 // ReadReply reads, closes and scrubs a response that is not a stream.
 func (p *Pass) ReadReply(response *http.Response) ([]byte, error) {
 	defer response.Body.Close()
-	limit := p.gate.config.MaxBodyBytes
-	var reply []byte
-	var err error
-	if size := response.ContentLength; size >= 0 && size <= limit {
-		// One byte more lets the read see the end, which frees the connection.
-		reply = make([]byte, size+1)
-		_, err = io.ReadFull(response.Body, reply)
-		if reply = reply[:size]; errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			err = nil
-		}
-	} else if size < 0 {
-		reply, err = io.ReadAll(io.LimitReader(response.Body, limit+1))
-	}
-	if max(response.ContentLength, int64(len(reply))) > limit {
-		return nil, receipt.Refuse(receipt.UpstreamInvalid, "the upstream's reply is over the limit of %d bytes", limit)
-	}
+	reply, err := jsonrpc.ReadReply(response.Body, response.ContentLength, p.gate.config.MaxBodyBytes)
 	p.Scrub(reply)
 	return reply, err
 }

@@ -95,12 +95,6 @@ func (c *Client) Do(ctx context.Context, request *Request) (*http.Response, erro
 	return response, nil
 }
 
-// IsEventStream reports whether response is a stream of server-sent events.
-func IsEventStream(response *http.Response) bool {
-	mediaType, _, _ := strings.Cut(response.Header.Get("Content-Type"), ";")
-	return strings.EqualFold(strings.TrimSpace(mediaType), "text/event-stream")
-}
-
 func dialTCP(ctx context.Context, network, address string) (net.Conn, error) {
 	return (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, network, address)
 }

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/waybill-gateway/waybill/dataplane/sse"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
@@ -45,7 +46,7 @@ func (c *Client) doHTTP1(ctx context.Context, request *Request) (*http.Response,
 		conn.abort()
 		return nil, interrupted(ctx, err)
 	}
-	if IsEventStream(response) {
+	if sse.IsStream(response.Header) {
 		_ = conn.SetDeadline(time.Time{})
 	}
 	response.Body = &http1Body{
