@@ -54,7 +54,7 @@ func TestTheCardIsTheGateways(t *testing.T) {
 
 	keys := a2acrypto.NewJWKSKeyResolver(http.DefaultClient, []string{f.URL + token.CardKeysPath})
 	resolver := &agentcard.Resolver{Verifier: a2acrypto.NewVerifier(a2acrypto.VerifierConfig{KeyResolver: keys})}
-	if card := must(resolver.Resolve(f.ctx, f.base))(t); len(card.Signatures) != 2 || len(card.SupportedInterfaces) != 5 {
+	if card := must(resolver.Resolve(f.ctx, f.base))(t); len(card.Signatures) != 3 || len(card.SupportedInterfaces) != 5 {
 		t.Errorf("got %s", asJSON(card))
 	}
 
@@ -84,7 +84,7 @@ func TestOnlyWhatWorksIsOffered(t *testing.T) {
 	f.serveCard(reply(200, "application/json", `{"supportedInterfaces":[{"url":"http://localhost/echo/rpc","protocolBinding":"JSONRPC","protocolVersion":"1.0"}]}`))
 	f.bridge("")
 	var fields map[string]any
-	if err := json.Unmarshal([]byte(f.card().text), &fields); err != nil || fields["url"] != nil || fields["protocolVersion"] != nil {
+	if err := json.Unmarshal([]byte(f.card().text), &fields); err != nil || fields["url"] != nil || fields["protocolVersion"] != nil || fields["security"] != nil || strings.Contains(asJSON(fields), `"type"`) {
 		t.Errorf("a 1.0 agent's card offers 0.3: %v", fields)
 	}
 }

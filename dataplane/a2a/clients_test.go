@@ -296,6 +296,10 @@ func TestPushConfigs(t *testing.T) {
 		if err := inline(listed); !errors.Is(err, sdk.ErrPushNotificationNotSupported) || len(f.agent.seen()) != calls {
 			t.Errorf("with no pushUrls, got %v", err)
 		}
+		if _, err := client.GetTaskPushConfig(f.ctx, &sdk.GetTaskPushConfigRequest{TaskID: "missing", ID: "c1"}); !errors.Is(err, sdk.ErrPushNotificationNotSupported) {
+			t.Errorf("with no pushUrls, a missing task gave %v", err)
+		}
+		f.wantReceipt("GetTaskPushNotificationConfig", receipt.WebhookNotAllowed)
 		if !client.Card().Capabilities.PushNotifications || f.client(dialect, f.token).Card().Capabilities.PushNotifications {
 			t.Error("the card's capability does not follow pushUrls")
 		}

@@ -53,6 +53,7 @@ func FuzzWhatIsForwardedIsWhatWasDecided(f *testing.F) {
 	f.Add(uint8(1), "POST", "/v1/tasks/t/pushNotificationConfigs", "0.3", []byte(`{"parent":"tasks/t","config":{"pushNotificationConfig":{"url":"u"}}}`))
 	f.Add(uint8(1), "DELETE", "/tasks/a%20b/pushNotificationConfigs/c", "1.0", []byte(nil))
 	f.Add(uint8(1), "GET", "/tasks?contextId=c&pageSize=3", "1.0", []byte(nil))
+	f.Add(uint8(1), "POST", "/v1/message:send", "", []byte(`{"request":{"task_id":"t"},"configuration":{"push_notification":{"url":"u"}}}`))
 	wire, _ := proto.Marshal(&a2apb.SendMessageRequest{Tenant: "a.b", Message: &a2apb.Message{TaskId: "t", Parts: []*a2apb.Part{{}}}})
 	f.Add(uint8(2), "POST", grpcPrefix+"SendMessage", "1.0", wire)
 

@@ -9,6 +9,7 @@ package a2a
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -92,6 +93,9 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request, q *request, read
 	if err == nil {
 		c := &call{handler: h, request: q, w: w, header: r.Header, caller: caller}
 		unreadable := read(h.Gate.MaxBodyBytes())
+		if q.op != nil && q.op.push && q.malformed == invalidParams {
+			unreadable = cmp.Or(c.pushIsOff(), unreadable)
+		}
 		if unreadable == nil && q.op.name == listTasks {
 			err = c.list(r.Context())
 		} else {

@@ -61,11 +61,13 @@ func (p publisher) publish(text []byte, endpoints []endpoint) ([]byte, error) {
 		}
 	}
 	card["capabilities"] = p.capabilities(capabilities, extended)
-	p.addSecurity(card)
 	if err := p.addInterfaces(card, endpoints); err != nil {
 		return nil, err
 	}
-	if extended && card["url"] != nil {
+	// The fields of 0.3 are there only for its clients: the schema of 1.0 has no room for them.
+	legacy := card["url"] != nil
+	p.addSecurity(card, legacy)
+	if extended && legacy {
 		card["supportsAuthenticatedExtendedCard"] = true
 	}
 	return p.signed(card)
@@ -94,13 +96,15 @@ func (p publisher) capabilities(capabilities members, extended bool) members {
 	return capabilities
 }
 
-func (p publisher) addSecurity(card members) {
+func (p publisher) addSecurity(card members, legacy bool) {
 	bearer := members{"scheme": "Bearer", "bearerFormat": "JWT", "description": "A gateway token from " + p.gatewayURL + token.EndpointPath}
-	scheme := members{"type": "http", "httpAuthSecurityScheme": bearer}
-	maps.Copy(scheme, bearer)
+	scheme := members{"httpAuthSecurityScheme": bearer}
 	card["securitySchemes"] = members{securityScheme: scheme}
 	card["securityRequirements"] = elements{members{"schemes": members{securityScheme: members{"list": elements{}}}}}
-	card["security"] = elements{members{securityScheme: elements{}}}
+	if legacy {
+		maps.Copy(scheme, bearer)
+		scheme["type"], card["security"] = "http", elements{members{securityScheme: elements{}}}
+	}
 }
 
 func (p publisher) addInterfaces(card members, endpoints []endpoint) error {
@@ -134,18 +138,19 @@ func (p publisher) addInterfaces(card members, endpoints []endpoint) error {
 	return nil
 }
 
-// signed signs the card twice, because SDKs disagree on what a signature covers:
-// a2a-go takes the card as served, and the JavaScript and Python SDKs its 1.0
-// fields without empty values. Each accepts a card if one signature holds.
+// signed signs the card in three forms, because SDKs disagree on what a signature
+// covers, and each accepts a card if one holds. a2a-go takes the card as served. The
+// Python and JavaScript SDKs take its 1.0 fields without empty values, and the
+// latter loses the security schemes if it has already parsed the card.
 func (p publisher) signed(card members) ([]byte, error) {
 	served, err := json.Marshal(card)
 	if err != nil {
 		return nil, err
 	}
 	var signatures elements
-	for _, form := range []jsontext.Value{served, modernForm(served)} {
-		if form.Canonicalize() != nil {
-			continue
+	for _, form := range append(modernForms(served), served) {
+		if err := form.Canonicalize(); err != nil {
+			return nil, err
 		}
 		signature, err := p.signer.SignCard(form)
 		if err != nil {
@@ -157,18 +162,20 @@ func (p publisher) signed(card members) ([]byte, error) {
 	return json.Marshal(card)
 }
 
-// modernForm returns nil for a card that is not valid in 1.0.
-func modernForm(served []byte) []byte {
+// modernForms returns none for a card that is not valid in 1.0.
+func modernForms(served []byte) []jsontext.Value {
 	var card a2apb.AgentCard
-	var fields any
+	var fields members
 	if (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(served, &card) != nil {
 		return nil
 	}
 	if text, err := protojson.Marshal(&card); err != nil || json.Unmarshal(text, &fields) != nil {
 		return nil
 	}
-	form, _ := json.Marshal(withoutEmpty(fields))
-	return form
+	whole, _ := json.Marshal(withoutEmpty(fields))
+	delete(fields, "securitySchemes")
+	withoutSchemes, _ := json.Marshal(fields)
+	return []jsontext.Value{whole, withoutSchemes}
 }
 
 func withoutEmpty(value any) any {

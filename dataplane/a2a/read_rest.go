@@ -31,16 +31,12 @@ func (q *request) readREST(r *http.Request, route string, limit int64) error {
 			return malformed("a %s request takes no body", q.method)
 		}
 		doc, err := strictjson.Parse(q.body, receipt.MalformedRequest)
-		if err == nil && q.version == version03 {
-			q.malformed = invalidParams
-			doc, err = respelled(doc)
-		}
 		if err != nil {
 			return err
 		}
 		q.doc, q.params = doc, doc.Root()
 	}
-	q.malformed = invalidParams
+	q.malformed = invalidRequest
 	query, err := readQuery(r.URL.RawQuery, q.op.query)
 	if err != nil {
 		return err
@@ -49,27 +45,6 @@ func (q *request) readREST(r *http.Request, route string, limit int64) error {
 	query.Del(versionParameter)
 	q.query = query
 	return q.readCall(r.Header, version)
-}
-
-// respelled gives the members that the gateway reads their JSON names, where a
-// request has their proto names instead, as the Python SDK's do in 0.3. Only some
-// agents read those, so the request is both decided and forwarded as respelled.
-func respelled(doc *strictjson.Document) (*strictjson.Document, error) {
-	root := doc.Root()
-	root.Rename("request", "message")
-	for _, m := range [...]strictjson.Value{root.Get("request"), root.Get("message")} {
-		m.Rename("message_id", "messageId")
-		m.Rename("context_id", "contextId")
-		m.Rename("task_id", "taskId")
-		m.Rename("reference_task_ids", "referenceTaskIds")
-	}
-	root.Get("configuration").Rename("push_notification", "pushNotification")
-	root.Get("config").Rename("push_notification_config", "pushNotificationConfig")
-	text, err := doc.Bytes()
-	if err != nil || !doc.Edited() {
-		return doc, err
-	}
-	return strictjson.Parse(text, receipt.MalformedRequest)
 }
 
 // versionOfRoute tells the versions apart by the prefix that only 0.3 has.

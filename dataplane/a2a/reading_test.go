@@ -35,11 +35,9 @@ func TestWhatServersReadDifferentlyIsRefused(t *testing.T) {
 	}
 	v03 := []string{"A2A-Version", ""}
 	const malformed, unsupported = receipt.MalformedRequest, receipt.UnsupportedOperation
-	// On HTTP+JSON in 0.3 these have one meaning instead.
-	protoNames := []string{`{"message":{"context_id":"S"}}`, `{"request":{}}`, `{"message":{},"configuration":{"push_notification":{}}}`}
 	var attempts []attempt
 	for params, says := range map[string]string{
-		`{"message":{"context_id":"S"}}`:                          "another spelling",
+		`{"message":{"context__id":"S"}}`:                         "another spelling",
 		`{"message":{"CONTEXTID":"U"}}`:                           "another spelling",
 		`{"message":{"referenceTas\u212aIds":["t"]}}`:             "another spelling",
 		`{"message":{"contextId":"A","contextId":"B"}}`:           "duplicate key",
@@ -51,20 +49,17 @@ func TestWhatServersReadDifferentlyIsRefused(t *testing.T) {
 		`{"message":{"metadata":{"Subject_Token":"x"}}}`:          "another spelling",
 		`{"message":{"parts":[],"content":[]}}`:                   "a message has",
 		`{"message":{},"Tenant":"t2"}`:                            "another spelling",
-		`{"message":{},"configuration":{"push_notification":{}}}`: "another spelling",
-		`{"request":{}}`:                                    "is required",
-		`{"message":{},"request":{}}`:                       "send only",
-		"{\"message\":{\"messageId\":\"\xff\"}}":            "UTF-8",
-		strings.Repeat("[", 200) + strings.Repeat("]", 200): "deeper than 128",
+		`{"message":{},"configuration":{"Push_Notification":{}}}`: "another spelling",
+		`{"message":{},"request":{}}`:                             "send only",
+		"{\"message\":{\"messageId\":\"\xff\"}}":                  "UTF-8",
+		strings.Repeat("[", 200) + strings.Repeat("]", 200):       "deeper than 128",
 	} {
 		attempts = append(attempts,
 			attempt{"POST", "", rpc("SendMessage", params), nil, malformed, says},
 			attempt{"POST", "/message:send", params, nil, malformed, says},
 			attempt{"POST", "", rpc("message/send", params), v03, malformed, says},
+			attempt{"POST", "/v1/message:send", params, v03, malformed, says},
 		)
-		if !slices.Contains(protoNames, params) {
-			attempts = append(attempts, attempt{"POST", "/v1/message:send", params, v03, malformed, says})
-		}
 	}
 	send, configs := rpc("SendMessage", message("hi", "")), "/tasks/"+own+"/pushNotificationConfigs"
 	const hook = `"url":"https://hooks.example.com/team/a"`
@@ -72,6 +67,8 @@ func TestWhatServersReadDifferentlyIsRefused(t *testing.T) {
 		{"POST", "", `{"jsonrpc":"2.0","id":1,"method":"GetTask","METHOD":"SendMessage"}`, nil, malformed, "-32600"},
 		{"POST", "", strings.Replace(send, `"id":7,`, "", 1), nil, malformed, "no notifications"},
 		{"POST", "", "[" + send + "]", nil, malformed, "batches"},
+		{"POST", "/message:send", `{"request":{}}`, nil, malformed, "is required"},
+		{"POST", "", rpc("message/send", `{"message":{"context_id":"S"}}`), v03, malformed, "another spelling"},
 		{"POST", "", "{", nil, malformed, "-32700"},
 		{"POST", "", rpc("SendMessage", "[]"), nil, malformed, "-32602"},
 		{"POST", "", rpc("sendmessage", "{}"), nil, unsupported, "-32601"},
@@ -117,7 +114,7 @@ func TestWhatServersReadDifferentlyIsRefused(t *testing.T) {
 	}
 }
 
-func TestProtoNamesHaveOneMeaningIn03(t *testing.T) {
+func TestProtoNamesHaveOneMeaning(t *testing.T) {
 	f := setUp(t)
 	send := func(body string) response { return f.do("POST", "/v1/message:send", body, "A2A-Version", "0.3") }
 	const rest = `"role":"ROLE_USER","content":[{"text":"hi"}],"metadata":{"context_id":"kept"}}}`
@@ -136,6 +133,15 @@ func TestProtoNamesHaveOneMeaningIn03(t *testing.T) {
 		send(body)
 		f.wantReceipt("SendMessage", reason)
 	}
+
+	// This agent would ignore the name as it was sent.
+	f.do("POST", "", rpc("SendMessage", message("hi", `,"context_id":"S"`)))
+	if f.LastReceipt().GetContextId() != "S" || f.agent.lastExecution().ContextID != "S" {
+		t.Errorf("the agent got %s", f.agent.lastCall().body)
+	}
+	f.wantText(f.do("POST", "", rpc("ListTasks", `{"context_id":"S","page_size":1}`)).text, `"pageSize":1,"totalSize":2`)
+	f.do("POST", "/message:send", `{"message":{},"configuration":{"task_push_notification_config":{"task_id":"other"}}}`)
+	f.wantReceipt("SendMessage", receipt.NotOwner)
 }
 
 func TestTheUpstreamRequestIsTheGatewaysOwn(t *testing.T) {

@@ -64,6 +64,16 @@ func (q *request) readCall(header http.Header, queryVersion string) error {
 		return err
 	}
 	q.malformed = invalidParams
+	unread := *q
+	err := q.readParams()
+	if err != nil && unread.respell() {
+		*q = unread
+		return q.readParams()
+	}
+	return err
+}
+
+func (q *request) readParams() error {
 	q.params.Expect(strictjson.Object)
 	q.params.Get("tenant").Expect(strictjson.String)
 	q.params.Get("metadata").Expect(strictjson.Object)

@@ -8,6 +8,19 @@ import (
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
+// pushIsOff refuses a push config operation on a bridge without pushUrls. A2A has
+// that error come before any about the parameters or the task.
+func (c *call) pushIsOff() error {
+	current, err := c.Gate.Current()
+	if err != nil {
+		return err
+	}
+	if route, err := current.Route(c.target()); err == nil && len(route.Bridge.GetPushUrls()) == 0 {
+		return c.checkWebhooks(nil)
+	}
+	return nil
+}
+
 // checkWebhooks holds a request to its bridge's pushUrls. Deliveries go from the
 // agent straight to the webhook, so this is the only check that they get. A
 // refusal does not quote the URL, which may hold a secret.
