@@ -1,0 +1,61 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// Commands that need a server are tested in test/e2e.
+
+func TestEveryCommandHasExamplesAndEveryFlagAVariable(t *testing.T) {
+	var check func(*cobra.Command)
+	check = func(command *cobra.Command) {
+		if command.Short == "" || !strings.Contains(command.Example, command.CommandPath()) {
+			t.Errorf("%s lacks a summary or an example", command.CommandPath())
+		}
+		command.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+			if !strings.Contains(flag.Usage, "[$WAYBILL_") {
+				t.Errorf("%s --%s has no variable", command.CommandPath(), flag.Name)
+			}
+		})
+		for _, child := range command.Commands() {
+			check(child)
+		}
+	}
+	check(newRootCommand())
+}
+
+func TestMistakesGetAClearError(t *testing.T) {
+	for _, c := range []struct{ variable, line, want string }{
+		{"", "recipts", `did you mean "receipts"?`},
+		{"", "secrets show", `unknown command "show"`},
+		{"", "get", "usage: waybill get KIND [NAME]"},
+		{"", "get polcy", `unknown kind "polcy"`},
+		{"", "get all -o xml", "must be one of table, yaml, json"},
+		{"", "get all --controller localhost:8420", "must start with http://"},
+		{"", "receipts list --limit -1", "see waybill receipts list --help"},
+		{"", "apply", `"filename" not set`},
+		{"", "token", "give --assertion-file"},
+		{"", "token --subject-token-file=", "--subject-token-file"},
+		{"", "dataplane --max-body-bytes -1", "must be positive"},
+		{"WAYBILL_FILENAME=from-variable", "apply", "from-variable"},
+		{"WAYBILL_FILENAME=from-variable", "apply -f from-flag", "from-flag"},
+		{"WAYBILL_PRUNE=perhaps", "apply -f x", "WAYBILL_PRUNE: invalid argument"},
+		{"WAYBILL_VERSION=1.2.3", "get polcy", "unknown kind"},
+	} {
+		t.Run(c.variable+" "+c.line, func(t *testing.T) {
+			t.Setenv("WAYBILL_DATA_DIR", t.TempDir())
+			if name, value, ok := strings.Cut(c.variable, "="); ok {
+				t.Setenv(name, value)
+			}
+			var stdout, stderr strings.Builder
+			status := run(t.Context(), strings.Fields(c.line), strings.NewReader(""), &stdout, &stderr)
+			if status != 1 || stdout.Len() > 0 || !strings.Contains(stderr.String(), c.want) {
+				t.Errorf("status %d, output %q, error %q", status, stdout.String(), stderr.String())
+			}
+		})
+	}
+}

@@ -1,0 +1,42 @@
+package e2e_test
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func TestTheDemoTellsItsStoryAndLeavesNothing(t *testing.T) {
+	m := newMachine(t)
+	stdout, stderr, err := m.try("", "demo")
+	if err != nil || stderr != "" {
+		t.Fatalf("%v\n%s%s", err, stdout, stderr)
+	}
+	contains(t, strings.Join(strings.Fields(stdout), " "),
+		"nightly > triage > incident tool tickets/close_incident deny no_matching_policy",
+		"dana > triage > incident tool tickets/close_incident allow allowed responders-close")
+	if left, _ := os.ReadDir(m.home); len(left) > 0 {
+		t.Errorf("the demo left %v", left)
+	}
+}
+
+func TestTheDemosCommandsWorkWhenPasted(t *testing.T) {
+	need(t, "curl")
+	m := newMachine(t)
+	demo := m.start("demo", "--keep")
+	must(t, demo.Await("the commands", func() bool { return strings.Contains(demo.Output(), "Ctrl-C") }))
+	_, invitation, _ := strings.Cut(demo.Output(), "The demo is still up")
+	script := strings.Join(regexp.MustCompile(`(?m)^    .*`).FindAllString(invitation, -1), "\n")
+
+	output, err := m.command("sh", "-ec", script).CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v\n%s\n%s", err, script, output)
+	}
+	contains(t, string(output), "Checkout is slow", "incident could not do that", "-31403", `Policy "responders-ask-triage" created`)
+	must(t, demo.Stop(syscall.SIGINT))
+	if left, _ := os.ReadDir(m.home); len(left) > 0 {
+		t.Errorf("the demo left %v", left)
+	}
+}
