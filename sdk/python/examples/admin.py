@@ -1,0 +1,27 @@
+"""Adds a bridge and lists the newest receipts: admin.py CONTROLLER_URL ADMIN_TOKEN_FILE."""
+
+import sys
+from pathlib import Path
+
+from protobuf import Oneof
+
+from waybill.v1.bridge_pb import Bridge
+from waybill.v1.receipt_service_connect import ReceiptServiceClientSync
+from waybill.v1.receipt_service_pb import ListReceiptsRequest
+from waybill.v1.resource_pb import Resource
+from waybill.v1.resource_service_connect import ResourceServiceClientSync
+from waybill.v1.resource_service_pb import ApplyResourcesRequest
+
+controller, token_file = sys.argv[1:]
+headers = {"Authorization": f"Bearer {Path(token_file).read_text().strip()}"}
+
+bridge = Bridge(name="example", gateway="default", agent_host="https://agents.internal")
+with ResourceServiceClientSync(controller) as resources:
+    request = ApplyResourcesRequest(resources=[Resource(kind=Oneof("bridge", bridge))])
+    for difference in resources.apply_resources(request, headers=headers).differences:
+        print("bridge", bridge.name, difference.action)
+
+with ReceiptServiceClientSync(controller) as receipts:
+    for decision in receipts.list_receipts(ListReceiptsRequest(page_size=10), headers=headers).decisions:
+        if receipt := decision.receipt:
+            print(receipt.id, receipt.outcome, receipt.reason)

@@ -1,0 +1,31 @@
+"""The agent's side of Waybill: check a call's receipt, and carry its chain on.
+
+`waybill.a2a` and `waybill.adk` adapt this to a2a-sdk and Google ADK, and need the extras
+of those names. `waybill.v1` is the generated admin client.
+"""
+
+from ._asgi import GuardMiddleware, call_of
+from ._call import Call, Principal, attach, authorize, current
+from ._errors import DeniedError, GatewayError, GuardError, WaybillError
+from ._gateway import Gateway
+from ._guard import Guard
+from ._tokens import Identity, JwtSource, TokenSource
+
+__all__ = [
+    "Call",
+    "DeniedError",
+    "Gateway",
+    "GatewayError",
+    "Guard",
+    "GuardError",
+    "GuardMiddleware",
+    "Identity",
+    "JwtSource",
+    "Principal",
+    "TokenSource",
+    "WaybillError",
+    "attach",
+    "authorize",
+    "call_of",
+    "current",
+]

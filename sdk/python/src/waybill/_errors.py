@@ -1,0 +1,29 @@
+"""What the SDK raises. No error holds a token."""
+
+
+class WaybillError(Exception):
+    """The base of every error here. Whatever raised one must not go ahead."""
+
+
+class GuardError(WaybillError):
+    """The guard refused a request. `code` and `status` are those in docs/guard.md."""
+
+    def __init__(self, status: int, code: str, description: str) -> None:
+        super().__init__(f"{code}: {description}")
+        self.status = status
+        self.code = code
+        self.description = description
+
+
+class DeniedError(WaybillError):
+    """The gateway denied a skill, and logged that as the receipt `receipt_id`."""
+
+    def __init__(self, reason: str, detail: str, receipt_id: str) -> None:
+        super().__init__(f"{reason}{detail and ': '}{detail} (receipt {receipt_id})")
+        self.reason = reason
+        self.detail = detail
+        self.receipt_id = receipt_id
+
+
+class GatewayError(WaybillError):
+    """The gateway could not be reached, or would not give a token or a decision."""

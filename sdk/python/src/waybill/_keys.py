@@ -1,0 +1,59 @@
+"""The gateway's public keys, fetched when they are needed."""
+
+import asyncio
+import logging
+import math
+from dataclasses import dataclass
+
+import jwt
+
+from ._errors import GatewayError
+from ._gateway import Gateway
+from ._proof import LogKey
+
+_MAX_AGE_SECONDS = 300
+_RETRY_SECONDS = 5
+
+_logger = logging.getLogger("waybill")
+
+
+@dataclass(frozen=True)
+class Keys:
+    tokens: dict[str | None, jwt.PyJWK]
+    log: LogKey
+    fetched_at: float
+
+
+class KeyCache:
+    def __init__(self, gateway: Gateway, log_key: str | None) -> None:
+        self._gateway = gateway
+        self._pinned = None if log_key is None else LogKey(log_key)
+        self._lock = asyncio.Lock()
+        self._keys: Keys | None = None
+        self._tried_at = -math.inf
+
+    async def get(self, key_id: str | None) -> Keys | None:
+        """Returns the newest keys that could be had, which may still lack key_id."""
+        keys, clock = self._keys, self._gateway.clock
+        usable = keys is not None and key_id in keys.tokens
+        # Only one request waits for old keys to be renewed.
+        if keys and usable and (clock() - keys.fetched_at < _MAX_AGE_SECONDS or self._lock.locked()):
+            return keys
+        async with self._lock:
+            if clock() - self._tried_at >= _RETRY_SECONDS:
+                try:
+                    self._keys = await self._fetch()
+                except (GatewayError, ValueError, jwt.PyJWTError) as error:
+                    _logger.warning("cannot fetch the gateway's keys: %s", error)
+                self._tried_at = clock()
+        return self._keys
+
+    async def _fetch(self) -> Keys:
+        send = self._gateway.send
+        match (await send("GET", "/.well-known/jwks.json")).json():
+            case {"keys": list(listed)}:
+                tokens = {key.key_id: key for key in jwt.PyJWKSet(listed).keys}
+            case _:
+                raise ValueError("jwks.json is not a JWK Set")
+        log = self._pinned or LogKey((await send("GET", "/.well-known/waybill-log-key")).text)
+        return Keys(tokens, log, self._gateway.clock())

@@ -1,0 +1,85 @@
+"""ADK's clients for agents and MCP servers, carrying a chain."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import httpx
+from google.adk.agents.readonly_context import ReadonlyContext
+from google.adk.agents.remote_a2a_agent import RemoteA2aAgent
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.base_toolset import BaseToolset
+from google.adk.tools.mcp_tool.mcp_session_manager import (
+    StreamableHTTPConnectionParams,
+    create_mcp_http_client,
+)
+from google.adk.tools.mcp_tool.mcp_toolset import McpToolset
+
+from .._call import Call, attach, current
+from .._guard import CARD_PATH
+from .._tokens import TokenSource
+
+
+def remote_agent(
+    name: str, url: str, *, tokens: TokenSource | None = None, timeout: float = 600, **options: Any
+) -> RemoteA2aAgent:
+    """Returns the agent at a URL of the gateway, called with the current call's chain.
+
+    An agent that begins chains passes `tokens` instead. `options` are RemoteA2aAgent's.
+    """
+    client = httpx.AsyncClient(
+        timeout=timeout, event_hooks={"request": [tokens.attach if tokens else attach]}
+    )
+    return RemoteA2aAgent(name=name, agent_card=url.rstrip("/") + CARD_PATH, httpx_client=client, **options)
+
+
+def mcp_toolset(
+    url: str, *, tokens: TokenSource | None = None, timeout: float = 30, **options: Any
+) -> BaseToolset:
+    """Returns the tools of the MCP server at a URL of the gateway, called with the current call's chain.
+
+    An agent that begins chains passes `tokens` instead. `options` are McpToolset's.
+    """
+    connect = partial(_connect, url, timeout, options)
+    return connect(tokens) if tokens else _ToolsetPerCall(connect)
+
+
+class _ToolsetPerCall(BaseToolset):
+    """Gives each invocation an MCP session of its own, which ends with it."""
+
+    def __init__(self, connect: Callable[[Call], McpToolset]) -> None:
+        super().__init__()
+        # A resumed invocation keeps its id, but belongs to a new call.
+        self._use_invocation_cache = False
+        self._connect = connect
+        self._toolsets: dict[Call, McpToolset] = {}
+
+    async def get_tools(self, readonly_context: ReadonlyContext | None = None) -> list[BaseTool]:
+        if readonly_context is None:
+            # The card is being built, and there is no caller to list tools as.
+            return []
+        call = current()
+        # Within the session, a failure to redeem would surface only as a closed connection.
+        await call.token()
+        if call not in self._toolsets:
+            self._toolsets[call] = self._connect(call)
+            call.cleanup.push_async_callback(lambda: self._toolsets.pop(call).close())
+        return await self._toolsets[call].get_tools_with_prefix(readonly_context)
+
+
+def _connect(url: str, timeout: float, options: dict[str, Any], chain: Call | TokenSource) -> McpToolset:
+    def make_client(headers: Any = None, timeout: Any = None, auth: Any = None) -> Any:
+        client = create_mcp_http_client(headers, timeout, auth)
+        client.event_hooks["request"].append(chain.attach)
+        return client
+
+    params = StreamableHTTPConnectionParams(url=url, timeout=timeout, httpx_client_factory=make_client)
+    toolset = McpToolset(connection_params=params, **options)
+    # Before it connects, ADK looks for Google credentials, at the metadata server too, and with them may
+    # replace our client. Its only switch is an environment variable that all Google libraries share.
+    toolset._mcp_session_manager._get_mtls_transport = _no_transport  # type: ignore[method-assign]
+    return toolset
+
+
+async def _no_transport() -> None:
+    return None

@@ -1,0 +1,108 @@
+import asyncio
+from urllib.parse import parse_qs
+
+import httpx
+import jwt
+import pytest
+
+import waybill
+from rig import AGENTS, PEOPLE, assert_no_token
+from vectors import MockGateway
+
+
+def issuing(url="https://gateway.example.com/edge"):
+    gateway = MockGateway(url)
+    gateway.answers["/edge/token"] = httpx.Response(200, json={"access_token": "chain", "expires_in": 900})
+    return gateway
+
+
+async def test_a_token_is_shared_and_renewed_with_the_file_read_again(tmp_path):
+    gateway, file = issuing(), tmp_path / "jwt"
+    file.write_text("first\n")
+    tokens = waybill.TokenSource(gateway, agent_jwt=file)
+    assert not gateway.requests
+    assert await asyncio.gather(*(tokens.token() for _ in range(10))) == ["chain"] * 10
+    file.write_text("second\n")
+    for gateway.after in (869, 870):
+        await tokens.token()
+    sent = [parse_qs(request.content.decode())["client_assertion"] for request in gateway.requests]
+    assert sent == [["first"], ["second"]]
+
+    gateway.answers.clear()
+    gateway.after = 2000
+    with pytest.raises(waybill.GatewayError, match="cannot reach"):
+        await tokens.token()
+
+
+@pytest.mark.parametrize(
+    ("url", "attached"),
+    [
+        ("https://gateway.example.com/edge/mcp/tickets", True),
+        ("https://GATEWAY.example.com:443/edge/a2a", True),
+        ("http://gateway.example.com/edge/mcp", False),
+        ("https://gateway.example.com:8443/edge/mcp", False),
+        ("https://gateway.example.com.example.net/edge/mcp", False),
+        ("https://gateway.example.com/edgeways/mcp", False),
+        ("https://gateway.example.com/edge/../other", False),
+        ("https://gateway.example.com/edge/%2e%2e/other", False),
+        ("https://gateway.example.com/edge%2Fother", False),
+    ],
+)
+async def test_a_token_goes_only_to_the_gateway(url, attached):
+    request = httpx.Request("GET", url)
+    await waybill.TokenSource(issuing(), agent_jwt=lambda: "own").attach(request)
+    assert request.headers.get("Authorization") == ("Bearer chain" if attached else None)
+
+
+@pytest.mark.parametrize("location", ["/other", "https://example.net/edge/mcp"])
+async def test_a_token_does_not_follow_a_redirect_away(location):
+    seen = []
+
+    def answer(request):
+        seen.append(request.headers.get("Authorization"))
+        return httpx.Response(307 if len(seen) == 1 else 200, headers={"Location": location})
+
+    hooks = {"request": [waybill.TokenSource(issuing(), agent_jwt=lambda: "own").attach]}
+    async with httpx.AsyncClient(transport=httpx.MockTransport(answer), event_hooks=hooks) as client:
+        await client.get("https://gateway.example.com/edge/mcp", follow_redirects=True)
+    assert seen == ["Bearer chain", None]
+
+
+async def test_bad_sources_get_clear_errors(tmp_path):
+    with pytest.raises(ValueError, match="give agent_jwt"):
+        waybill.TokenSource(issuing())
+    with pytest.raises(TypeError, match="Path or a function"):
+        waybill.TokenSource(issuing(), agent_jwt="a.b.c")
+    with pytest.raises(ValueError, match="http or https"):
+        waybill.TokenSource("gateway.example.com", agent_jwt=tmp_path)
+    with pytest.raises(waybill.WaybillError, match="cannot read"):
+        await waybill.TokenSource(issuing(), agent_jwt=tmp_path / "missing").token()
+    with pytest.raises(waybill.WaybillError, match="gave nothing"):
+        await waybill.TokenSource(issuing(), agent_jwt=lambda: "\n", subject_jwt=lambda: "dana").token()
+
+
+async def test_each_way_to_begin_a_chain(rig):
+    async def agent():
+        return rig.sign(AGENTS, "nightly")
+
+    def person():
+        return rig.sign(PEOPLE, "dana")
+
+    async def chain(**sources):
+        token = await waybill.TokenSource(rig.url, **sources).token()
+        claims = jwt.decode(token, options={"verify_signature": False})
+        return claims["sub"], claims.get("act", {}).get("sub")
+
+    assert await chain(agent_jwt=agent) == ("nightly", None)
+    assert await chain(subject_jwt=person) == ("dana", None)
+    assert await chain(subject_jwt=person, agent_jwt=agent) == ("dana", "nightly")
+    with pytest.raises(waybill.GatewayError, match=r"answered 401: .*\(receipt ") as refused:
+        await chain(agent_jwt=lambda: rig.sign("https://stranger.example.com", "nightly"))
+    assert_no_token(str(refused.value))
+
+
+def test_a_source_works_in_one_event_loop_after_another(rig):
+    gateway = waybill.Gateway(rig.url)
+    for _ in range(2):
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            assert runner.run(waybill.TokenSource(gateway, agent_jwt=rig.identity("nightly").jwt).token())
