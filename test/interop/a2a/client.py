@@ -10,7 +10,14 @@ import httpx
 import jwt
 from a2a.client import AuthInterceptor, ClientConfig, CredentialService, create_client
 from a2a.helpers import new_text_message
-from a2a.types import CancelTaskRequest, GetTaskRequest, Role, SendMessageRequest, SubscribeToTaskRequest, TaskState
+from a2a.types import (
+    CancelTaskRequest,
+    GetTaskRequest,
+    Role,
+    SendMessageRequest,
+    SubscribeToTaskRequest,
+    TaskState,
+)
 from a2a.utils.signing import create_signature_verifier
 
 
@@ -34,7 +41,9 @@ async def connect(pair, token, streaming):
         grpc_channel_factory=grpc.aio.insecure_channel,
     )
     verifier = create_signature_verifier(card_key, ["ES256"])
-    return await create_client(pair["url"], config, [AuthInterceptor(Bearer(token))], signature_verifier=verifier)
+    return await create_client(
+        pair["url"], config, [AuthInterceptor(Bearer(token))], signature_verifier=verifier
+    )
 
 
 def say(text):
@@ -64,7 +73,12 @@ async def play(pair):
     unary, client = await connect(pair, pair["token"], False), await connect(pair, pair["token"], True)
     task = await last(unary.send_message(say("hello")))
     got = await unary.get_task(GetTaskRequest(id=task.id))
-    report = {"echo": task.artifacts[0].parts[0].text, "send": state(task), "get": state(got), "seen": f"{task}{got}"}
+    report = {
+        "echo": task.artifacts[0].parts[0].text,
+        "send": state(task),
+        "get": state(got),
+        "seen": f"{task}{got}",
+    }
     report["stream"] = state(await last(client.send_message(say("hello"))))
 
     waiting = client.send_message(say("wait"))

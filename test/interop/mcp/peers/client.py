@@ -10,7 +10,10 @@ from typing import Any
 
 import httpx2
 from mcp import Client, MCPError
-from mcp.client.auth.extensions.client_credentials import PrivateKeyJWTOAuthProvider, static_assertion_provider
+from mcp.client.auth.extensions.client_credentials import (
+    PrivateKeyJWTOAuthProvider,
+    static_assertion_provider,
+)
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.auth import OAuthClientInformationFull, OAuthToken
 from mcp.types import ElicitResult
@@ -50,10 +53,16 @@ async def explore(client: Client, extras: tuple[str, ...]) -> dict[str, Any]:
 
 
 async def main(url: str, issuer: str, jwt: str, mode: str, *extras: str) -> None:
-    auth = PrivateKeyJWTOAuthProvider(url, NoStorage(), "triage", static_assertion_provider(jwt), issuer=issuer)
-    async with httpx2.AsyncClient(auth=auth, timeout=60, trust_env=False) as http:
-        async with Client(streamable_http_client(url, http_client=http), mode=mode, elicitation_callback=answer) as client:
-            print(json.dumps(await explore(client, extras)))
+    auth = PrivateKeyJWTOAuthProvider(
+        url, NoStorage(), "triage", static_assertion_provider(jwt), issuer=issuer
+    )
+    async with (
+        httpx2.AsyncClient(auth=auth, timeout=60, trust_env=False) as http,
+        Client(
+            streamable_http_client(url, http_client=http), mode=mode, elicitation_callback=answer
+        ) as client,
+    ):
+        print(json.dumps(await explore(client, extras)))
 
 
 asyncio.run(main(*sys.argv[1:]))
