@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Literal
 
 from protobuf import Oneof
 
@@ -16,8 +17,9 @@ controller, token_file = sys.argv[1:]
 headers = {"Authorization": f"Bearer {Path(token_file).read_text().strip()}"}
 
 bridge = Bridge(name="example", gateway="default", agent_host="https://agents.internal")
+kind: Oneof[Literal["bridge"], Bridge] = Oneof("bridge", bridge)
 with ResourceServiceClientSync(controller) as resources:
-    request = ApplyResourcesRequest(resources=[Resource(kind=Oneof("bridge", bridge))])
+    request = ApplyResourcesRequest(resources=[Resource(kind=kind)])
     for difference in resources.apply_resources(request, headers=headers).differences:
         print("bridge", bridge.name, difference.action)
 
