@@ -3,9 +3,11 @@ package controlplane_test
 import (
 	"context"
 	"crypto/sha256"
+	"database/sql"
 	"errors"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -39,6 +41,7 @@ type harness struct {
 	resources api.ResourceServiceClient
 	secrets   api.SecretServiceClient
 	receipts  api.ReceiptServiceClient
+	log       api.LogServiceClient
 	replica   api.ReplicaServiceClient
 }
 
@@ -63,6 +66,7 @@ func (h *harness) open() {
 	h.resources = api.NewResourceServiceClient(h.admin, h.url)
 	h.secrets = api.NewSecretServiceClient(h.admin, h.url)
 	h.receipts = api.NewReceiptServiceClient(h.admin, h.url, connect.WithGRPC())
+	h.log = api.NewLogServiceClient(h.admin, h.url)
 	h.replica = api.NewReplicaServiceClient(replica, h.url)
 	h.stop = sync.OnceFunc(func() {
 		err := controller.Close()
@@ -171,6 +175,18 @@ func (h *harness) commit(submissions ...*waybillv1.Submission) *waybillv1.Commit
 		}
 	}
 	return response
+}
+
+// sql runs statements on the database itself, behind the controller's back.
+func (h *harness) sql(statements string, args ...any) error {
+	db := must(sql.Open("sqlite", (&url.URL{Scheme: "file", Path: filepath.Join(h.dir, controlplane.DatabaseFile), RawQuery: "_pragma=busy_timeout(5000)"}).String()))
+	defer db.Close()
+	_, err := db.Exec(statements, args...)
+	return err
+}
+
+func (h *harness) list(filter *waybillv1.ReceiptFilter) []*waybillv1.Decision {
+	return must(h.receipts.ListReceipts(h.Context(), &waybillv1.ListReceiptsRequest{Filter: filter})).GetDecisions()
 }
 
 func (h *harness) wantCode(err error, code connect.Code, text string) {

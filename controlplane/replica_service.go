@@ -76,7 +76,7 @@ func (s replicaService) GetAttributes(ctx context.Context, request *waybillv1.Ge
 	if err != nil {
 		return nil, err
 	}
-	if entry.GetReceipt().GetGateway() != caller(ctx).Gateway {
+	if entry.GetReceipt().GetGateway() != caller(ctx).Gateway || len(entry.Attributes) == 0 {
 		return nil, ledger.ErrNotFound
 	}
 	return &waybillv1.GetAttributesResponse{Attributes: entry.Attributes}, nil

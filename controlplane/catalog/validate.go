@@ -33,8 +33,7 @@ func checkAlone(r *waybillv1.Resource, report reporter) {
 	}
 	switch kind := r.GetKind().(type) {
 	case *waybillv1.Resource_IdentityProvider:
-		checkCA("ca", kind.IdentityProvider.GetCa(), report)
-		if field, err := identity.CheckKeys(kind.IdentityProvider); err != nil && field != "ca" {
+		if field, err := identity.CheckKeys(kind.IdentityProvider); err != nil {
 			report(field, err.Error())
 		}
 	case *waybillv1.Resource_Bridge:
@@ -57,7 +56,9 @@ func checkAlone(r *waybillv1.Resource, report reporter) {
 }
 
 func checkCA(field, ca string, report reporter) {
-	if _, err := trust.TLSConfig(ca); err != nil {
+	if strings.Contains(ca, "PRIVATE KEY") {
+		report(field, "holds a private key; give only certificates")
+	} else if _, err := trust.TLSConfig(ca); err != nil {
 		report(field, err.Error())
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
 // A Field is something that entries are found by. The values are stored.
@@ -29,6 +30,7 @@ const (
 	Resource   Field = 12
 	Task       Field = 13
 	Message    Field = 14
+	AskedFor   Field = 15 // the admission under which a guard asked for a skill
 )
 
 // A Term is a value of a field.
@@ -71,6 +73,9 @@ func terms(entry *waybillv1.Entry, yield func(Term)) {
 		add(Resource, r.GetResource())
 		add(Task, r.GetTaskId())
 		add(Message, r.GetMessageId())
+		if r.GetOperation() == receipt.Authorize {
+			add(AskedFor, r.GetParentId())
+		}
 		principal(Subject, r.GetSubject())
 		principal(Actor, r.GetActor())
 		for i := 1; i < len(r.GetChain())-1; i++ {
@@ -116,7 +121,7 @@ func KeysOf(entry *waybillv1.Entry) Keys {
 // idTime returns the time in a term that is a record's UUIDv7. Ids are made just
 // before they are logged, so that time rules out nearly every segment.
 func (t Term) idTime() (int64, bool) {
-	if t.Field != ID && t.Field != ResultOf {
+	if t.Field != ID && t.Field != ResultOf && t.Field != AskedFor {
 		return 0, false
 	}
 	id, _ := uuid.Parse(t.Value)

@@ -103,7 +103,25 @@ func (l *Ledger) Decision(ctx context.Context, head *Head, entry *Entry) (*waybi
 			}
 		}
 	}
-	return decision, nil
+	var err error
+	if decided.GetBasis() == receipt.BasisAdmission {
+		decision.SkillStatus, err = l.skillStatus(ctx, head, entry)
+	}
+	return decision, err
+}
+
+// skillStatus says what came of the guard's requests under an admission.
+func (l *Ledger) skillStatus(ctx context.Context, head *Head, admission *Entry) (string, error) {
+	asked := index.Is(admission.GetReceipt().GetId(), index.AskedFor)
+	for _, answer := range []struct{ outcome, status string }{{receipt.Allow, "allowed"}, {receipt.Deny, "denied"}} {
+		query := index.Query{Clauses: []index.Clause{asked, index.Is(answer.outcome, index.Outcome)}, Start: admission.GetIndex(), Stop: head.Size}
+		for child, err := range l.search(ctx, head, query) {
+			if err != nil || child.GetReceipt().GetGateway() == admission.GetReceipt().GetGateway() {
+				return answer.status, err
+			}
+		}
+	}
+	return "not_asked", nil
 }
 
 // Holders says who has each key of an ownership, as seen from a gateway.

@@ -35,7 +35,10 @@ type Decision struct {
 	// For an allow, the status of its last result, or "unknown" if it has none.
 	Status string `protobuf:"bytes,4,opt,name=status,proto3" json:"status,omitempty"`
 	// Its last result.
-	Result        *Result `protobuf:"bytes,5,opt,name=result,proto3" json:"result,omitempty"`
+	Result *Result `protobuf:"bytes,5,opt,name=result,proto3" json:"result,omitempty"`
+	// For an admission to a guarded agent: "allowed" if the guard was allowed a
+	// skill for it, "denied" if it asked and was always denied, or "not_asked".
+	SkillStatus   string `protobuf:"bytes,6,opt,name=skill_status,json=skillStatus,proto3" json:"skill_status,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -103,6 +106,13 @@ func (x *Decision) GetResult() *Result {
 		return x.Result
 	}
 	return nil
+}
+
+func (x *Decision) GetSkillStatus() string {
+	if x != nil {
+		return x.SkillStatus
+	}
+	return ""
 }
 
 // A ReceiptFilter selects the decisions that meet all that is set. Values are
@@ -867,14 +877,15 @@ var File_waybill_v1_receipt_service_proto protoreflect.FileDescriptor
 const file_waybill_v1_receipt_service_proto_rawDesc = "" +
 	"\n" +
 	" waybill/v1/receipt_service.proto\x12\n" +
-	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14waybill/v1/log.proto\x1a\x16waybill/v1/proof.proto\x1a\x18waybill/v1/receipt.proto\"\xd0\x01\n" +
+	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14waybill/v1/log.proto\x1a\x16waybill/v1/proof.proto\x1a\x18waybill/v1/receipt.proto\"\xf3\x01\n" +
 	"\bDecision\x12-\n" +
 	"\areceipt\x18\x01 \x01(\v2\x13.waybill.v1.ReceiptR\areceipt\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x03R\x05index\x12;\n" +
 	"\vcommit_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"commitTime\x12\x16\n" +
 	"\x06status\x18\x04 \x01(\tR\x06status\x12*\n" +
-	"\x06result\x18\x05 \x01(\v2\x12.waybill.v1.ResultR\x06result\"\x98\x03\n" +
+	"\x06result\x18\x05 \x01(\v2\x12.waybill.v1.ResultR\x06result\x12!\n" +
+	"\fskill_status\x18\x06 \x01(\tR\vskillStatus\"\x98\x03\n" +
 	"\rReceiptFilter\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x14\n" +

@@ -57,7 +57,8 @@ type ReplicaServiceClient interface {
 	// LookUpOwners says whose some tasks and contexts are, by every entry
 	// committed so far.
 	LookUpOwners(context.Context, *v1.LookUpOwnersRequest) (*v1.LookUpOwnersResponse, error)
-	// GetAttributes returns what is stored beside one of the gateway's receipts.
+	// GetAttributes returns what is stored beside one of the gateway's receipts,
+	// or NOT_FOUND if nothing is.
 	GetAttributes(context.Context, *v1.GetAttributesRequest) (*v1.GetAttributesResponse, error)
 }
 
@@ -146,7 +147,8 @@ type ReplicaServiceHandler interface {
 	// LookUpOwners says whose some tasks and contexts are, by every entry
 	// committed so far.
 	LookUpOwners(context.Context, *v1.LookUpOwnersRequest) (*v1.LookUpOwnersResponse, error)
-	// GetAttributes returns what is stored beside one of the gateway's receipts.
+	// GetAttributes returns what is stored beside one of the gateway's receipts,
+	// or NOT_FOUND if nothing is.
 	GetAttributes(context.Context, *v1.GetAttributesRequest) (*v1.GetAttributesResponse, error)
 }
 

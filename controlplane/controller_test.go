@@ -1,0 +1,173 @@
+package controlplane_test
+
+import (
+	"bytes"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"connectrpc.com/connect"
+	"connectrpc.com/grpcreflect"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/waybill-gateway/waybill/controlplane"
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+)
+
+func (h *harness) wantOpenToFail(text string) {
+	h.Helper()
+	c, err := controlplane.Open(h.Context(), controlplane.Config{DataDir: h.dir, Logger: slog.New(slog.DiscardHandler)})
+	if err == nil {
+		c.Close()
+	}
+	if err == nil || !strings.Contains(err.Error(), text) {
+		h.Errorf("Open gave %v, want %q", err, text)
+	}
+}
+
+func TestOpenRefusesWhatItWouldHarm(t *testing.T) {
+	t.Parallel()
+	h := start(t)
+	h.wantOpenToFail("another controller")
+	h.stop()
+
+	keyFile := filepath.Join(h.dir, controlplane.KeyFile)
+	must(0, os.Rename(keyFile, keyFile+".saved"))
+	h.wantOpenToFail(controlplane.KeyFile)
+	must(0, os.WriteFile(keyFile, bytes.Repeat([]byte("ab"), 32), 0o600))
+	h.wantOpenToFail("does not decrypt")
+	must(0, os.Rename(keyFile+".saved", keyFile))
+	h.open()
+	h.stop()
+
+	must(0, h.sql(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, true)`))
+	h.wantOpenToFail("a newer Waybill")
+}
+
+func (h *harness) files() map[string][]byte {
+	files := map[string][]byte{}
+	for _, file := range must(os.ReadDir(h.dir)) {
+		if mode := must(file.Info()).Mode(); mode != 0o600 && runtime.GOOS != "windows" {
+			h.Errorf("%s has mode %v", file.Name(), mode)
+		}
+		files[file.Name()] = must(os.ReadFile(filepath.Join(h.dir, file.Name())))
+	}
+	return files
+}
+
+func TestNoKeyOrSecretIsStoredInTheClear(t *testing.T) {
+	t.Parallel()
+	h := start(t)
+	must(h.secrets.SetSecret(t.Context(), &waybillv1.SetSecretRequest{Name: "key", Value: "marker-4711"}))
+	version := h.apply(withSecret)
+	keyring := func() *waybillv1.Keyring {
+		stream := must(h.replica.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{}))
+		defer stream.Close()
+		update, _ := next(stream, version)
+		return update.GetKeyring()
+	}
+	before, running := keyring(), h.files()
+	h.restart()
+	if !proto.Equal(keyring(), before) {
+		t.Error("the keys changed over a restart")
+	}
+	h.stop()
+
+	hidden := map[string][]byte{
+		"the secret": []byte("marker-4711"), "the log's key": []byte("PRIVATE+KEY"), "the MAC key": before.GetMacKey(),
+		"the token key": before.GetTokenKeys()[0].GetPrivateKey()[36:68], "the next token key": before.GetTokenKeys()[1].GetPrivateKey()[36:68],
+	}
+	for _, name := range []string{controlplane.AdminTokenFile, controlplane.ReplicaTokenFile, controlplane.KeyFile} {
+		hidden[name] = bytes.TrimSpace(running[name])
+	}
+	for _, files := range []map[string][]byte{running, h.files()} {
+		for name, content := range files {
+			for what, value := range hidden {
+				if what != name && bytes.Contains(content, value) {
+					t.Errorf("%s holds %s", name, what)
+				}
+			}
+		}
+	}
+}
+
+func TestTheDatabaseRefusesToRewriteHistory(t *testing.T) {
+	t.Parallel()
+	h := start(t)
+	h.commit(submission(h.allow(1)))
+	for _, statement := range []string{
+		`UPDATE entries SET entry = x'00' WHERE position = 1`, `DELETE FROM entries WHERE position = 1`, `DELETE FROM entries`,
+		`UPDATE commits SET time = 0`, `DELETE FROM commits`, `UPDATE changes SET version = 9`, `DELETE FROM changes`,
+		`UPDATE resources SET body = NULL`, `DELETE FROM resources`,
+	} {
+		if err := h.sql(statement); err == nil || !strings.Contains(err.Error(), "append-only") && !strings.Contains(err.Error(), "is kept") {
+			t.Errorf("%s: %v", statement, err)
+		}
+	}
+}
+
+func (h *harness) post(procedure, contentType, body string) (int, string) {
+	response := must(h.admin.Post(h.url+procedure, contentType, strings.NewReader(body)))
+	defer response.Body.Close()
+	return response.StatusCode, string(must(io.ReadAll(response.Body)))
+}
+
+func TestNothingInARequestIsDroppedSilently(t *testing.T) {
+	t.Parallel()
+	h := start(t)
+	version := h.apply(corp, tickets)
+	request := func(oldNew ...string) string { return with(`{"resources": [`+with(reading, oldNew...)+`]}`, "'", `"`) }
+	for _, contentType := range []string{"application/json", "application/json; charset=utf-8"} {
+		for body, want := range map[string]string{
+			request("'effect'", "'resource': ['a'], 'effect'"): `unknown field \"resource\"`,
+			request("'effect'", "'resources': [], 'effect'"):   "resources[0].policy.resources is an empty list",
+			request("'effect'", "'skills': null, 'effect'"):    "resources[0].policy.skills is an empty list",
+			request("['responders']", "[], 'subjects': ['*']"): "resources[0].policy.subject.groups is an empty list",
+		} {
+			if status, got := h.post(api.ResourceServiceApplyResourcesProcedure, contentType, body); status != http.StatusBadRequest || !strings.Contains(got, want) {
+				t.Errorf("got %d %s, want %q", status, got, want)
+			}
+		}
+	}
+	newer := parse(reading)
+	newer[0].GetPolicy().GetTarget().ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 99, protowire.VarintType), 1))
+	_, err := h.resources.ApplyResources(t.Context(), &waybillv1.ApplyResourcesRequest{Resources: newer})
+	h.wantCode(err, connect.CodeInvalidArgument, "TargetMatcher has a field")
+
+	if status, got := h.post(api.ResourceServiceApplyResourcesProcedure, "application/json", request()); status != http.StatusOK || h.version() != version+1 {
+		t.Errorf("a good request after the bad ones: %d %s", status, got)
+	}
+	_, err = h.secrets.SetSecret(t.Context(), &waybillv1.SetSecretRequest{Name: "big", Value: strings.Repeat("x", 33<<20)})
+	h.wantCode(err, connect.CodeResourceExhausted, "")
+}
+
+func TestInternalErrorsKeepTheirText(t *testing.T) {
+	t.Parallel()
+	h := start(t)
+	must(0, h.sql(`ALTER TABLE resources RENAME TO elsewhere`))
+	_, err := h.resources.ListResources(t.Context(), &waybillv1.ListResourcesRequest{})
+	if h.wantCode(err, connect.CodeInternal, "internal error"); strings.Contains(err.Error(), "table") {
+		t.Error(err)
+	}
+}
+
+func TestReflectionAndHealth(t *testing.T) {
+	t.Parallel()
+	h := start(t)
+	stream := grpcreflect.NewClient(h.admin, h.url).NewStream(t.Context())
+	defer stream.Close()
+	services := must(stream.ListServices())
+	for _, service := range services {
+		must(stream.FileContainingSymbol(service))
+	}
+	if status, got := h.post("/grpc.health.v1.Health/Check", "application/json", "{}"); status != http.StatusOK || !strings.Contains(got, "SERVING") || len(services) < 6 {
+		t.Errorf("health: %d %s; services: %v", status, got, services)
+	}
+}
