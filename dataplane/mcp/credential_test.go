@@ -12,6 +12,8 @@ import (
 	"github.com/go-jose/go-jose/v4/jwt"
 	"google.golang.org/protobuf/encoding/protojson"
 
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/manifest"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/vendors"
 )
@@ -98,6 +100,12 @@ func TestStoredHeaderGoesToAThirdParty(t *testing.T) {
 	f.callThirdParty(key, "marker-<first>")
 	f.rig.SetSecret("key", "marker-second")
 	f.callThirdParty(key, "marker-second")
+
+	for _, name := range []string{"Host", "content-length", "Mcp-Session-Id", receipt.IDHeader} {
+		documents, _ := manifest.Parse("test.yaml", []byte(f.server("credential: {header: {name: "+name+", secret: key}}")))
+		_, err := f.rig.Resources.ApplyResources(t.Context(), &waybillv1.ApplyResourcesRequest{Resources: []*waybillv1.Resource{documents[0].Resource}})
+		wantIn(t, fmt.Sprint(err), "must not be a header that")
+	}
 }
 
 func TestVendorsCredentialGoesToAThirdParty(t *testing.T) {

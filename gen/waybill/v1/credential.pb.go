@@ -459,9 +459,10 @@ const file_waybill_v1_credential_proto_rawDesc = "" +
 	"\x05oauth\x18\x02 \x01(\v2\x1b.waybill.v1.OAuthCredentialH\x00R\x05oauth\x12-\n" +
 	"\x03aws\x18\x03 \x01(\v2\x19.waybill.v1.AwsCredentialH\x00R\x03aws\x12-\n" +
 	"\x03gcp\x18\x04 \x01(\v2\x19.waybill.v1.GcpCredentialH\x00R\x03gcpB\x0f\n" +
-	"\x06source\x12\x05\xbaH\x02\b\x01\"\xa8\x01\n" +
-	"\x10HeaderCredential\x12=\n" +
-	"\x04name\x18\x01 \x01(\tB$\xbaH!r\x1f2\x1d^[A-Za-z][A-Za-z0-9_-]{0,63}$H\x00R\x04name\x88\x01\x01\x12,\n" +
+	"\x06source\x12\x05\xbaH\x02\b\x01\"\x9d\x03\n" +
+	"\x10HeaderCredential\x12\xb1\x02\n" +
+	"\x04name\x18\x01 \x01(\tB\x97\x02\xbaH\x93\x02\xba\x01\xee\x01\n" +
+	"\x16header_credential.name\x127must not be a header that HTTP, MCP or the gateway sets\x1a\x9a\x01!this.matches('(?i)^(host|connection|upgrade|expect|te|trailer|transfer-encoding|accept(-encoding)?|last-event-id|traceparent|(content|mcp|waybill)-.*)$')r\x1f2\x1d^[A-Za-z][A-Za-z0-9_-]{0,63}$H\x00R\x04name\x88\x01\x01\x12,\n" +
 	"\x06prefix\x18\x02 \x01(\tB\x14\xbaH\x11r\x0f2\r^[ -~]{0,32}$R\x06prefix\x12\x1e\n" +
 	"\x06secret\x18\x03 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x06secretB\a\n" +
 	"\x05_name\"\xc2\x01\n" +
