@@ -8,6 +8,7 @@ package mcp
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"time"
 
@@ -95,6 +96,10 @@ func (c *call) serve() (err error) {
 
 	ctx, end := context.WithCancelCause(c.r.Context())
 	defer end(nil)
+	if c.method.standing {
+		// A server may keep back even the headers until it has something to say.
+		defer c.hold(ctx, end)()
+	}
 	response, err := c.pass.Send(ctx)
 	for _, watch := range watches {
 		_ = watch.Finish(gate.Outcome{Failed: err != nil || response.StatusCode != http.StatusOK})
@@ -130,7 +135,7 @@ func (c *call) admit() (watches []*gate.Pass, err error) {
 // forward builds the upstream request, with the upstream's own ids in place of
 // those that the caller was given.
 func (c *call) forward(_ context.Context, allowed *gate.Allowance) (*upstream.Request, error) {
-	header, seal := c.header.Clone(), c.sealer(allowed.Snapshot, allowed.Route)
+	header, seal := maps.Clone(c.header), c.sealer(allowed.Snapshot, allowed.Route)
 	var err error
 	if c.session, err = seal.open(header, sessionHeader, ""); err == nil {
 		_, err = seal.open(header, lastEventHeader, c.session)

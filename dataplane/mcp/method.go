@@ -21,6 +21,9 @@ type method struct {
 	standing bool
 	// negotiates is set for a method that may offer a revision that we do not know.
 	negotiates bool
+	// retired is set for a method that the stateless revision dropped. A client of
+	// that revision must be told so, and not what is wrong with its params.
+	retired bool
 }
 
 // methods are all that a client may send. Any other is refused.
@@ -28,13 +31,13 @@ var methods = map[string]method{
 	"tools/call":          {read: readCall(policy.AccessTool)},
 	"prompts/get":         {read: readCall(policy.AccessPrompt)},
 	"resources/read":      {read: readResource},
-	"resources/subscribe": {read: readResource},
+	"resources/subscribe": {read: readResource, retired: true},
 	"completion/complete": {read: readCompletion},
 
 	"subscriptions/listen": {read: readListen, standing: true},
 
 	"tasks/get":    {read: readTask},
-	"tasks/result": {read: readTask},
+	"tasks/result": {read: readTask, retired: true},
 	"tasks/update": {read: readTask},
 	"tasks/cancel": {read: readTask},
 

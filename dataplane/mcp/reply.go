@@ -20,7 +20,9 @@ func (c *call) reply(ctx context.Context, end context.CancelCauseFunc, response 
 	}
 	if response.StatusCode == http.StatusOK && sse.IsStream(response.Header) {
 		defer response.Body.Close()
-		defer c.hold(ctx, end)()
+		if !c.method.standing {
+			defer c.hold(ctx, end)()
+		}
 		c.relay(ctx, response.Body)
 		return nil
 	}

@@ -66,6 +66,11 @@ func TestReplyThatCannotBeVettedIsWithheld(t *testing.T) {
 	want(t, "an event of another type", f.post(f.dana, callEcho).body, data(response("{}")))
 }
 
+func TestTextCutThroughAnEmojiStillArrives(t *testing.T) {
+	f := start(t, answer(`{"text":"\ud83d\uDE00 \\ud83d \ude00\uD83D"}`))
+	want(t, "reply", f.post(f.dana, callEcho).body, response(`{"text":"\ud83d\uDE00 \\ud83d \ufffd\ufffd"}`))
+}
+
 func TestUpstreamsAnswersKeepTheirMeaning(t *testing.T) {
 	f := start(t, nil)
 	const unsupported = `{"jsonrpc":"2.0","id":7,"error":{"code":-32022,"message":"no","data":{"supported":["2025-11-25"]}}}`
@@ -164,6 +169,17 @@ func TestStreamOutlivesItsTokenAndEndsWithItsAuthority(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestStreamThatHasNotBegunEndsWithItsReach(t *testing.T) {
+	f := start(t, nil)
+	f.serve(func(_ http.ResponseWriter, r *http.Request) {
+		f.rig.Apply(shutOut)
+		<-r.Context().Done()
+	})
+	got := f.send(http.MethodGet, f.dana, "")
+	want(t, "reply", fmt.Sprint(got.StatusCode, got.Error.Code), "403 -31403")
+	want(t, "result", got.result().GetStatus(), receipt.StatusInterrupted)
 }
 
 func TestUpdatesStopWhenTheirResourceIsOutOfReach(t *testing.T) {

@@ -21,6 +21,8 @@ const (
 	allowedMethods = "GET, POST, DELETE"
 )
 
+var errUnknownMethod = receipt.Refuse(receipt.UnsupportedOperation, "the gateway knows no such method in this revision, so it cannot decide it")
+
 // read fills in the call from its request, as far as that is understood.
 func (c *call) read() (err error) {
 	c.hop.ReachOnly, c.hop.Operation = true, c.r.Method
@@ -34,7 +36,7 @@ func (c *call) read() (err error) {
 		if len(c.hop.Body) > 0 {
 			return receipt.Refuse(receipt.MalformedRequest, "a %s has no body", c.r.Method)
 		}
-		c.method.standing = true
+		c.method.standing = c.r.Method == http.MethodGet
 		return c.readHeaders("")
 	default:
 		c.w.Header().Set("Allow", allowedMethods)
@@ -64,11 +66,12 @@ func (c *call) readMessage() error {
 
 	var known bool
 	switch c.method, known = methods[message.Method]; {
+	case isStateless(c.r.Header) && (!known || c.method.retired):
+		c.wording.status = http.StatusNotFound
+		return errUnknownMethod
 	case !known:
-		if c.wording.status = c.answerStatus(); isStateless(c.r.Header) {
-			c.wording.status = http.StatusNotFound
-		}
-		return receipt.Refuse(receipt.UnsupportedOperation, "the gateway does not know this method, so it cannot decide it")
+		c.wording.status = c.answerStatus()
+		return errUnknownMethod
 	case c.method.notification && message.ID != nil:
 		return receipt.Refuse(receipt.MalformedRequest, "%s is a notification, and takes no id", message.Method)
 	case !c.method.notification && c.id == nil:

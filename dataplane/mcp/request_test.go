@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/waybill-gateway/waybill/dataplane"
 	"github.com/waybill-gateway/waybill/internal/receipt"
@@ -48,6 +49,7 @@ func TestWhatIsNotUnderstoodIsRefusedWithAReceipt(t *testing.T) {
 		{"notification with an id", request("notifications/initialized", "{}"), nil, 400, -32600, malformed},
 		{"unknown method", request("admin/reset", "{}"), nil, 200, -32601, receipt.UnsupportedOperation},
 		{"unknown stateless method", request("admin/reset", "{}"), []string{asStateless}, 404, -32601, receipt.UnsupportedOperation},
+		{"retired method", request("tasks/result", `{"taskId":"t"}`), []string{asStateless}, 404, -32601, receipt.UnsupportedOperation},
 		{"unknown notification", notification("notifications/other", "{}"), nil, 400, -32601, receipt.UnsupportedOperation},
 		{"unknown revision", callEcho, []string{"Mcp-Protocol-Version: 2099-01-01"}, 400, -32022, receipt.UnsupportedVersion},
 		{"unknown subscription", listen(`{"ResourceSubscriptions":["note://private"]}`), nil, 400, -32602, malformed},
@@ -99,7 +101,7 @@ func TestDenialIsAnErrorWithTheRequestsID(t *testing.T) {
 }
 
 func TestNoReceiptNoDispatch(t *testing.T) {
-	f := start(t, answer("{}"), dataplane.Config{Wait: 2e9})
+	f := start(t, answer("{}"), dataplane.Config{Wait: 2 * time.Second})
 	f.rig.StopController()
 	refused := f.post(f.dana, callEcho)
 	want(t, "reply", fmt.Sprint(refused.StatusCode, " ", refused.Error.Data["reason"], " ", string(refused.ID)), "503 log_unavailable 7")

@@ -177,6 +177,7 @@ func TestEveryRevisionIsDecidedAndFiltered(t *testing.T) {
 	}
 }
 
+//nolint:staticcheck // Sampling is deprecated, and still in every revision that the gateway serves.
 func TestServerAsksClient(t *testing.T) {
 	t.Parallel()
 	for _, revision := range allRevisions[1:] {

@@ -39,6 +39,6 @@ func (s sealer) open(headers http.Header, header, session string) (string, error
 	if !hmac.Equal([]byte(values[0]), []byte(s.seal(header, session, id))) {
 		return "", receipt.Refuse(receipt.NotOwner, "the %s is not this caller's; start a new session", header)
 	}
-	values[0] = id
+	headers[header] = []string{id}
 	return id, nil
 }
