@@ -53,27 +53,35 @@ func start(t testing.TB) *harness {
 
 func (h *harness) now() time.Time { return time.Now().Add(time.Duration(h.ahead.Load())) }
 
-func (h *harness) open() {
-	logger := slog.New(slog.DiscardHandler)
-	controller := must(controlplane.Open(h.Context(), controlplane.Config{DataDir: h.dir, GatewayURL: "https://gateway.example.com", Logger: logger, Now: h.now}))
+func serve(ctx context.Context, config controlplane.Config) (url string, stop func() error) {
+	config.GatewayURL, config.Logger = "https://gateway.example.com", slog.New(slog.DiscardHandler)
+	controller := must(controlplane.Open(ctx, config))
 	port := must(listener.Listen(listener.Config{Address: "127.0.0.1:0"}))
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	served := make(chan error)
-	go func() { served <- port.Serve(ctx, controller, logger) }()
-
-	h.url, h.admin = port.URL(), h.client(controlplane.AdminTokenFile)
-	replica := h.client(controlplane.ReplicaTokenFile)
-	h.resources = api.NewResourceServiceClient(h.admin, h.url)
-	h.secrets = api.NewSecretServiceClient(h.admin, h.url)
-	h.receipts = api.NewReceiptServiceClient(h.admin, h.url, connect.WithGRPC())
-	h.log = api.NewLogServiceClient(h.admin, h.url)
-	h.replica = api.NewReplicaServiceClient(replica, h.url)
-	h.stop = sync.OnceFunc(func() {
-		err := controller.Close()
-		h.admin.CloseIdleConnections()
-		replica.CloseIdleConnections()
+	go func() { served <- port.Serve(ctx, controller, config.Logger) }()
+	return port.URL(), func() error {
 		cancel()
-		if err := errors.Join(err, <-served); err != nil {
+		return errors.Join(<-served, controller.Close())
+	}
+}
+
+func (h *harness) open() {
+	h.connect(serve(h.Context(), controlplane.Config{DataDir: h.dir, Now: h.now}))
+}
+
+func (h *harness) connect(url string, stop func() error) {
+	admin, replica := h.client(controlplane.AdminTokenFile), h.client(controlplane.ReplicaTokenFile)
+	h.url, h.admin = url, admin
+	h.resources = api.NewResourceServiceClient(admin, url)
+	h.secrets = api.NewSecretServiceClient(admin, url)
+	h.receipts = api.NewReceiptServiceClient(admin, url, connect.WithGRPC())
+	h.log = api.NewLogServiceClient(admin, url)
+	h.replica = api.NewReplicaServiceClient(replica, url)
+	h.stop = sync.OnceFunc(func() {
+		admin.CloseIdleConnections()
+		replica.CloseIdleConnections()
+		if err := stop(); err != nil {
 			h.Error(err)
 		}
 	})

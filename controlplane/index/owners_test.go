@@ -1,0 +1,65 @@
+package index_test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+	"testing"
+
+	"github.com/waybill-gateway/waybill/controlplane/index"
+	"github.com/waybill-gateway/waybill/controlplane/store"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// claim returns a claim whose key shares its first 12 bits with all others, so that
+// a few thousand make the tree several levels deep.
+func claim(n int, owner byte) index.Claim {
+	sum := sha256.Sum256(fmt.Append(nil, n))
+	sum[0], sum[1] = 0xa5, sum[1]&0x0f
+	return index.Claim{Key: index.Key(sum[:]), Owner: index.Owner{15: owner}}
+}
+
+func TestOwnersAreFoundWhileTheyMoveDownTheTree(t *testing.T) {
+	db := must(store.Open(t.Context(), filepath.Join(t.TempDir(), "db")))
+	defer db.Close()
+	x := must(index.Open(t.Context(), db.Reader, db, 400))
+	const claims = 8000
+	add := func(claims ...index.Claim) {
+		keys := index.KeysOf(nil)
+		keys.Claims = claims
+		x.Add(keys)
+	}
+	for n := range claims {
+		add(claim(n, 1))
+		if n%10 == 9 {
+			add(claim(n/10, 2), claim(n/2, 1))
+		}
+	}
+	check := func(n int) {
+		got := must(x.Owner(t.Context(), claim(n, 0).Key, 0))
+		first, second := claim(n, 1).Owner, claim(n, 2).Owner
+		if want := first; n >= claims && got != (index.Owner{}) || n < claims/10 && got != first.Join(second) || n >= claims/10 && n < claims && got != want {
+			t.Fatalf("claim %d has the owner %v", n, got)
+		}
+	}
+
+	stored := make(chan error, 1)
+	go func() { stored <- x.StoreUpTo(t.Context(), x.Size()) }()
+	for n := 0; len(stored) == 0; n = (n + 1) % 1000 {
+		check(n)
+	}
+	must(0, <-stored)
+	x = must(index.Open(t.Context(), db.Reader, db, 400))
+	for n := range claims + 100 {
+		check(n)
+	}
+	if deepest := must(db.LastBlock(t.Context(), store.Owners)); deepest < 1<<18 {
+		t.Errorf("the tree is too shallow to test anything: its last node is %b", deepest)
+	}
+}
