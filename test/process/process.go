@@ -19,10 +19,11 @@ import (
 // Patience bounds every wait. It is generous, because no test is timed.
 const Patience = time.Minute
 
-// Build builds waybill into dir, and returns its path.
-func Build(dir string) (string, error) {
+// Build builds waybill into dir, with any flags for `go build`, and returns its path.
+func Build(dir string, flags ...string) (string, error) {
 	path := filepath.Join(dir, "waybill")
-	output, err := exec.Command("go", "build", "-o", path, "github.com/waybill-gateway/waybill/cmd/waybill").CombinedOutput()
+	args := slices.Concat([]string{"build", "-o", path}, flags, []string{"github.com/waybill-gateway/waybill/cmd/waybill"})
+	output, err := exec.Command("go", args...).CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("build waybill: %w\n%s", err, output)
 	}

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/waybill-gateway/waybill/test/process"
+)
+
+// cpuTime returns how long the threads of a process have run, in user and kernel
+// mode. schedstat counts nanoseconds, where stat counts hundredths of a second.
+func cpuTime(p *process.Process) (total time.Duration, err error) {
+	if p == nil {
+		return 0, nil
+	}
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.PID()))
+	for _, path := range threads {
+		var ran time.Duration
+		text, _ := os.ReadFile(path)
+		if _, err := fmt.Sscan(string(text), &ran); err == nil {
+			total += ran
+		}
+	}
+	if total == 0 {
+		return 0, fmt.Errorf("no CPU time for process %d; the benchmark needs Linux's schedstat\n%s", p.PID(), p.Output())
+	}
+	return total, nil
+}
+
+// memory returns the bytes of a process that are resident now ("VmRSS") or were
+// at most ("VmHWM").
+func memory(p *process.Process, field string) (float64, error) {
+	if p == nil {
+		return 0, nil
+	}
+	var kibibytes float64
+	_, err := fmt.Sscan(procField(fmt.Sprintf("/proc/%d/status", p.PID()), field), &kibibytes)
+	return kibibytes * 1024, err
+}
+
+// procField returns the first value of a field in a file of "name: value" lines.
+func procField(path, field string) string {
+	text, _ := os.ReadFile(path)
+	for line := range strings.Lines(string(text)) {
+		if name, value, _ := strings.Cut(line, ":"); strings.TrimSpace(name) == field {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}
