@@ -61,7 +61,7 @@ func (s *stage) startPeer(p peer) error {
 	err = template.Must(template.ParseFS(configs, p.config)).Execute(&config, map[string]any{
 		"Dir": s.dir, "Address": address, "Upstream": s.upstream.address,
 		"GRPC": s.grpc, "Streams": len(s.events) > 1, "Method": s.method, "Path": s.path, "BodyBytes": len(s.body),
-		"BufferBytes": (len(s.body)/(16*kilobyte) + 1) * 16 * kilobyte,
+		"BufferBytes": max(16*kilobyte, 2*len(s.body)),
 		"TempPaths":   []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"},
 	})
 	if err := errors.Join(err, port.Close(), os.WriteFile(path, config.Bytes(), 0o600)); err != nil {
