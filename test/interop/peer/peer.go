@@ -1,6 +1,5 @@
 // Package peer runs programs written on other languages' SDKs, from the one npm
-// project and Python environment that test/interop/install sets up. It is for
-// the suites in the folders beside it.
+// project and Python environment that test/interop/install sets up.
 package peer
 
 import (
@@ -22,10 +21,11 @@ const patience = 2 * time.Minute
 // language's peers it skips the test, or fails it if CI is "true".
 func command(ctx context.Context, t testing.TB, script string, args []string) *exec.Cmd {
 	t.Helper()
-	root, err := filepath.Abs("..")
+	module, err := exec.CommandContext(ctx, "go", "env", "GOMOD").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
+	root := filepath.Join(filepath.Dir(string(module)), "test", "interop")
 	program, installed := "node", filepath.Join(root, "node_modules")
 	if strings.HasSuffix(script, ".py") {
 		program = filepath.Join(root, ".venv", "bin", "python")
