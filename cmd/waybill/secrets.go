@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -65,10 +66,14 @@ func readSecret(command *cobra.Command, path string) (string, error) {
 		return "", err
 	}
 	defer func() { _ = term.Restore(int(in.Fd()), state) }()
-	return term.NewTerminal(struct {
+	value, err := term.NewTerminal(struct {
 		io.Reader
 		io.Writer
 	}{in, command.ErrOrStderr()}, "").ReadPassword("Value: ")
+	if errors.Is(err, io.EOF) {
+		return "", errors.New("no value was entered")
+	}
+	return value, err
 }
 
 func newSecretsListCommand() *cobra.Command {

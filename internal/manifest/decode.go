@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,7 +11,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/resource"
 )
 
 // decode reads a document: nothing, a resource, or a list of resources.
@@ -40,42 +41,29 @@ func (d *decoder) resource(node *yaml.Node) {
 		d.failf(node, place{path: "kind"}, "is required")
 		return
 	}
-	kind := d.kind(members[i].value)
+	kind := d.expect(yaml.ScalarNode, members[i].value, place{path: "kind"})
 	if kind == nil {
 		return
 	}
-	spec := d.message(kind.Message(), slices.Delete(members, i, i+1), place{})
+	var err error
+	if d.Resource, err = resource.New(kind.Value); err != nil {
+		d.failf(kind, place{path: "kind"}, "%v", err)
+		return
+	}
+	spec := resource.Spec(d.Resource)
+	object := d.message(spec.ProtoReflect().Descriptor(), slices.Delete(members, i, i+1), place{})
 	if len(d.errors) > before {
 		return
 	}
-
-	d.Resource = &waybillv1.Resource{}
-	data, err := json.Marshal(map[string]any{kind.JSONName(): spec})
+	data, err := json.Marshal(object)
 	if err == nil {
-		err = protojson.Unmarshal(data, d.Resource)
+		err = protojson.Unmarshal(data, spec)
 	}
 	if err != nil {
 		d.failf(node, place{}, "%v", err)
 		return
 	}
 	d.documents = append(d.documents, d.Document)
-}
-
-// kind returns the field of Resource that holds the kind that node names.
-func (d *decoder) kind(node *yaml.Node) protoreflect.FieldDescriptor {
-	at := place{path: "kind"}
-	if node = d.expect(yaml.ScalarNode, node, at); node == nil {
-		return nil
-	}
-	var names []string
-	kinds := (*waybillv1.Resource)(nil).ProtoReflect().Descriptor().Fields()
-	for i := range kinds.Len() {
-		if names = append(names, string(kinds.Get(i).Message().Name())); names[i] == node.Value {
-			return kinds.Get(i)
-		}
-	}
-	d.failf(node, at, "%q is not one of %s", node.Value, strings.Join(names, ", "))
-	return nil
 }
 
 func (d *decoder) message(message protoreflect.MessageDescriptor, members []member, parent place) map[string]any {
@@ -165,6 +153,10 @@ func (d *decoder) value(field protoreflect.FieldDescriptor, node *yaml.Node, at 
 	return d.message(message, d.members(node, at), at)
 }
 
+// pasted matches what a web page or a word processor leaves in place of a space or
+// a quote. YAML takes it as part of the value, and a deny would then match nothing.
+var pasted = regexp.MustCompile(`^[\pZ\p{Cf}“”„‘’]|[\pZ\p{Cf}]$`)
+
 // scalar goes by the field's type and not by YAML's guess, so that a subject
 // written 007, 1.10 or 2024-01-02 stays that text.
 func (d *decoder) scalar(kind protoreflect.Kind, node *yaml.Node, at place) any {
@@ -183,11 +175,14 @@ func (d *decoder) scalar(kind protoreflect.Kind, node *yaml.Node, at place) any 
 	case protoreflect.Int64Kind:
 		return d.integer(node, at, 64)
 	}
+	if node.Style == 0 && pasted.MatchString(node.Value) {
+		d.failf(node, at, "%q has a curly quote or an invisible character at one end; retype it, or put it in straight quotes", node.Value)
+	}
 	return node.Value
 }
 
 func (d *decoder) integer(node *yaml.Node, at place, bits int) int64 {
-	value, err := strconv.ParseInt(node.Value, 10, bits)
+	value, err := strconv.ParseInt(strings.TrimSuffix(node.Value, ".0"), 10, bits)
 	if err != nil {
 		d.failf(node, at, "must be a whole number that fits %d bits, not %q", bits, node.Value)
 	}

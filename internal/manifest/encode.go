@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -11,21 +12,20 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/resource"
 	"github.com/waybill-gateway/waybill/internal/termtext"
 )
 
 // JSON returns a resource as one line that Parse reads back, safe for a terminal.
-func JSON(resource *waybillv1.Resource) ([]byte, error) {
-	holder := resource.ProtoReflect()
-	kind := holder.WhichOneof(holder.Descriptor().Oneofs().Get(0))
-	if kind == nil {
-		return nil, fmt.Errorf("this version of Waybill does not know the resource's kind")
+func JSON(r *waybillv1.Resource) ([]byte, error) {
+	if resource.Spec(r) == nil {
+		return nil, errors.New("this version of Waybill does not know the resource's kind")
 	}
-	spec, err := protojson.Marshal(holder.Get(kind).Message().Interface())
+	spec, err := protojson.Marshal(resource.Spec(r))
 	if err != nil {
 		return nil, err
 	}
-	line := jsontext.Value(fmt.Appendf(nil, `{"kind":%q`, kind.Message().Name()))
+	line := jsontext.Value(fmt.Appendf(nil, `{"kind":%q`, resource.Ref(r).Kind))
 	if len(spec) > len("{}") {
 		line = append(line, ',')
 	}
@@ -38,8 +38,8 @@ func JSON(resource *waybillv1.Resource) ([]byte, error) {
 
 // YAML returns a resource as one document that Parse reads back, safe for a
 // terminal. Several are joined with "---\n".
-func YAML(resource *waybillv1.Resource) ([]byte, error) {
-	line, err := JSON(resource)
+func YAML(r *waybillv1.Resource) ([]byte, error) {
+	line, err := JSON(r)
 	if err != nil {
 		return nil, err
 	}
@@ -62,16 +62,19 @@ func YAML(resource *waybillv1.Resource) ([]byte, error) {
 }
 
 // needsQuotes matches the strings that the encoder's own choice of style would
-// not bring back: the merge key, and a block that starts with white space.
-var needsQuotes = regexp.MustCompile(`^(<<$|\s)`)
+// not bring back (the merge key, and a block that starts with white space) or would
+// make hard to read (CEL that starts with a quote).
+var needsQuotes = regexp.MustCompile(`^(<<$|[\s'])`)
 
 func setStyle(node *yaml.Node) {
 	isNested := func(item *yaml.Node) bool { return item.Kind != yaml.ScalarNode }
 	switch {
 	case node.Kind == yaml.SequenceNode && !slices.ContainsFunc(node.Content, isNested):
 		node.Style = yaml.FlowStyle
-	case termtext.Lines(node.Value) != node.Value || needsQuotes.MatchString(node.Value):
+	case termtext.Lines(node.Value) != node.Value || needsQuotes.MatchString(node.Value) || pasted.MatchString(node.Value):
 		node.Style = yaml.DoubleQuotedStyle
+	default:
+		node.Style = 0
 	}
 	for _, child := range node.Content {
 		setStyle(child)

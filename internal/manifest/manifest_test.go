@@ -77,9 +77,12 @@ func TestErrorsNameFileLineAndField(t *testing.T) {
 		{policy + "skills: [*]", `f.yaml:3: not valid YAML: put quotes around a value that starts with "*"`},
 		{policy + "skills: [*_incident]", "f.yaml:3: not valid YAML: unknown anchor"},
 		{policy + "subject:\n\tany: true", "f.yaml:4: not valid YAML"},
+		{policy + "skills: [“close”]", `f.yaml:3: skills[0]: "“close”" has a curly quote`},
+		{policy + "skills: [a,\u00a0b]", `f.yaml:3: skills[1]: "\u00a0b" has a curly quote or an invisible character`},
+		{"kind:\u00a0Policy\nname: p", "line 1 has a no-break space"},
 		{policy + "when: caf\xe9", `f.yaml:3: "\xe9" is not text`},
 		{policy + "---\nname: q", "f.yaml:4: kind: is required"},
-		{"kind: policy", `f.yaml:1: kind: "policy" is not one of Gateway,`},
+		{"kind: policy", `f.yaml:1: kind: unknown kind "policy": the kinds are Gateway,`},
 		{"kind: Gateway\nmaxActors: 1.5", "f.yaml:2: maxActors: must be a whole number"},
 		{"kind: McpServer\ncredential:\n  aws: {}\n  gcp: {}", "f.yaml:4: credential.gcp: cannot be set together with aws on line 3"},
 		{"hello", "f.yaml:1: must be a mapping"},
@@ -168,7 +171,7 @@ func TestLoadReadsAConfigMapOnce(t *testing.T) {
 }
 
 func TestWhatIsWrittenReadsBack(t *testing.T) {
-	pieces := []string{"a", " ", "\n", "\t", "\r", "*", "!", "<<", "#", ":", "- ", "'", `"`, "null", "~", "1", ".", "true", "---", "\x1b", "\u0085", "\u202e", "\u2028", "\ufeff", "é", "😀", "\U000e0041"}
+	pieces := []string{"a", " ", "\n", "\t", "\r", "*", "!", "<<", "#", ":", "- ", "'", `"`, "null", "~", "1", ".", "true", "---", "\x1b", "\u0085", "\u202e", "\u2028", "\ufeff", "é", "“", "\u00a0", "😀", "\U000e0041"}
 	text := rapid.Custom(func(t *rapid.T) string {
 		return strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 5).Draw(t, "pieces"), "")
 	})

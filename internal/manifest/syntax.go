@@ -141,7 +141,10 @@ func yamlError(name string, text []byte, err error) *Error {
 	case "did not find expected alphabetic or numeric character":
 		message = `put quotes around a value that starts with "*", "&" or "!"`
 	case "found character that cannot start any token":
-		message += `; indent with spaces, not tabs, and put quotes around a value that starts with "@" or "%"`
+		message += "; indent with spaces, not tabs, and put quotes around a value that starts with @, % or `"
+	}
+	if offset := bytes.IndexRune(text, '\u00a0'); offset >= 0 {
+		message += fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space", lineAt(text, offset))
 	}
 	return &Error{File: name, Line: max(line, 1), Message: "not valid YAML: " + message}
 }
@@ -194,7 +197,7 @@ func (s *jsonSource) node() (*yaml.Node, error) {
 	case '[':
 		node.Kind = yaml.SequenceNode
 	case '"':
-		node.Tag = "!!str"
+		node.Tag, node.Style = "!!str", yaml.DoubleQuotedStyle
 		fallthrough
 	default:
 		node.Kind, node.Value = yaml.ScalarNode, token.String()

@@ -110,7 +110,7 @@ func (s *stage) checkVerifies(address string) error {
 
 // saveTokenKey writes the public key of the callers' tokens to gateway.pem.
 func (s *stage) saveTokenKey(gatewayURL string) error {
-	token, err := jose.ParseSigned(s.tokens[0], []jose.SignatureAlgorithm{jose.ES256})
+	token, err := jose.ParseSignedCompact(s.tokens[0], []jose.SignatureAlgorithm{jose.ES256})
 	if err != nil {
 		return err
 	}

@@ -44,6 +44,9 @@ type machine struct {
 
 func newMachine(t *testing.T) *machine {
 	t.Parallel()
+	// The test cache cannot see that the binary is built from this folder, unless a test reads it.
+	_, err := os.ReadDir("../../cmd/waybill")
+	must(t, err)
 	home := t.TempDir()
 	return &machine{t: t, home: home, env: []string{"HOME=" + home, "XDG_STATE_HOME=", "TMPDIR=" + home}}
 }
