@@ -8,6 +8,7 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/ruling"
 )
 
 // Admit decides a hop and commits its receipt, allow or deny. The pass that it
@@ -60,39 +61,19 @@ func (g *Gate) judge(ctx context.Context, pass *Pass, hop *Hop) (err error) {
 func (d *docket) decide(hop *Hop, route *snapshot.Route) (policy.Decision, error) {
 	call := d.party.calling(hop.Target, d.now)
 	call.Operation, call.Facts, call.Input = hop.Operation, hop.Facts, hop.Input
-	if call.Facts != (policy.Facts{}) {
-		d.receipt.FactsSource = receipt.FromRequest
-	}
-	basis, ask := receipt.BasisFull, d.snapshot.Policies.Decide
-	switch rules := route.Facts(hop.Target); {
-	case hop.ReachOnly:
-		basis, ask = receipt.BasisReach, d.snapshot.Policies.Reach
-	case route.Agent.GetGuarded():
-		basis, ask = receipt.BasisAdmission, d.snapshot.Policies.Admit
-	case rules != nil:
-		call.Facts, d.receipt.FactsSource = rules.Evaluate(call), receipt.FromFacts
-	}
-	return d.ask(basis, ask, call)
+	basis, source := route.Rules.Frame(call, hop.ReachOnly)
+	d.receipt.FactsSource = source
+	return d.ask(basis, call)
 }
 
 // ask puts a call to the policies, and notes the question and the answer.
-func (d *docket) ask(basis string, ask func(*policy.Call) policy.Decision, call *policy.Call) (policy.Decision, error) {
+func (d *docket) ask(basis string, call *policy.Call) (policy.Decision, error) {
 	if err := d.describeFacts(call.Facts); err != nil {
 		return policy.Decision{}, err
 	}
-	plain, err := plainReading(call)
+	decision, _, err := ruling.Ask(d.snapshot.Policies, basis, call)
 	if err != nil {
 		return policy.Decision{}, err
-	}
-	decision := ask(call)
-	if plain != nil && decision.Allowed() {
-		// An upstream may read the resource either way, so no deny may match either.
-		if second := ask(plain); !second.Allowed() && second.Reason != receipt.NoMatchingPolicy {
-			call, decision = plain, second
-		}
-	}
-	if key := call.Ambiguous(); key != "" {
-		return policy.Decision{}, receipt.Refuse(receipt.MalformedRequest, "the request holds another spelling of the key %q, which servers read differently", key)
 	}
 	d.receipt.Basis = basis
 	d.describePolicies(decision)

@@ -14,6 +14,7 @@ import (
 	"github.com/waybill-gateway/waybill/internal/chain"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/ruling"
 )
 
 // runsSkills holds the operations on whose strength a skill may run.
@@ -54,7 +55,7 @@ func (g *Gate) judgeQuestion(ctx context.Context, d *docket, question Question) 
 	if err != nil {
 		return err
 	}
-	target := policy.Target{AccessType: r.Target.GetAccessType(), Bridge: r.Target.GetBridge(), Server: r.Target.GetServer(), Name: r.Target.GetName()}
+	target := ruling.TargetOf(hop.GetTarget())
 	if err := cmp.Or(d.admit(carried), d.describeFacts(question.Facts), checkSkill(hop, question.Facts.Skill)); err != nil {
 		return err
 	}
@@ -70,7 +71,7 @@ func (g *Gate) judgeQuestion(ctx context.Context, d *docket, question Question) 
 	// past. They see no input, which makes an expression that reads it unknown.
 	call := d.party.calling(target, d.now)
 	call.Operation, call.Facts = hop.GetOperation(), question.Facts
-	decision, err := d.ask(receipt.BasisFull, d.snapshot.Policies.Decide, call)
+	decision, err := d.ask(receipt.BasisFull, call)
 	if err != nil && decision.NeedsInput {
 		return receipt.Refuse(decision.Reason, "%s; a `when` reads the message, metadata or arguments, which are unknown to Authorize", receipt.AsRefusal(err, decision.Reason).Detail)
 	}
@@ -128,22 +129,7 @@ func (g *Gate) chainOf(ctx context.Context, hop *waybillv1.Receipt) (chain.Chain
 	if !bytes.Equal(receipt.Hash(string(stored)), hop.GetAttributesHash()) || proto.Unmarshal(stored, attributes) != nil {
 		return chain.Chain{}, fmt.Errorf("the attributes stored beside receipt %s are not those that it names", hop.GetId())
 	}
-
-	subject := principalOf(hop.GetSubject(), attributes.GetSubject())
-	carried := chain.Chain{
-		ID: hop.GetChainId(), Parent: hop.GetId(), Subject: subject, Actor: subject,
-		Began: attributes.GetChainBeginTime().AsTime(), End: hop.GetChainEndTime().AsTime(),
-	}
-	// Only the last link's attributes are stored, and only they are kept by Extend.
-	for _, actor := range hop.GetChain()[1:] {
-		carried = carried.Extend(principalOf(actor, attributes.GetActor()))
-	}
+	carried := ruling.ChainOf(hop, attributes)
+	carried.Parent = hop.GetId()
 	return carried, nil
-}
-
-func principalOf(named *waybillv1.Principal, vouched *waybillv1.PrincipalAttributes) chain.Principal {
-	return chain.Principal{
-		Identity: chain.Identity{Issuer: named.GetIssuer(), Subject: named.GetSubject()},
-		Provider: vouched.GetProvider(), ProviderCreated: vouched.GetProviderCreated(), Claims: vouched.GetClaims().AsMap(),
-	}
 }

@@ -174,7 +174,7 @@ func (e *exchange) extend(context.Context) error {
 	if err := route.CheckActor(delegation.MayAct); err != nil {
 		return err
 	}
-	_, err = e.ask(receipt.BasisReach, e.snapshot.Policies.Reach, hop.calling(target, e.now))
+	_, err = e.ask(receipt.BasisReach, hop.calling(target, e.now))
 	return err
 }
 

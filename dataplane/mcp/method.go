@@ -8,6 +8,7 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane/strictjson"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/ruling"
 )
 
 // A method is what the gateway knows of one of MCP's.
@@ -67,12 +68,7 @@ const maxWatched = 100
 // aim has a hop decided in full, as a call to one tool, prompt or resource.
 func aim(hop *gate.Hop, accessType, name string) {
 	hop.ReachOnly, hop.Target.AccessType, hop.Target.Name = false, accessType, name
-	switch accessType {
-	case policy.AccessTool:
-		hop.Facts.Skill = name
-	case policy.AccessResource:
-		hop.Facts.Resource = name
-	}
+	hop.Facts = ruling.RequestFacts(hop.Target)
 }
 
 // readTarget aims the call at what a member of params names.

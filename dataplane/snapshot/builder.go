@@ -17,11 +17,7 @@ import (
 	"github.com/waybill-gateway/waybill/internal/identity"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/resource"
-)
-
-const (
-	defaultMaxActors     = 8
-	defaultChainLifetime = "12h"
+	"github.com/waybill-gateway/waybill/internal/ruling"
 )
 
 // A Builder turns the controller's updates into snapshots. It compiles only what
@@ -127,8 +123,7 @@ func (b *Builder) compileGateway(next *Snapshot, keyring *waybillv1.Keyring) (er
 		return err
 	}
 	next.Path = address.Path
-	next.maxActors = int(cmp.Or(next.Gateway.GetMaxActors(), defaultMaxActors))
-	if next.ChainLifetime, err = time.ParseDuration(cmp.Or(next.Gateway.GetChainLifetime(), defaultChainLifetime)); err != nil {
+	if next.Limits, err = ruling.LimitsOf(next.Gateway); err != nil {
 		return err
 	}
 	next.LogKey = keyring.GetLogKey()

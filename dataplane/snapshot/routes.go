@@ -9,7 +9,7 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane/credential"
 	"github.com/waybill-gateway/waybill/dataplane/upstream"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/internal/ruling"
 )
 
 type bridge struct {
@@ -55,12 +55,8 @@ func compileBridge(spec *waybillv1.Bridge, gatewayURL string) (*bridge, error) {
 			return nil, fmt.Errorf("agent %s: %w", name, err)
 		}
 		route.Bridge, route.Agent = spec, agent
-		if facts := agent.GetFacts(); facts != nil {
-			rules, err := policy.CompileFacts(policy.AccessAgent, facts.GetSkill(), facts.GetAction(), facts.GetResource())
-			if err != nil {
-				return nil, fmt.Errorf("agent %s: %w", name, err)
-			}
-			route.facts = []namedFacts{{[]string{name}, rules}}
+		if route.Rules, err = ruling.AgentRules(agent); err != nil {
+			return nil, fmt.Errorf("agent %s: %w", name, err)
 		}
 		compiled.listed[name] = route
 	}
@@ -73,12 +69,8 @@ func compileServer(spec *waybillv1.McpServer, gatewayURL string, secrets map[str
 		return nil, err
 	}
 	route.Server = spec
-	for _, facts := range spec.GetFacts() {
-		rules, err := policy.CompileFacts(policy.AccessTool, "", facts.GetAction(), facts.GetResource())
-		if err != nil {
-			return nil, err
-		}
-		route.facts = append(route.facts, namedFacts{facts.GetNames(), rules})
+	if route.Rules, err = ruling.ServerRules(spec); err != nil {
+		return nil, err
 	}
 	if spec.GetCredential() != nil {
 		route.Credential, err = credential.New(spec.GetCredential(), secrets, sign, spec.GetUpstream().GetCa())

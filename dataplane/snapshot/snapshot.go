@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
-	"time"
 
 	"golang.org/x/mod/sumdb/note"
 
@@ -16,9 +15,9 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/chain"
 	"github.com/waybill-gateway/waybill/internal/identity"
-	"github.com/waybill-gateway/waybill/internal/pattern"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/ruling"
 )
 
 // A Snapshot is one gateway's configuration at one policy version.
@@ -38,10 +37,9 @@ type Snapshot struct {
 	LogKey      string
 	LogVerifier note.Verifier
 
-	ChainLifetime time.Duration
-	maxActors     int
-	bridges       map[string]*bridge
-	servers       map[string]*Route
+	ruling.Limits
+	bridges map[string]*bridge
+	servers map[string]*Route
 }
 
 // A Route is the way to one agent or MCP server.
@@ -60,25 +58,7 @@ type Route struct {
 	Server     *waybillv1.McpServer
 	Credential *credential.Source
 
-	facts []namedFacts
-}
-
-type namedFacts struct {
-	names []string
-	rules *policy.FactRules
-}
-
-// Facts returns the operator's expressions for a call to target, or nil.
-func (r *Route) Facts(target policy.Target) *policy.FactRules {
-	if target.AccessType != policy.AccessAgent && target.AccessType != policy.AccessTool {
-		return nil
-	}
-	for _, facts := range r.facts {
-		if pattern.MatchAny(facts.names, target.Name) {
-			return facts.rules
-		}
-	}
-	return nil
+	Rules ruling.Rules
 }
 
 // CheckActor refuses an identity other than the one that the bridge pins for the agent.
@@ -134,22 +114,5 @@ func (s *Snapshot) Published(address string) (*Route, bool) {
 // Readmit holds a chain to today's limits and its two ends to their providers as
 // they are now. The chain that it returns may end sooner.
 func (s *Snapshot) Readmit(c chain.Chain) (chain.Chain, error) {
-	if len(c.Actors) > s.maxActors {
-		return c, receipt.Refuse(receipt.ChainTooDeep, "the chain has %d actors, and the gateway's maxActors is %d", len(c.Actors), s.maxActors)
-	}
-	subject, err := s.Providers.Readmit(c.Subject)
-	if err != nil {
-		return c, err
-	}
-	actor := subject
-	if len(c.Actors) > 0 {
-		if actor, err = s.Providers.Readmit(c.Actor); err != nil {
-			return c, err
-		}
-		if actor.Kind != chain.Agent {
-			return c, receipt.Refuse(receipt.ProviderMismatch, "provider %q no longer vouches for agents", actor.Provider)
-		}
-	}
-	c.Subject, c.Actor = subject, actor
-	return c.EndBy(c.Began.Add(s.ChainLifetime)), nil
+	return s.Limits.Readmit(s.Providers, c)
 }

@@ -31,6 +31,23 @@ type Facts struct{ Skill, Action, Resource string }
 // asked at most once for each, and only when an expression reads it.
 type Input func(variable string) []byte
 
+// Partial is a set of a call's texts of which only the beginning, perhaps none, is
+// given. What the rest could change is unknown, and is reported in NeedsInput.
+type Partial uint8
+
+// The texts that can be partial.
+const (
+	PartialName Partial = 1 << iota
+	PartialOperation
+	PartialSkill
+	PartialAction
+	PartialResource
+)
+
+var partialFields = [...]Partial{fieldNames: PartialName, fieldSkills: PartialSkill, fieldActions: PartialAction, fieldResources: PartialResource}
+
+func (p Partial) has(f field) bool { return p&partialFields[f] != 0 }
+
 // A Call is all that policies see of a request. It remembers the input that it
 // has parsed, so it serves one request and one goroutine at a time.
 type Call struct {
@@ -42,6 +59,8 @@ type Call struct {
 	// Input may be nil.
 	Input Input
 	Time  time.Time
+	// Partial is for calls that are rebuilt from receipts.
+	Partial Partial
 
 	arguments, message, metadata ref.Val // nil until read
 

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/chain"
@@ -129,12 +130,29 @@ func (c *clause) test(call *Call) truth {
 	if !known {
 		return unknown
 	}
+	if call.Partial.has(c.field) {
+		return c.testBeginning(values[0])
+	}
 	for _, value := range values {
 		if c.literal && slices.Contains(c.patterns, value) || !c.literal && pattern.MatchAny(c.patterns, value) {
 			return yes
 		}
 	}
 	return no
+}
+
+// testBeginning tests a value of which only the beginning is given.
+func (c *clause) testBeginning(beginning string) truth {
+	best := no
+	for _, p := range c.patterns {
+		switch literal, _, wild := strings.Cut(p, "*"); {
+		case strings.HasSuffix(p, "*") && pattern.Match(p, beginning):
+			return yes
+		case strings.HasPrefix(literal, beginning), wild && strings.HasPrefix(beginning, literal):
+			best = unknown
+		}
+	}
+	return best
 }
 
 // A clauseList collects the clauses of the fields that are set.

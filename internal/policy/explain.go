@@ -33,12 +33,7 @@ var fieldPaths = [...]string{
 // Explain answers Decide, Admit or Reach for a call, and says why. It visits every
 // policy, so it is not for a replica's own decisions.
 func (s *Set) Explain(call *Call, q Question) Explanation {
-	var e Explanation
-	if q == Reach {
-		e.Decision = s.Reach(call)
-	} else {
-		e.Decision = s.answer(call, q)
-	}
+	e := Explanation{Decision: s.Ask(call, q)}
 	nearest := 0
 	for _, p := range s.policies {
 		if !q.heeds(p) {

@@ -7,6 +7,7 @@ import (
 // FactRules work out a call's facts by the operator's expressions.
 type FactRules struct {
 	skill, action, resource *expression // nil where there is none
+	sources                 [3]string
 }
 
 // A FactError is a fault in the expression for one fact.
@@ -22,7 +23,7 @@ func (e *FactError) Unwrap() error { return e.Err }
 // CompileFacts compiles the expressions for calls of one access type. An empty
 // one is left out. The error is a *FactError.
 func CompileFacts(accessType, skill, action, resource string) (*FactRules, error) {
-	rules := new(FactRules)
+	rules := &FactRules{sources: [3]string{skill, action, resource}}
 	for _, fact := range []struct {
 		name, source string
 		compiled     **expression
@@ -53,6 +54,25 @@ func (r *FactRules) Evaluate(call *Call) Facts {
 		Action:   evaluateFact(r.action, call, call.Facts.Action),
 		Resource: evaluateFact(r.resource, call, call.Facts.Resource),
 	}
+}
+
+// Failed returns those of facts that have an expression and no value.
+func (r *FactRules) Failed(facts Facts) (failed Partial) {
+	if r.skill != nil && facts.Skill == "" {
+		failed |= PartialSkill
+	}
+	if r.action != nil && facts.Action == "" {
+		failed |= PartialAction
+	}
+	if r.resource != nil && facts.Resource == "" {
+		failed |= PartialResource
+	}
+	return failed
+}
+
+// Equal reports whether two rules, either of which may be nil, have the same text.
+func (r *FactRules) Equal(other *FactRules) bool {
+	return r == other || r != nil && other != nil && r.sources == other.sources
 }
 
 func evaluateFact(e *expression, call *Call, given string) string {

@@ -164,7 +164,7 @@ func (n *node) search(call *Call, q Question, visit func([]*Policy) bool) bool {
 }
 
 func (n *node) searchFiled(call *Call, q Question, visit func([]*Policy) bool) bool {
-	if !q.asks(n.field) {
+	if !q.asks(n.field) || call.Partial.has(n.field) {
 		return visit(n.policies)
 	}
 	var buffer [4]string

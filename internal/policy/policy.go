@@ -128,27 +128,31 @@ func (p *Policy) match(call *Call, q Question) match {
 	if !q.heeds(p) {
 		return match{}
 	}
-	clauses := yes
+	m := match{yes, yes}
 	for i := range p.clauses {
 		if c := &p.clauses[i]; q.asks(c.field) {
-			if clauses = min(clauses, c.test(call)); clauses == no {
+			if m = p.and(m, c.test(call), call.Partial.has(c.field)); m.truth == no {
 				return match{}
 			}
 		}
 	}
 	if !q.asksWhen(p.when) {
-		return match{clauses, clauses}
+		return m
 	}
 	when := p.when.test(call)
-	whole := min(clauses, when)
-	switch {
-	case when != unknown || !call.lackedInput:
-		return match{whole, whole}
-	case p.effect == allow:
-		return match{whole, clauses}
-	default:
-		return match{whole, no}
+	return p.and(m, when, call.lackedInput)
+}
+
+// and adds one part's truth to a match. lacking says that the part read something
+// that the call was given without.
+func (p *Policy) and(m match, t truth, lacking bool) match {
+	atBest := t
+	if t == unknown && lacking {
+		if atBest = no; p.effect == allow {
+			atBest = yes
+		}
 	}
+	return match{min(m.truth, t), min(m.atBest, atBest)}
 }
 
 // applies is the rule that unknown never widens access.

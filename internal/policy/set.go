@@ -18,9 +18,10 @@ type Decision struct {
 	// DelegateFor is the longest that any of the allows gives. It is zero unless
 	// the call is allowed.
 	DelegateFor time.Duration
-	// NeedsInput is set when a variable that the call's Input lacks could have
-	// changed Reason. A replay, which has no input, cannot tell such a call.
-	NeedsInput bool
+	// NeedsInput is set when a variable that the call's Input lacks, or the rest of
+	// a partial text, could have changed Reason. CouldAllow is set as well if that
+	// could have turned a denial into an allow.
+	NeedsInput, CouldAllow bool
 }
 
 // Allowed reports whether the call may go ahead.
@@ -58,18 +59,39 @@ func (s *Set) Reach(call *Call) Decision {
 	return s.answer(call, Reach)
 }
 
-func (s *Set) answer(call *Call, q Question) Decision {
-	candidates := make([]*Policy, 0, 16)
+// Ask answers a question as the method of its name does.
+func (s *Set) Ask(call *Call, q Question) Decision {
+	if q == Reach {
+		return s.Reach(call)
+	}
+	return s.answer(call, q)
+}
+
+// InPlay names the policies that the call does not rule out, in a decision's order.
+func (s *Set) InPlay(call *Call, q Question) (names []string) {
+	for _, p := range s.candidates(make([]*Policy, 0, 16), call, q) {
+		if p.match(call, q).truth != no {
+			names = append(names, p.name)
+		}
+	}
+	return names
+}
+
+// candidates appends to an empty buffer the policies that the index offers for a call.
+func (s *Set) candidates(buffer []*Policy, call *Call, q Question) []*Policy {
 	s.index.search(call, q, func(policies []*Policy) bool {
-		candidates = append(candidates, policies...)
+		buffer = append(buffer, policies...)
 		return true
 	})
-	slices.SortFunc(candidates, comparePolicies)
+	slices.SortFunc(buffer, comparePolicies)
+	return slices.Compact(buffer)
+}
 
+func (s *Set) answer(call *Call, q Question) Decision {
 	var decision Decision
 	var applied, atBest effectSet
 	var longest time.Duration
-	for _, p := range slices.Compact(candidates) {
+	for _, p := range s.candidates(make([]*Policy, 0, 16), call, q) {
 		m := p.match(call, q)
 		if p.applies(m.atBest) {
 			atBest[p.effect] = true
@@ -89,6 +111,7 @@ func (s *Set) answer(call *Call, q Question) Decision {
 	}
 	decision.Reason = applied.reason()
 	decision.NeedsInput = decision.Reason != atBest.reason()
+	decision.CouldAllow = decision.NeedsInput && atBest.reason() == receipt.Allowed
 	if decision.Allowed() {
 		decision.DelegateFor = longest
 	}

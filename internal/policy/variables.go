@@ -44,17 +44,17 @@ func (*activation) Parent() cel.Activation { return nil }
 func (a *activation) ResolveName(name string) (any, bool) {
 	switch name {
 	case "name":
-		return types.String(a.Target.Name), true
+		return types.String(a.Target.Name), a.whole(PartialName)
 	case "operation":
-		return knownText(a.Operation)
+		return a.text(a.Operation, PartialOperation)
 	case "now":
 		return types.Timestamp{Time: a.Time.UTC()}, !a.Time.IsZero()
 	case "skill":
-		return knownText(a.Facts.Skill)
+		return a.text(a.Facts.Skill, PartialSkill)
 	case "action":
-		return knownText(a.Facts.Action)
+		return a.text(a.Facts.Action, PartialAction)
 	case "resource":
-		return knownText(a.Facts.Resource)
+		return a.text(a.Facts.Resource, PartialResource)
 	case "arguments":
 		return a.input(name, &a.arguments)
 	case "message":
@@ -72,6 +72,16 @@ func (a *activation) ResolveName(name string) (any, bool) {
 }
 
 func knownText(text string) (any, bool) { return types.String(text), text != "" }
+
+func (a *activation) text(text string, which Partial) (any, bool) {
+	return types.String(text), a.whole(which) && text != ""
+}
+
+// whole reports whether all of a text is given, and notes the lack if not.
+func (a *activation) whole(which Partial) bool {
+	a.lackedInput = a.lackedInput || a.Partial&which != 0
+	return a.Partial&which == 0
+}
 
 // input parses one of the call's JSON variables into parsed, the first time.
 func (a *activation) input(name string, parsed *ref.Val) (any, bool) {

@@ -91,7 +91,15 @@ type Explanation struct {
 	// If no allow matched, the one that came nearest.
 	NearestAllow *PolicyExplanation `protobuf:"bytes,4,opt,name=nearest_allow,json=nearestAllow,proto3" json:"nearest_allow,omitempty"`
 	// What else a reader should know, such as that no policy was asked.
-	Note          string `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
+	Note string `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
+	// What policies were asked, as in a receipt.
+	Basis string `protobuf:"bytes,6,opt,name=basis,proto3" json:"basis,omitempty"`
+	// The skill that they saw, or empty if it was unknown.
+	Skill string `protobuf:"bytes,7,opt,name=skill,proto3" json:"skill,omitempty"`
+	// The action, likewise.
+	Action string `protobuf:"bytes,8,opt,name=action,proto3" json:"action,omitempty"`
+	// The resource, likewise.
+	Resource      string `protobuf:"bytes,9,opt,name=resource,proto3" json:"resource,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -157,6 +165,34 @@ func (x *Explanation) GetNearestAllow() *PolicyExplanation {
 func (x *Explanation) GetNote() string {
 	if x != nil {
 		return x.Note
+	}
+	return ""
+}
+
+func (x *Explanation) GetBasis() string {
+	if x != nil {
+		return x.Basis
+	}
+	return ""
+}
+
+func (x *Explanation) GetSkill() string {
+	if x != nil {
+		return x.Skill
+	}
+	return ""
+}
+
+func (x *Explanation) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *Explanation) GetResource() string {
+	if x != nil {
+		return x.Resource
 	}
 	return ""
 }
@@ -908,13 +944,17 @@ const file_waybill_v1_policy_service_proto_rawDesc = "" +
 	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17waybill/v1/policy.proto\x1a\x18waybill/v1/receipt.proto\x1a waybill/v1/receipt_service.proto\x1a\x19waybill/v1/resource.proto\"d\n" +
 	"\bProposal\x12B\n" +
 	"\tresources\x18\x01 \x03(\v2\x14.waybill.v1.ResourceB\x0e\xbaH\v\xc8\x01\x01\x92\x01\x05\"\x03\xd8\x01\x03R\tresources\x12\x14\n" +
-	"\x05prune\x18\x02 \x01(\bR\x05prune\"\xd2\x01\n" +
+	"\x05prune\x18\x02 \x01(\bR\x05prune\"\xb2\x02\n" +
 	"\vExplanation\x12\x18\n" +
 	"\aoutcome\x18\x01 \x01(\tR\aoutcome\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x129\n" +
 	"\bpolicies\x18\x03 \x03(\v2\x1d.waybill.v1.PolicyExplanationR\bpolicies\x12B\n" +
 	"\rnearest_allow\x18\x04 \x01(\v2\x1d.waybill.v1.PolicyExplanationR\fnearestAllow\x12\x12\n" +
-	"\x04note\x18\x05 \x01(\tR\x04note\"\x87\x01\n" +
+	"\x04note\x18\x05 \x01(\tR\x04note\x12\x14\n" +
+	"\x05basis\x18\x06 \x01(\tR\x05basis\x12\x14\n" +
+	"\x05skill\x18\a \x01(\tR\x05skill\x12\x16\n" +
+	"\x06action\x18\b \x01(\tR\x06action\x12\x1a\n" +
+	"\bresource\x18\t \x01(\tR\bresource\"\x87\x01\n" +
 	"\x11PolicyExplanation\x12*\n" +
 	"\x06policy\x18\x01 \x01(\v2\x12.waybill.v1.PolicyR\x06policy\x12\x18\n" +
 	"\averdict\x18\x02 \x01(\tR\averdict\x12\x14\n" +

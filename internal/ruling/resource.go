@@ -1,4 +1,4 @@
-package gate
+package ruling
 
 import (
 	"cmp"
@@ -34,7 +34,7 @@ func plainReading(call *policy.Call) (*policy.Call, error) {
 	}
 	plain := &policy.Call{
 		Subject: call.Subject, Actor: call.Actor, Target: call.Target, Operation: call.Operation,
-		Facts: call.Facts, Input: call.Input, Time: call.Time,
+		Facts: call.Facts, Input: call.Input, Time: call.Time, Partial: call.Partial,
 	}
 	plain.Facts.Resource, plain.Target.Name = resource, name
 	return plain, nil

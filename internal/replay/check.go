@@ -1,0 +1,157 @@
+package replay
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/chain"
+	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/ruling"
+)
+
+// usualOperations are the defaults, by access type.
+var usualOperations = map[string]string{
+	policy.AccessAgent: "SendMessage", policy.AccessTool: "tools/call", policy.AccessPrompt: "prompts/get",
+	policy.AccessResource: "resources/read", policy.AccessServer: "initialize",
+}
+
+// reachOperations are the A2A operations that reach alone admits.
+var reachOperations = map[string]bool{
+	"GetTask": true, "ListTasks": true, "SubscribeToTask": true, "CancelTask": true, "GetExtendedAgentCard": true, "GetAgentCard": true,
+}
+
+// Check decides and explains a call that nobody made. The error is a fault in the
+// description, and is safe to show.
+func (c *Config) Check(described *waybillv1.DescribedCall, now time.Time) (*waybillv1.Explanation, error) {
+	call := &policy.Call{Target: ruling.TargetOf(described.GetTarget()), Input: inputOf(described), Time: now}
+	call.Operation = cmp.Or(described.GetOperation(), usualOperations[call.Target.AccessType])
+	if described.GetTime() != nil {
+		call.Time = described.GetTime().AsTime()
+	}
+	if err := checkTarget(call.Target); err != nil {
+		return nil, err
+	}
+	subject, err := c.vouch(described.GetSubject())
+	if err != nil {
+		return nil, fmt.Errorf("subject: %w", err)
+	}
+	ends := chain.Chain{Subject: subject, Actor: subject}
+	if described.GetActor() != nil {
+		actor, err := c.vouch(described.GetActor())
+		if err != nil {
+			return nil, fmt.Errorf("actor: %w", err)
+		}
+		ends = ends.Extend(actor)
+	}
+	// A misspelt target is an error, or a case that expects a denial would pass by it.
+	rules, gateway, err := c.find(call.Target)
+	if err != nil {
+		return nil, errors.New("target: " + receipt.AsRefusal(err, receipt.UnknownTarget).Detail)
+	}
+	limits, found := c.gateways[gateway]
+	if !found {
+		return nil, fmt.Errorf("target: there is no gateway %q", gateway)
+	}
+	if ends, err = limits.Readmit(c.providers, ends); err != nil {
+		return c.explain(refused(err)), nil
+	}
+	call.Subject, call.Actor = &ends.Subject, &ends.Actor
+
+	verdict := c.check(call, rules, policy.Facts{Skill: described.GetSkill(), Action: described.GetAction(), Resource: described.GetResource()})
+	switch {
+	case verdict.CouldAllow:
+		verdict.detail = "The decision depends on the message or its facts, which the call does not describe."
+	case verdict.basis == receipt.BasisAdmission && verdict.Allowed():
+		verdict.detail = "The agent is guarded, so this only admits the message. Give a skill to see what its guard would be told."
+	}
+	return c.explain(verdict), nil
+}
+
+func (c *Config) check(call *policy.Call, rules *ruling.Rules, given policy.Facts) Verdict {
+	call.Facts = ruling.RequestFacts(call.Target)
+	reachOnly := call.Target.AccessType == policy.AccessServer || call.Target.AccessType == policy.AccessAgent && reachOperations[call.Operation]
+	basis, source := rules.Frame(call, reachOnly)
+	switch {
+	case basis == receipt.BasisAdmission:
+		if admission := c.ask(basis, call); !admission.Allowed() || given == (policy.Facts{}) {
+			return admission
+		}
+		return c.ask(receipt.BasisFull, &policy.Call{
+			Subject: call.Subject, Actor: call.Actor, Target: call.Target, Operation: call.Operation, Time: call.Time, Facts: given, Input: noInput,
+		})
+	case basis == receipt.BasisFull:
+		call.Facts = policy.Facts{
+			Skill:    cmp.Or(given.Skill, call.Facts.Skill),
+			Action:   cmp.Or(given.Action, call.Facts.Action),
+			Resource: cmp.Or(given.Resource, call.Facts.Resource),
+		}
+		if source == receipt.FromFacts && call.Target.AccessType == policy.AccessAgent && call.Input("message") == nil {
+			call.Partial = rules.Facts(call.Target).Failed(call.Facts)
+		}
+	}
+	return c.ask(basis, call)
+}
+
+func checkTarget(target policy.Target) error {
+	switch isAgent := target.AccessType == policy.AccessAgent; {
+	case usualOperations[target.AccessType] == "":
+		return fmt.Errorf("target.accessType: %q is not agent, tool, prompt, resource or server", target.AccessType)
+	case isAgent != (target.Bridge != "") || isAgent == (target.Server != ""):
+		return errors.New("target: an agent has a bridge, and anything else a server")
+	case (target.AccessType == policy.AccessServer) != (target.Name == ""):
+		return errors.New("target.name: every target but a whole server has a name")
+	}
+	return nil
+}
+
+// vouch returns a principal as a token would carry it, yet to be readmitted.
+func (c *Config) vouch(described *waybillv1.DescribedPrincipal) (chain.Principal, error) {
+	provider, found := c.providerSpecs[described.GetProvider()]
+	if !found {
+		return chain.Principal{}, fmt.Errorf("there is no IdentityProvider %q", described.GetProvider())
+	}
+	claims := described.GetClaims().AsMap()
+	claims[cmp.Or(provider.Spec.GetSubjectClaim(), "sub")] = described.GetSubject()
+	groups := []any{}
+	for _, group := range described.GetGroups() {
+		groups = append(groups, group)
+	}
+	name := provider.Spec.GetGroupsClaim()
+	if name == "" && len(groups) > 0 {
+		return chain.Principal{}, fmt.Errorf("provider %q has no groupsClaim, so it vouches for no groups", described.GetProvider())
+	}
+	if _, given := claims[name]; name != "" && (!given || len(groups) > 0) {
+		claims[name] = groups
+	}
+	return chain.Principal{
+		Identity: chain.Identity{Issuer: provider.Spec.GetIssuer(), Subject: described.GetSubject()},
+		Provider: described.GetProvider(), ProviderCreated: provider.Created, Claims: claims,
+	}, nil
+}
+
+// inputOf gives expressions what the bindings would: arguments and metadata that
+// are left out are empty.
+func inputOf(described *waybillv1.DescribedCall) policy.Input {
+	return func(variable string) []byte {
+		var value *structpb.Struct
+		switch {
+		case variable == "arguments":
+			value = described.GetArguments()
+		case variable == "message" && described.GetMessage() == nil:
+			return nil
+		case variable == "message":
+			value = described.GetMessage()
+		default:
+			value = described.GetMetadata()
+		}
+		text, _ := protojson.Marshal(cmp.Or(value, new(structpb.Struct)))
+		return text
+	}
+}

@@ -1,0 +1,116 @@
+package replay
+
+import (
+	"cmp"
+	"slices"
+
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/chain"
+	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/ruling"
+)
+
+// maxGroups bounds a comparison's memory and its report.
+const maxGroups = 2000
+
+// A Comparison finds the recorded calls that two configurations decide differently.
+// It is for one goroutine.
+type Comparison struct {
+	live, proposed *Config
+
+	replayed, flipped, untold, skipped, ungrouped int64
+
+	groups []*waybillv1.ReplayGroup
+	byKey  map[groupKey]*waybillv1.ReplayGroup
+}
+
+type groupKey struct {
+	subject, actor chain.Identity
+	target         policy.Target
+	before, after  string
+}
+
+// NewComparison returns a comparison that has seen no call.
+func NewComparison(live, proposed *Config) *Comparison {
+	return &Comparison{live: live, proposed: proposed, byKey: map[groupKey]*waybillv1.ReplayGroup{}}
+}
+
+// Add decides a call both ways. Calls must come newest first.
+func (c *Comparison) Add(r *waybillv1.Receipt, attributes *waybillv1.Attributes) {
+	// An exchange stands or falls with the hop that delegated, which is compared.
+	if !AskedPolicies(r) || r.GetOperation() == receipt.ExtendChain {
+		c.skipped++
+		return
+	}
+	c.replayed++
+	recorded := Recorded{Receipt: r, Attributes: attributes}
+	live, proposed := c.live.Decide(recorded), c.proposed.decide(recorded, c.live)
+	before, after := live.Outcome(), proposed.Outcome()
+	if before == after && (after != Unknown || c.sameQuestion(live, proposed)) {
+		return
+	}
+	// A receipt of the policies that are still in force knows what they made of the arguments.
+	if before == Unknown && c.live.unchangedSince(live, r) {
+		before = policyOutcome(r)
+	}
+	switch {
+	case before == after && after != Unknown:
+		return
+	case before == Unknown || after == Unknown:
+		c.untold++
+	default:
+		c.flipped++
+	}
+	c.group(r, before, after)
+}
+
+// policyOutcome returns what policies said of a call, whatever else refused it.
+func policyOutcome(r *waybillv1.Receipt) string {
+	if (Verdict{Decision: policy.Decision{Reason: receipt.Allowed}}).Confirms(r) {
+		return receipt.Allow
+	}
+	return receipt.Deny
+}
+
+// sameQuestion reports whether both configurations put the same call to the same
+// policies, so that whatever is not kept would lead both to the same answer.
+func (c *Comparison) sameQuestion(live, proposed Verdict) bool {
+	a, b := live.call, proposed.call
+	return a != nil && b != nil && live.basis == proposed.basis && a.Facts == b.Facts && a.Partial == b.Partial &&
+		c.live.sameExpressions(c.proposed, a.Target) && samePrincipal(a.Subject, b.Subject) && samePrincipal(a.Actor, b.Actor) &&
+		slices.EqualFunc(c.live.inPlay(live), c.proposed.inPlay(proposed), samePolicy)
+}
+
+func (c *Comparison) group(r *waybillv1.Receipt, before, after string) {
+	key := groupKey{
+		subject: chain.Identity{Issuer: r.GetSubject().GetIssuer(), Subject: r.GetSubject().GetSubject()},
+		actor:   chain.Identity{Issuer: r.GetActor().GetIssuer(), Subject: r.GetActor().GetSubject()},
+		target:  ruling.TargetOf(r.GetTarget()), before: before, after: after,
+	}
+	switch group := c.byKey[key]; {
+	case group != nil:
+		group.Calls++
+	case len(c.groups) == maxGroups:
+		c.ungrouped++
+	default:
+		group = &waybillv1.ReplayGroup{
+			Subject: r.GetSubject(), Actor: r.GetActor(), Target: r.GetTarget(),
+			Before: before, After: after, Calls: 1, ExampleReceiptId: r.GetId(),
+		}
+		c.groups, c.byKey[key] = append(c.groups, group), group
+	}
+}
+
+// Totals returns the counts so far, without the groups.
+func (c *Comparison) Totals() *waybillv1.ReplayReceiptsResponse {
+	return &waybillv1.ReplayReceiptsResponse{Replayed: c.replayed, Flipped: c.flipped, Untold: c.untold, Skipped: c.skipped, Ungrouped: c.ungrouped}
+}
+
+// Report returns the counts and the groups, once every call has been added.
+func (c *Comparison) Report() *waybillv1.ReplayReceiptsResponse {
+	report := c.Totals()
+	report.Groups = slices.Clone(c.groups)
+	slices.SortStableFunc(report.Groups, func(a, b *waybillv1.ReplayGroup) int { return cmp.Compare(b.GetCalls(), a.GetCalls()) })
+	return report
+}
