@@ -4,16 +4,19 @@ import asyncio
 import json
 import logging
 import re
-from contextlib import asynccontextmanager
+import socket
+import sys
+from contextlib import asynccontextmanager, suppress
 
 import google.auth
+import httpx
 import pytest
 from google.adk.agents import LlmAgent
 from google.adk.runners import InMemoryRunner
 
 import agent as example
 import waybill
-from rig import DIALECTS, PATIENCE, assert_no_token, hop, rpc, send, serve
+from rig import AGENTS, DIALECTS, PATIENCE, assert_no_token, hop, rpc, send, serve
 from scripted_model import ScriptedModel
 from transcript import Transcript
 from waybill.adk import AuthorizeTools, mcp_toolset, remote_agent, to_a2a
@@ -166,3 +169,24 @@ async def test_fifty_people_at_once_each_send_only_their_own_chain(rig, tickets)
         tool_call = rig.receipt(answer(reply).split()[-1])
         assert rig.receipt(tool_call["parentId"])["parentId"] == hop(reply)
         assert_no_token(reply.text)
+
+
+async def test_the_example_runs_as_a_program(rig, tickets, tmp_path):
+    (tmp_path / "jwt").write_text(rig.identity("incident").jwt())
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        own = f"http://127.0.0.1:{free.getsockname()[1]}"
+    flags = f"--gateway {rig.url} --url {own} --issuer {AGENTS} --subject incident --jwt-file".split()
+    program = await asyncio.create_subprocess_exec(sys.executable, example.__file__, *flags, tmp_path / "jwt")
+    try:
+        async with httpx.AsyncClient() as client, asyncio.timeout(PATIENCE):
+            while program.returncode is None:
+                with suppress(httpx.ConnectError):
+                    await client.get(own)
+                    break
+                await asyncio.sleep(0.1)
+        url, target = rig.publish_agent(own, guarded=True)
+        rig.allow(target, skills=["read-incident"])
+        assert answer(await send(url, rig.person("dana"), "Read 3")).startswith("read 3 for dana>incident")
+    finally:
+        program.kill()
+        await program.wait()
