@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 
 	"github.com/pressly/goose/v3"
-	_ "modernc.org/sqlite" // registers the driver
+	"modernc.org/sqlite"
 )
 
 //go:embed migrations/*.sql
@@ -30,8 +30,11 @@ func Open(ctx context.Context, path string) (_ *DB, err error) {
 	if err := createPrivate(path); err != nil {
 		return nil, err
 	}
-	settings := url.Values{"_pragma": {
-		"busy_timeout(5000)", "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(67108864)",
+	// This spares each commit a write of the file's times. Where there is no
+	// fdatasync, SQLite goes on with fsync, which is as durable.
+	_, _ = sqlite.Fdatasync(true)
+	settings := url.Values{"_journal_mode": {"WAL"}, "_synchronous": {"FULL"}, "_pragma": {
+		"busy_timeout(5000)", "page_size(8192)", "journal_size_limit(67108864)",
 		// What is pruned must not linger in free pages.
 		"secure_delete(ON)",
 	}}
