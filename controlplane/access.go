@@ -46,6 +46,10 @@ var access = map[string][]role{
 	api.LogServiceProveConsistencyProcedure: {admin},
 	api.LogServicePruneLogProcedure:         {admin},
 
+	api.PolicyServiceExplainReceiptProcedure: {admin},
+	api.PolicyServiceReplayReceiptsProcedure: {admin},
+	api.PolicyServiceCheckCallsProcedure:     {admin},
+
 	api.ReplicaServiceWatchSnapshotsProcedure: {replica},
 	api.ReplicaServiceCommitProcedure:         {replica},
 	api.ReplicaServiceLookUpOwnersProcedure:   {replica},
@@ -73,16 +77,32 @@ func caller(ctx context.Context) store.Token {
 	return ctx.Value(callerKey{}).(store.Token)
 }
 
+func (c *Controller) token(ctx context.Context, hash []byte) (store.Token, error) {
+	token, err := c.db.Token(ctx, hash)
+	if errors.Is(err, store.ErrNotFound) {
+		err = connect.NewError(connect.CodeUnauthenticated, errors.New("the token is not one of this controller's"))
+	}
+	return token, err
+}
+
+// recheck returns an error if a stream's token has been deleted. Only a change can do
+// that, so it looks only if version is not the one that it last checked at.
+func (c *Controller) recheck(ctx context.Context, checked *int64, version int64) (err error) {
+	if *checked != version {
+		*checked = version
+		_, err = c.token(ctx, caller(ctx).Hash)
+	}
+	return err
+}
+
 // authorize returns a request's token, if that may call its procedure.
 func (c *Controller) authorize(request *http.Request) (store.Token, error) {
 	scheme, text, _ := strings.Cut(request.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return store.Token{}, connect.NewError(connect.CodeUnauthenticated, errors.New("every call needs the header Authorization: Bearer TOKEN"))
 	}
-	token, err := c.db.Token(request.Context(), hashToken(strings.TrimSpace(text)))
-	if errors.Is(err, store.ErrNotFound) {
-		return store.Token{}, connect.NewError(connect.CodeUnauthenticated, errors.New("the token is not one of this controller's"))
-	} else if err != nil {
+	token, err := c.token(request.Context(), hashToken(strings.TrimSpace(text)))
+	if err != nil {
 		return store.Token{}, err
 	}
 	roles, served := access[request.URL.Path]

@@ -42,6 +42,7 @@ type harness struct {
 	secrets   api.SecretServiceClient
 	receipts  api.ReceiptServiceClient
 	log       api.LogServiceClient
+	policies  api.PolicyServiceClient
 	replica   api.ReplicaServiceClient
 }
 
@@ -77,6 +78,7 @@ func (h *harness) connect(url string, stop func() error) {
 	h.secrets = api.NewSecretServiceClient(admin, url)
 	h.receipts = api.NewReceiptServiceClient(admin, url, connect.WithGRPC())
 	h.log = api.NewLogServiceClient(admin, url)
+	h.policies = api.NewPolicyServiceClient(admin, url)
 	h.replica = api.NewReplicaServiceClient(replica, url)
 	h.stop = sync.OnceFunc(func() {
 		admin.CloseIdleConnections()

@@ -4,8 +4,6 @@ import (
 	"context"
 	"iter"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/waybill-gateway/waybill/controlplane/ledger"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 )
@@ -70,11 +68,11 @@ func (s receiptService) GetReceipt(ctx context.Context, request *waybillv1.GetRe
 	if response.Decision, err = s.log.Decision(ctx, head, entry); err != nil {
 		return nil, err
 	}
-	if response.Proof, err = s.log.Prove(ctx, head, entry); err != nil || len(entry.Attributes) == 0 {
-		return response, err
+	if response.Proof, err = s.log.Prove(ctx, head, entry); err != nil {
+		return nil, err
 	}
-	response.Attributes = new(waybillv1.Attributes)
-	return response, proto.Unmarshal(entry.Attributes, response.GetAttributes())
+	response.Attributes, err = entry.DecodeAttributes()
+	return response, err
 }
 
 func (s receiptService) GetCheckpoint(ctx context.Context, _ *waybillv1.GetCheckpointRequest) (*waybillv1.GetCheckpointResponse, error) {

@@ -21,6 +21,7 @@ type replicaService struct{ *Controller }
 func (s replicaService) WatchSnapshots(ctx context.Context, request *waybillv1.WatchSnapshotsRequest, stream *connect.ServerStream[waybillv1.WatchSnapshotsResponse]) error {
 	gateway := caller(ctx).Gateway
 	s.logger.Debug("replica connected", "gateway", gateway, "replica", request.GetReplica())
+	var checked int64
 	for sent := new(catalog.State); ; {
 		// The head is read first, so that no change falls between the state and the wait.
 		head, err := s.log.Head(ctx)
@@ -29,6 +30,9 @@ func (s replicaService) WatchSnapshots(ctx context.Context, request *waybillv1.W
 		}
 		state, err := s.catalog.Current(ctx)
 		if err != nil {
+			return err
+		}
+		if err := s.recheck(ctx, &checked, state.Version); err != nil {
 			return err
 		}
 		update, err := s.catalog.Update(gateway, sent, state)
@@ -50,11 +54,19 @@ func (s replicaService) WatchSnapshots(ctx context.Context, request *waybillv1.W
 
 func (s replicaService) Commit(ctx context.Context, stream *connect.BidiStream[waybillv1.CommitRequest, waybillv1.CommitResponse]) error {
 	gateway := caller(ctx).Gateway
+	var checked int64
 	for {
 		request, err := stream.Receive()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
+			return err
+		}
+		head, err := s.log.Head(ctx)
+		if err != nil {
+			return err
+		}
+		if err := s.recheck(ctx, &checked, head.Version); err != nil {
 			return err
 		}
 		response, err := s.log.Submit(ctx, gateway, request.GetSubmissions())

@@ -164,10 +164,24 @@ func TestAReplicaWritesAndReadsOnlyItsOwnGateway(t *testing.T) {
 	_, err := far.GetAttributes(t.Context(), asked)
 	h.wantCode(err, connect.CodeNotFound, "no such receipt")
 
+	// A gateway's tokens go with it, even on open streams, and its namesake gets none back.
+	snapshots, commits := must(far.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{})), must(far.Commit(t.Context()))
+	defer commits.CloseRequest()
+	must(0, commits.Send(&waybillv1.CommitRequest{}))
+	must(commits.Receive())
 	must(h.resources.DeleteResource(t.Context(), &waybillv1.DeleteResourceRequest{Kind: "Gateway", Name: "far"}))
 	h.apply(`{'gateway': {'name': 'far', 'url': 'https://far.example.com'}}`)
 	_, err = far.GetAttributes(t.Context(), asked)
 	h.wantCode(err, connect.CodeUnauthenticated, "")
+	must(0, commits.Send(&waybillv1.CommitRequest{}))
+	_, err = commits.Receive()
+	h.wantCode(err, connect.CodeUnauthenticated, "")
+	for snapshots.Receive() {
+		if snapshots.Msg().GetVersion() != call.GetPolicyVersion() {
+			t.Fatalf("a deleted gateway's replica got version %d", snapshots.Msg().GetVersion())
+		}
+	}
+	h.wantCode(snapshots.Err(), connect.CodeUnauthenticated, "")
 }
 
 // next returns the update that reaches a version, and a summary of it.

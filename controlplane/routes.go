@@ -28,13 +28,14 @@ func (c *Controller) newRoutes() http.Handler {
 	strict := connect.WithHandlerOptions(common,
 		connect.WithCodec(binaryCodec{}), connect.WithCodec(jsonCodec("json")), connect.WithCodec(jsonCodec("json; charset=utf-8")))
 
-	services := []string{api.ResourceServiceName, api.SecretServiceName, api.ReceiptServiceName, api.LogServiceName, api.ReplicaServiceName}
+	services := []string{api.ResourceServiceName, api.SecretServiceName, api.ReceiptServiceName, api.LogServiceName, api.PolicyServiceName, api.ReplicaServiceName}
 	reflector := grpcreflect.NewStaticReflector(append(services, grpchealth.HealthV1ServiceName)...)
 	mux := http.NewServeMux()
 	mux.Handle(api.NewResourceServiceHandler(resourceService{c}, strict))
 	mux.Handle(api.NewSecretServiceHandler(secretService{c}, strict))
 	mux.Handle(api.NewReceiptServiceHandler(receiptService{c}, strict))
 	mux.Handle(api.NewLogServiceHandler(logService{c}, strict))
+	mux.Handle(api.NewPolicyServiceHandler(newPolicyService(c), strict))
 	mux.Handle(api.NewReplicaServiceHandler(replicaService{c}, strict))
 	mux.Handle(grpchealth.NewHandler(grpchealth.NewStaticChecker(services...), common))
 	mux.Handle(grpcreflect.NewHandlerV1(reflector, common))

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -57,10 +58,14 @@ type State struct {
 	secrets, gatewayKeys map[string]store.Sealed
 }
 
+func emptyState() *State {
+	return &State{resources: map[resource.Key]*waybillv1.SnapshotResource{}}
+}
+
 // New returns the catalog of what reader holds.
 func New(reader *store.Reader, log *ledger.Ledger, vault *vault.Vault, now func() time.Time) *Catalog {
 	c := &Catalog{reader: reader, log: log, vault: vault, now: now}
-	c.state.Store(&State{resources: map[resource.Key]*waybillv1.SnapshotResource{}})
+	c.state.Store(emptyState())
 	return c
 }
 
@@ -76,6 +81,14 @@ func (c *Catalog) Current(ctx context.Context) (*State, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.refresh(ctx)
+}
+
+// At returns the resources as they were at a version that has been reached.
+func (c *Catalog) At(ctx context.Context, version int64) (*State, error) {
+	if state := c.state.Load(); state.Version == version {
+		return state, nil
+	}
+	return c.advance(ctx, emptyState(), version)
 }
 
 // refresh is Current for one who holds mu. States come only from the store, so
@@ -139,6 +152,11 @@ func (c *Catalog) sealed(ctx context.Context, purpose string) (map[string]store.
 		byName[row.Name] = row
 	}
 	return byName, err
+}
+
+// Resources returns every resource, in no order.
+func (s *State) Resources() []*waybillv1.SnapshotResource {
+	return slices.Collect(maps.Values(s.resources))
 }
 
 // get returns a resource, or nil.

@@ -56,6 +56,12 @@ func planApply(before *State, resources []*waybillv1.Resource, prune bool) (*pla
 	return p, p.check(Invalid)
 }
 
+// With returns the state that a proposal would lead to, or why it would be refused.
+func (s *State) With(proposal *waybillv1.Proposal) (*State, error) {
+	p, err := planApply(s, proposal.GetResources(), proposal.GetPrune())
+	return p.after, err
+}
+
 func (p *plan) put(position int, submitted *waybillv1.Resource) {
 	key := resource.Ref(submitted)
 	report := func(field, message string) {

@@ -4,7 +4,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	"github.com/waybill-gateway/waybill/internal/resource"
 )
 
 // Update returns what brings a replica of gateway from one state to another. The
@@ -14,12 +13,6 @@ func (c *Catalog) Update(gateway string, from, to *State) (*waybillv1.WatchSnaps
 	if from.Version == to.Version {
 		return update, nil
 	}
-	// A stream that was opened for one gateway must not go on with its namesake.
-	key := resource.Key{Kind: gatewayKind, Name: gateway}
-	if was, is := from.resources[key], to.resources[key]; is == nil || was != nil && was.GetCreated() != is.GetCreated() {
-		return nil, notFound(key)
-	}
-
 	var secrets []string
 	for key, item := range to.resources {
 		if !to.serves(gateway, item) {

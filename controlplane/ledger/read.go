@@ -31,6 +31,15 @@ func decode(row store.Entry) (*Entry, error) {
 	return entry, nil
 }
 
+// DecodeAttributes returns what is stored beside a receipt, or nil if nothing is.
+func (e *Entry) DecodeAttributes() (*waybillv1.Attributes, error) {
+	if len(e.Attributes) == 0 {
+		return nil, nil
+	}
+	attributes := new(waybillv1.Attributes)
+	return attributes, proto.Unmarshal(e.Attributes, attributes)
+}
+
 // search yields the entries that match a query and have not been pruned.
 func (l *Ledger) search(ctx context.Context, head *Head, query index.Query) iter.Seq2[*Entry, error] {
 	query.Start = max(query.Start, head.PrunedBefore)
