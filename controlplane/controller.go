@@ -67,7 +67,6 @@ type Controller struct {
 // Open starts a controller on a data folder, setting it up if it is new.
 func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 	config.KeyFile = cmp.Or(config.KeyFile, filepath.Join(config.DataDir, KeyFile))
-	config.GatewayURL = cmp.Or(config.GatewayURL, "http://127.0.0.1:8421")
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	if config.Now == nil {
 		config.Now = time.Now

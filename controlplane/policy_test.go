@@ -20,6 +20,7 @@ func (h *harness) responderReads(version int64) *waybillv1.Receipt {
 	call.Policies = []*waybillv1.PolicyVerdict{{Name: "reading", Verdict: "allow"}}
 	claims := must(structpb.NewStruct(map[string]any{"sub": "dana", "groups": []any{"responders"}}))
 	attributes := &waybillv1.Attributes{Subject: &waybillv1.PrincipalAttributes{Provider: "corp", ProviderCreated: 2, Claims: claims}}
+	attributes.ChainBeginTime = call.GetTime()
 	h.commit(submission(call, must(proto.Marshal(attributes))...))
 	return call
 }

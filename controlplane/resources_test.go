@@ -9,6 +9,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/resource"
 )
@@ -65,6 +66,15 @@ func TestAnInvalidApplyNamesTheFieldAndChangesNothing(t *testing.T) {
 	}
 	if h.version() != version {
 		t.Error("a refused apply advanced the version")
+	}
+}
+
+func TestResourcesCanBeCheckedWithNoController(t *testing.T) {
+	if checked, err := catalog.Check(parse(corp, withSecret, with(reading, "'effect'", "'version': 7, 'effect'"))); err != nil || len(checked) != 4 {
+		t.Errorf("got %v, %v", checked, err)
+	}
+	if _, err := catalog.Check(parse(corp, reading)); err == nil || !strings.Contains(err.Error(), "target.server") {
+		t.Errorf("a reference to nothing gave %v", err)
 	}
 }
 

@@ -1,11 +1,13 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"strings"
 
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	"github.com/waybill-gateway/waybill/controlplane/ledger"
@@ -53,8 +55,14 @@ func (c *Controller) loadKeys(ctx context.Context, config Config) (*vault.Vault,
 // gateway comes last, so a first start that is cut short is done over.
 func (c *Controller) setUp(ctx context.Context, config Config) error {
 	state, err := c.catalog.Current(ctx)
-	if err != nil || state.Version > 0 {
+	if err != nil {
 		return err
+	}
+	if state.Version > 0 {
+		if stored := state.GatewayURL(catalog.DefaultGateway); config.GatewayURL != "" && stored != strings.TrimRight(config.GatewayURL, "/") {
+			c.logger.Info("the default gateway keeps its stored URL; apply changes it", "url", stored)
+		}
+		return nil
 	}
 	for _, token := range []store.Token{
 		{Name: AdminTokenFile, Role: string(admin)},
@@ -69,8 +77,8 @@ func (c *Controller) setUp(ctx context.Context, config Config) error {
 			return err
 		}
 	}
-	gateway := &waybillv1.Resource_Gateway{Gateway: &waybillv1.Gateway{Name: catalog.DefaultGateway, Url: config.GatewayURL}}
-	if _, err := c.catalog.Apply(ctx, "first start", &waybillv1.ApplyResourcesRequest{Resources: []*waybillv1.Resource{{Kind: gateway}}}); err != nil {
+	gateway := catalog.NewDefaultGateway(cmp.Or(config.GatewayURL, catalog.DefaultURL))
+	if _, err := c.catalog.Apply(ctx, "first start", &waybillv1.ApplyResourcesRequest{Resources: []*waybillv1.Resource{gateway}}); err != nil {
 		return fmt.Errorf("make the default gateway: %w", err)
 	}
 	return nil

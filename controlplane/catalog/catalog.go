@@ -159,6 +159,11 @@ func (s *State) Resources() []*waybillv1.SnapshotResource {
 	return slices.Collect(maps.Values(s.resources))
 }
 
+// GatewayURL returns the URL of a gateway.
+func (s *State) GatewayURL(name string) string {
+	return s.get(gatewayKind, name).GetGateway().GetUrl()
+}
+
 // get returns a resource, or nil.
 func (s *State) get(kind, name string) *waybillv1.Resource {
 	return s.resources[resource.Key{Kind: kind, Name: name}].GetResource()

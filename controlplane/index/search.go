@@ -59,8 +59,9 @@ type part struct {
 func (x *Index) Search(ctx context.Context, query Query) iter.Seq2[int64, error] {
 	return func(yield func(int64, error) bool) {
 		var found, met bitmap
+		clauses := slices.Clone(query.Clauses)
 		for _, part := range x.parts(query) {
-			for i, clause := range query.Clauses {
+			for i, clause := range clauses {
 				met = met[:0]
 				if err := x.mark(ctx, part, clause, query.Start, &met); err != nil {
 					yield(0, err)
@@ -72,6 +73,8 @@ func (x *Index) Search(ctx context.Context, query Query) iter.Seq2[int64, error]
 					found.intersect(met)
 				}
 				if len(found) == 0 {
+					// What ruled out this part is likely to rule out the next.
+					clauses[0], clauses[i] = clauses[i], clauses[0]
 					break
 				}
 			}
