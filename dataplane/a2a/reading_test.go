@@ -116,7 +116,7 @@ func TestWhatServersReadDifferentlyIsRefused(t *testing.T) {
 
 func TestProtoNamesHaveOneMeaning(t *testing.T) {
 	f := setUp(t)
-	send := func(body string) response { return f.do("POST", "/v1/message:send", body, "A2A-Version", "0.3") }
+	send := func(body string) { f.do("POST", "/v1/message:send", body, "A2A-Version", "0.3") }
 	const rest = `"role":"ROLE_USER","content":[{"text":"hi"}],"metadata":{"context_id":"kept"}}}`
 	send(`{"request" : {"message_id":"m1", "context_id":"S",` + rest)
 	if got := string(f.agent.lastCall().body); got != `{"message" : {"messageId":"m1", "contextId":"S",`+rest {

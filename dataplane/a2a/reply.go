@@ -56,7 +56,7 @@ func readReply(data []byte, d dialect, op *operation) (*reply, error) {
 // event's type. On HTTP+JSON in 0.3 that is a bare object.
 func readFailure(data []byte, d dialect, op *operation) (*reply, error) {
 	if d.binding == bindingREST {
-		op = &operation{inspect: func(p *reply, body strictjson.Value) { body.Expect(strictjson.Object) }}
+		op = &operation{inspect: func(_ *reply, body strictjson.Value) { body.Expect(strictjson.Object) }}
 	}
 	p, err := readReply(data, d, op)
 	if err != nil || p.outcome.Failed {
@@ -81,14 +81,15 @@ func (p *reply) noteFailure(failure strictjson.Value) {
 
 // event inspects the result of a send, or an event of a stream.
 func (p *reply) event(event strictjson.Value) {
-	if p.dialect != legacyJSONRPC {
+	switch {
+	case p.dialect != legacyJSONRPC:
 		p.task(event.Get("task"))
 		p.update(event.Get("message"))
 		p.update(event.Get("statusUpdate"))
 		p.update(event.Get("artifactUpdate"))
-	} else if event.Get("id").Exists() {
+	case event.Get("id").Exists():
 		p.task(event)
-	} else {
+	default:
 		p.update(event)
 	}
 }

@@ -104,9 +104,10 @@ func TestRelayFlushesEditsAndOutlivesTheServersWriteTimeout(t *testing.T) {
 		t.Fatalf("got %q, want a heartbeat", lines.Text())
 	}
 	go func() { _, _ = io.WriteString(agent, "data: drop\n\nid: key\rdata: a\r\r") }()
-	for lines.Scan() && (lines.Text() == "" || lines.Text() == ": keep-alive") {
+	first := ""
+	for (first == "" || first == ": keep-alive") && lines.Scan() {
+		first = lines.Text()
 	}
-	first := lines.Text()
 	if lines.Scan(); first != "id: ***" || lines.Text() != "data: A" {
 		t.Errorf("got %q, %q", first, lines.Text())
 	}

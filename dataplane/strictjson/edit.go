@@ -135,10 +135,10 @@ func (v Value) cut(start, end int32) {
 		end = next
 	}
 	// A run of cuts is one splice, so emptying a huge array takes no memory.
-	if splices := v.doc.splices; len(splices) > 0 && splices[len(splices)-1].isCutUpTo(start) {
-		splices[len(splices)-1].end = end
+	if n := len(v.doc.splices); n > 0 && v.doc.splices[n-1].isCutUpTo(start) {
+		v.doc.splices[n-1].end = end
 	} else {
-		v.doc.splices = append(splices, splice{start: start, end: end})
+		v.doc.splices = append(v.doc.splices, splice{start: start, end: end})
 	}
 	if last {
 		v.addLast(nil)

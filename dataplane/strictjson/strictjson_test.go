@@ -51,20 +51,20 @@ func TestParseRefusesWithoutQuoting(t *testing.T) {
 func TestGetTakesOneSpellingAndOneType(t *testing.T) {
 	const refused = "refused"
 	for text, want := range map[string]string{
-		`{"taskIds":"a\"\\"}`:             `a"\`,
-		` { "\u0074askIds" : "\u0041" } `: "A",
-		`{"taskIds":null}`:                "",
-		`{"taskId":"a","task-ids":"b"}`:   "",
-		`null`:                            "",
-		`{"TaskIds":"a"}`:                 refused,
-		`{"\u0054askIds":"a"}`:            refused,
-		`{"task_ids":"a"}`:                refused,
-		`{"taskIds":"a","TASKIDS":"b"}`:   refused,
-		`{"taskIds":null,"_taskIds_":1}`:  refused,
-		`{"tas\u212aIds":"a"}`:            refused,
-		"{\"taskId\u017f\":\"a\"}":        refused,
-		`{"taskIds":["a"]}`:               refused,
-		`["taskIds"]`:                     refused,
+		`{"taskIds":"a\"\\"}`:                         `a"\`,
+		"\n" + `{ "\u0074askIds" : "\u0041" }` + "\n": "A",
+		`{"taskIds":null}`:                            "",
+		`{"taskId":"a","task-ids":"b"}`:               "",
+		`null`:                                        "",
+		`{"TaskIds":"a"}`:                             refused,
+		`{"\u0054askIds":"a"}`:                        refused,
+		`{"task_ids":"a"}`:                            refused,
+		`{"taskIds":"a","TASKIDS":"b"}`:               refused,
+		`{"taskIds":null,"_taskIds_":1}`:              refused,
+		`{"tas\u212aIds":"a"}`:                        refused,
+		"{\"taskId\u017f\":\"a\"}":                    refused,
+		`{"taskIds":["a"]}`:                           refused,
+		`["taskIds"]`:                                 refused,
 	} {
 		doc := parse(t, text)
 		got := doc.Root().Get("taskIds").Text()
