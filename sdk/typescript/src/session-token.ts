@@ -1,0 +1,51 @@
+import { decodeProtectedHeader, errors, jwtVerify } from "jose";
+
+import { GuardError } from "./errors.js";
+import type { Keys } from "./keys.js";
+
+const maxTokenBytes = 16 << 10;
+
+export function bearerToken(authorization: string): string {
+  const token = /^Bearer +(\S.*)$/i.exec(authorization)?.[1];
+  if (!token) {
+    throw new GuardError("missing_token", "the request has no bearer token; call through the gateway");
+  }
+  return token;
+}
+
+/** Returns the `kid` that a token claims, if it has a readable one. */
+export function claimedKeyId(token: string): string | undefined {
+  try {
+    return decodeProtectedHeader(token).kid;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Throws unless token is a live session token from this gateway for this audience. */
+export async function verifySessionToken(
+  token: string,
+  keys: Keys,
+  issuer: string,
+  audience: string,
+  now: number,
+): Promise<void> {
+  const key = keys.tokens.get(claimedKeyId(token));
+  if (!key || token.length > maxTokenBytes) {
+    throw new GuardError("invalid_token", `the token is not signed by ${issuer}`);
+  }
+  try {
+    await jwtVerify(token, key, {
+      algorithms: ["ES256"],
+      typ: "waybill-session+jwt",
+      issuer,
+      audience,
+      requiredClaims: ["exp"],
+      currentDate: new Date(now),
+    });
+  } catch (error) {
+    throw error instanceof errors.JWTExpired
+      ? new GuardError("token_expired", "the session token has expired")
+      : new GuardError("invalid_token", `the token is not a session token from ${issuer} for ${audience}`);
+  }
+}

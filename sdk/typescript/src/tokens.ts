@@ -1,0 +1,119 @@
+import { readFile } from "node:fs/promises";
+
+import { TokenError } from "./errors.js";
+import { gatewayUrl, isAtGateway, request } from "./gateway.js";
+
+/** Gives a JWT from an identity provider. It is called for every exchange, so it can rotate. */
+export type JwtSource = () => string | Promise<string>;
+
+/** Returns a source that reads a file each time, as a projected Kubernetes token needs. */
+export function jwtFile(path: string): JwtSource {
+  return async () => (await readFile(path, "utf8")).trim();
+}
+
+export interface TokenSourceOptions {
+  /** The gateway's URL. */
+  gateway: string;
+  /** The agent's own JWT. Alone, it begins a chain as that agent. */
+  assertion?: JwtSource;
+  /** A person's JWT, which begins a chain as that person. With `assertion`, the agent is the actor. */
+  subjectToken?: JwtSource;
+  /** The clock, in milliseconds since the epoch. */
+  now?: () => number;
+}
+
+interface TokenReply {
+  access_token?: string;
+  expires_in?: number;
+  error?: string;
+  error_description?: string;
+}
+
+/** A token is renewed this long before it expires, or halfway through a shorter life. */
+const renewalMarginMs = 30_000;
+
+/** Gets a gateway token on first use, and another when that one is about to expire. */
+export class TokenSource {
+  /** The gateway's URL. */
+  readonly gateway: string;
+  readonly #options: TokenSourceOptions;
+  readonly #now: () => number;
+  #token?: Promise<string>;
+  #renewAt = 0;
+
+  constructor(options: TokenSourceOptions) {
+    if (!options.assertion && !options.subjectToken) {
+      throw new TypeError("a token source needs an assertion, a subjectToken or both");
+    }
+    this.#options = options;
+    this.gateway = gatewayUrl(options.gateway);
+    this.#now = options.now ?? Date.now;
+  }
+
+  /** Returns a gateway token. Concurrent callers share one exchange, and a failure is not kept. */
+  token(): Promise<string> {
+    if (!this.#token || this.#now() >= this.#renewAt) {
+      this.#renewAt = Infinity;
+      this.#token = this.#exchange().catch((error: unknown) => {
+        this.#token = undefined;
+        throw error;
+      });
+    }
+    return this.#token;
+  }
+
+  /** A `fetch` that sends the token. It rejects any URL that is not the gateway's, and follows no redirect. */
+  readonly fetch: typeof fetch = async (input, init) => {
+    const url = input instanceof Request ? input.url : input.toString();
+    if (!isAtGateway(url, this.gateway)) {
+      throw new TypeError(
+        `refusing to call ${new URL(url).origin}: this fetch calls only the gateway, ${this.gateway}`,
+      );
+    }
+    const token = this.token();
+    const headers = new Headers(init?.headers ?? (input instanceof Request ? input.headers : undefined));
+    headers.set("Authorization", `Bearer ${await token}`);
+    const response = await fetch(input, { ...init, headers, redirect: "manual" });
+    if (response.status === 401 && this.#token === token) {
+      this.#token = undefined;
+    }
+    return response;
+  };
+
+  async #exchange(): Promise<string> {
+    const { assertion, subjectToken } = this.#options;
+    const form = new URLSearchParams({ grant_type: "client_credentials" });
+    if (subjectToken) {
+      form.set("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange");
+      form.set("subject_token_type", "urn:ietf:params:oauth:token-type:jwt");
+      form.set("subject_token", await read(subjectToken, "subjectToken"));
+    }
+    if (assertion) {
+      form.set("client_assertion_type", "urn:ietf:params:oauth:client-assertion-type:jwt-bearer");
+      form.set("client_assertion", await read(assertion, "assertion"));
+    }
+
+    const asked = this.#now();
+    const response = await request(`${this.gateway}/token`, { method: "POST", body: form });
+    const reply = (await response.json().catch(() => null)) as TokenReply | null;
+    if (!response.ok || !reply?.access_token) {
+      throw new TokenError(
+        reply?.error ?? "server_error",
+        reply?.error_description ?? `the token endpoint answered HTTP ${response.status} with no token`,
+        response.headers.get("Waybill-Receipt-Id") ?? undefined,
+      );
+    }
+    const lifeMs = (reply.expires_in ?? 0) * 1000;
+    this.#renewAt = asked + lifeMs - Math.min(renewalMarginMs, lifeMs / 2);
+    return reply.access_token;
+  }
+}
+
+/** An empty JWT would be read as none, which would begin a different chain. */
+async function read(source: JwtSource, name: string): Promise<string> {
+  const jwt = await source();
+  if (!jwt.trim()) {
+    throw new TokenError("invalid_request", `the ${name} is empty`);
+  }
+  return jwt;
+}

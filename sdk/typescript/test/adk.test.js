@@ -1,0 +1,198 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { ClientFactory, JsonRpcTransportFactory, RestTransportFactory } from "@a2a-js/sdk/client";
+import { BaseLlm, FunctionTool, LlmAgent, setLogger } from "@google/adk";
+import { currentCall } from "waybill";
+import { authorizeTools, GatewayToolset, remoteAgent, toA2a } from "waybill/adk";
+import { z } from "zod";
+
+import { allow, chainText, everyAgent, startGateway } from "./gateway.js";
+import { startTools, userMessage } from "./peers.js";
+import { anyJwt, barrier, listen } from "./support.js";
+
+setLogger(null);
+
+/** Calls the tool that choose gives for the user's text, then repeats the tool's answer. */
+class ScriptedModel extends BaseLlm {
+  requests = [];
+
+  constructor(choose) {
+    super({ model: "scripted" });
+    this.choose = choose;
+  }
+
+  async *generateContentAsync({ contents, config }) {
+    this.requests.push({ contents, config });
+    const [{ text, functionResponse }] = contents.at(-1).parts;
+    const part = functionResponse
+      ? { text: JSON.stringify(functionResponse.response) }
+      : { functionCall: await this.choose(text) };
+    yield { content: { role: "model", parts: [part] } };
+  }
+}
+
+/** Serves agents at /NAME, and returns all that they write, as it is before the gateway scrubs it. */
+async function publish(t, gateway, ...served) {
+  const site = await listen(t);
+  const apps = {};
+  for (const [agent, delegation] of served) {
+    apps[agent.name] = await toA2a(agent, { gateway: gateway.url, audience: `${site.url}/${agent.name}`, delegation });
+  }
+  const writes = [];
+  site.handle = (request, response) => {
+    writes.push(t.mock.method(response, "write"), t.mock.method(response, "end"));
+    apps[request.url.split("/")[1]](request, response);
+  };
+  const listed = Object.keys(apps).map((name) => ({ name, guarded: true }));
+  await gateway.apply(
+    { bridge: { name: "ops", gateway: "default", agentHost: site.url, agents: listed } },
+    allow("agents", everyAgent),
+  );
+  return {
+    url: site.url,
+    written: () => writes.flatMap(({ mock }) => mock.calls.map((call) => String(call.arguments[0]))).join(""),
+  };
+}
+
+function connect(via, name, Transport = JsonRpcTransportFactory) {
+  return new ClientFactory({ transports: [new Transport({ fetchImpl: via.fetch })] }).createFromUrl(
+    `${via.gateway}/a2a/ops/agents/${name}/`,
+  );
+}
+
+async function streamed(client, params) {
+  const events = [];
+  for await (const event of client.sendMessageStream(params)) events.push(event);
+  return events;
+}
+
+async function startChain(t, pause = () => {}) {
+  const gateway = await startGateway(t);
+  await startTools(t, gateway);
+  const [forFront, forBack] = [gateway.delegation("front"), gateway.delegation("back")];
+  const models = [
+    new ScriptedModel(async () => (await pause(), { name: "transfer_to_agent", args: { agentName: "back" } })),
+    new ScriptedModel(() => ({ name: "whoami", args: {} })),
+  ];
+  const front = new LlmAgent({
+    name: "front",
+    model: models[0],
+    subAgents: [remoteAgent(forFront, { name: "back", bridge: "ops" })],
+  });
+  const back = new LlmAgent({ name: "back", model: models[1], tools: [new GatewayToolset(forBack, "tools")] });
+  return { gateway, models, ...(await publish(t, gateway, [front, forFront], [back, forBack])) };
+}
+
+test("fifty people at once each get their own chain through two ADK agents to a tool", async (t) => {
+  const names = Array.from({ length: 50 }, (_, i) => `person-${i}`);
+  const { gateway } = await startChain(t, barrier(names.length));
+  const ask = async (name, i) => {
+    const client = await connect(gateway.person(name), "front");
+    const reply = i % 2 ? await client.sendMessage(userMessage("hi")) : await streamed(client, userMessage("hi"));
+    return [...new Set(JSON.stringify(reply).match(/person-\d+[ >a-z]*/g))].join();
+  };
+  const chains = names.map((name) => `${name} > front > back`);
+  assert.deepEqual(await Promise.all(names.map(ask)), chains);
+  assert.deepEqual((await gateway.receipts("tools/call")).map(chainText).sort(), chains.toSorted());
+});
+
+test("no token reaches a model, a task's history or a reply, on either binding", async (t) => {
+  const { gateway, models, written } = await startChain(t);
+  for (const Transport of [JsonRpcTransportFactory, RestTransportFactory]) {
+    const client = await connect(gateway.person("dana"), "front", Transport);
+    const [task] = await streamed(client, userMessage("hi", { metadata: { kept: "as sent" } }));
+    await client.sendMessage({ ...userMessage("x".repeat(200_000)), configuration: { blocking: true } });
+    const { history } = await client.getTask({ id: task.id, historyLength: 10 });
+    assert.deepEqual(history[0].metadata, { kept: "as sent" });
+  }
+  assert.deepEqual((await gateway.receipts("tools/call")).map(chainText), Array(4).fill("dana > front > back"));
+  assert.match(written(), /as sent/);
+  assert.doesNotMatch(written() + JSON.stringify(models.map(({ requests }) => requests)), anyJwt);
+});
+
+test("a chain can be carried on after an early reply, but not after its invocation", async (t) => {
+  const gateway = await startGateway(t);
+  await startTools(t, gateway);
+  const delegation = gateway.delegation("desk");
+  const replied = barrier(2);
+  let call;
+  const model = new ScriptedModel(async () => {
+    call = currentCall();
+    await replied();
+    return { name: "whoami", args: {} };
+  });
+  await publish(t, gateway, [
+    new LlmAgent({ name: "desk", model, tools: [new GatewayToolset(delegation, "tools")] }),
+    delegation,
+  ]);
+
+  const client = await connect(gateway.person("dana"), "desk");
+  const { id } = await client.sendMessage({ ...userMessage("hi"), configuration: { blocking: false } });
+  const events = [];
+  for await (const event of client.resubscribeTask({ id })) {
+    events.push(event);
+    void replied();
+  }
+  assert.match(JSON.stringify(events), /dana > desk/);
+  await assert.rejects(
+    call.run(() => delegation.token()),
+    /has ended/,
+  );
+  await assert.rejects(call.authorize("read"), /has ended/);
+});
+
+test("a call that goes round the gateway gets the card and nothing else", async (t) => {
+  const { url, models } = await startChain(t);
+  assert.equal((await fetch(`${url}/front/.well-known/agent-card.json`)).status, 200);
+  for (const path of ["jsonrpc", "rest/v1/message:send"]) {
+    assert.equal((await fetch(`${url}/front/${path}`, { method: "POST", body: "{}" })).status, 401);
+  }
+  assert.deepEqual(models[0].requests, []);
+});
+
+test("authorizeTools runs a tool only if it is allowed or exempt", async (t) => {
+  const gateway = await startGateway(t);
+  const ran = [];
+  const names = ["read", "close", "clock", "unlisted", "broken"];
+  const tools = names.map(
+    (name) =>
+      new FunctionTool({
+        name,
+        description: name,
+        parameters: z.object({ id: z.number() }),
+        execute: () => ran.push(name),
+      }),
+  );
+  const beforeToolCallback = authorizeTools({
+    read: ({ id }) => ({ skill: "read-incident", resource: `incident/${id}` }),
+    close: ({ id }) => ({ action: "write", resource: `incident/${id}` }),
+    clock: "exempt",
+    broken: ({ missing }) => ({ resource: missing.id }),
+  });
+  await publish(t, gateway, [
+    new LlmAgent({
+      name: "desk",
+      model: new ScriptedModel((name) => ({ name, args: { id: 7 } })),
+      tools,
+      beforeToolCallback,
+    }),
+  ]);
+  await gateway.apply(allow("agents", everyAgent, { skills: ["read-incident"] }));
+
+  const client = await connect(gateway.person("dana"), "desk");
+  const replies = {};
+  for (const name of names) replies[name] = JSON.stringify(await client.sendMessage(userMessage(name)));
+
+  const asked = await gateway.receipts("Authorize");
+  assert.deepEqual(ran, ["read", "clock"]);
+  assert.deepEqual(
+    asked.map(({ skill, action, resource, outcome }) => [skill, action, resource, outcome]),
+    [
+      ["read-incident", "", "incident/7", "allow"],
+      ["close", "write", "incident/7", "deny"],
+      ["unlisted", "", "", "deny"],
+    ],
+  );
+  assert.ok(replies.close.includes(asked[1].id));
+});

@@ -1,0 +1,71 @@
+import assert from "node:assert/strict";
+import { writeFile } from "node:fs/promises";
+import { test } from "node:test";
+
+import { decodeJwt } from "jose";
+import { jwtFile, TokenSource } from "waybill";
+
+import { agents, chainText, people, startGateway } from "./gateway.js";
+import { listen } from "./support.js";
+
+test("a chain begins with a person, an agent, or an agent acting for a person", async (t) => {
+  const gateway = await startGateway(t);
+  const subjectToken = () => gateway.jwt(people, "dana");
+  const assertion = () => gateway.jwt(agents, "nightly");
+  for (const jwts of [{ subjectToken }, { assertion }, { subjectToken, assertion }]) {
+    const source = new TokenSource({ gateway: `${gateway.url}/`, ...jwts });
+    await Promise.all([source.token(), source.token()]);
+  }
+  assert.deepEqual((await gateway.receipts("BeginChain")).map(chainText), ["dana", "nightly", "dana > nightly"]);
+});
+
+test("a JWT's file is read for every exchange, and no failure is kept", async (t) => {
+  const gateway = await startGateway(t);
+  const file = `${gateway.tokenFile}.jwt`;
+  let now = 0;
+  const source = new TokenSource({ gateway: gateway.url, assertion: jwtFile(file), now: () => now });
+  await assert.rejects(source.token(), { code: "ENOENT" });
+  await writeFile(file, "\n");
+  await assert.rejects(source.token(), /assertion is empty/);
+  await writeFile(file, await gateway.jwt("https://stranger.example.com", "first"));
+  await assert.rejects(source.token(), { name: "TokenError", code: "invalid_client" });
+  for (const name of ["first", "second"]) {
+    await writeFile(file, `${await gateway.jwt(agents, name)}\n`);
+    assert.equal(decodeJwt(await source.token()).sub, name);
+    now += 15 * 60_000 - 20_000;
+  }
+});
+
+test("the token goes only to the gateway, and one that is refused is replaced", async (t) => {
+  const elsewhere = await listen(
+    t,
+    t.mock.fn((_, response) => response.end()),
+  );
+  let issued = 0;
+  const { url } = await listen(t, (request, response) => {
+    const body =
+      request.url === "/base/token" ? { access_token: `token-${++issued}`, expires_in: 900 } : request.headers;
+    response.writeHead({ "/base/moved": 307, "/base/refused": 401 }[request.url] ?? 200, { Location: elsewhere.url });
+    response.end(JSON.stringify(body));
+  });
+  const source = new TokenSource({ gateway: `${url}/base`, assertion: () => "jwt" });
+
+  for (const outside of [
+    elsewhere.url,
+    `${elsewhere.url}/base/x`,
+    `${url}/basement`,
+    `${url}/base/../x`,
+    new Request(elsewhere.url),
+  ]) {
+    await assert.rejects(source.fetch(outside), /only the gateway/);
+  }
+  assert.equal((await source.fetch(`${url}/base/moved`)).status, 307);
+  assert.equal(elsewhere.handle.mock.callCount(), 0);
+
+  const sent = await (
+    await source.fetch(new Request(`${url}/base/x`, { headers: { Authorization: "other", Kept: "yes" } }))
+  ).json();
+  assert.deepEqual([sent.authorization, sent.kept], ["Bearer token-1", "yes"]);
+  await source.fetch(`${url}/base/refused`);
+  assert.equal(await source.token(), "token-2");
+});
