@@ -1,9 +1,14 @@
 package catalog
 
 import (
+	"cmp"
+	"maps"
+	"slices"
+
 	"google.golang.org/protobuf/proto"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/resource"
 )
 
 // Update returns what brings a replica of gateway from one state to another. The
@@ -13,49 +18,59 @@ func (c *Catalog) Update(gateway string, from, to *State) (*waybillv1.WatchSnaps
 	if from.Version == to.Version {
 		return update, nil
 	}
-	var secrets []string
-	for key, item := range to.resources {
-		if !to.serves(gateway, item) {
-			continue
-		}
-		if from.resources[key] != item || !from.serves(gateway, item) {
-			update.Resources = append(update.Resources, item)
-		}
-		if _, name := secretOf(item.GetResource().GetMcpServer()); name != "" {
-			secrets = append(secrets, name)
-		}
-	}
-	for key, item := range from.resources {
-		if !to.serves(gateway, to.resources[key]) && from.serves(gateway, item) {
+	for _, key := range affected(from, to) {
+		was, is := from.resources[key], to.resources[key]
+		switch had, has := from.serves(gateway, was), to.serves(gateway, is); {
+		case has && (!had || was != is):
+			update.Resources = append(update.Resources, is)
+		case had && !has:
 			update.Removed = append(update.Removed, key.Proto())
 		}
 	}
 	var err error
-	update.Keyring, err = c.keyring(to, gateway, secrets)
+	update.Keyring, err = c.keyring(to, gateway)
 	return update, err
+}
+
+// affected returns the resources that may differ, for some gateway, between two states.
+func affected(from, to *State) []resource.Key {
+	var changed []resource.Key
+	moved := false
+	for key, is := range to.resources {
+		if was := from.resources[key]; was != is {
+			changed = append(changed, key)
+			moved = moved || was != nil && gatewayOf(was.GetResource()) != gatewayOf(is.GetResource())
+		}
+	}
+	// A bridge or server that moves to another gateway takes its policies along.
+	if moved {
+		changed = slices.Collect(maps.Keys(to.resources))
+	}
+	for key := range from.resources {
+		if to.resources[key] == nil {
+			changed = append(changed, key)
+		}
+	}
+	return changed
+}
+
+// gatewayOf returns the gateway that a resource names as its own, if it names one.
+func gatewayOf(r *waybillv1.Resource) string {
+	return cmp.Or(r.GetGateway().GetName(), r.GetBridge().GetGateway(), r.GetMcpServer().GetGateway())
 }
 
 // serves reports whether the replicas of gateway need a resource.
 func (s *State) serves(gateway string, item *waybillv1.SnapshotResource) bool {
-	switch kind := item.GetResource().GetKind().(type) {
-	case *waybillv1.Resource_Gateway:
-		return kind.Gateway.GetName() == gateway
-	case *waybillv1.Resource_Bridge:
-		return kind.Bridge.GetGateway() == gateway
-	case *waybillv1.Resource_McpServer:
-		return kind.McpServer.GetGateway() == gateway
-	case *waybillv1.Resource_Policy:
-		switch target := kind.Policy.GetTarget(); {
-		case target.GetBridge() != "":
-			return s.get(bridgeKind, target.GetBridge()).GetBridge().GetGateway() == gateway
-		case target.GetServer() != "":
-			return s.get(serverKind, target.GetServer()).GetMcpServer().GetGateway() == gateway
-		}
+	r := item.GetResource()
+	if target := r.GetPolicy().GetTarget(); target.GetBridge() != "" {
+		r = s.get(bridgeKind, target.GetBridge())
+	} else if target.GetServer() != "" {
+		r = s.get(serverKind, target.GetServer())
 	}
-	return item != nil
+	return r != nil && cmp.Or(gatewayOf(r), gateway) == gateway
 }
 
-func (c *Catalog) keyring(state *State, gateway string, secrets []string) (*waybillv1.Keyring, error) {
+func (c *Catalog) keyring(state *State, gateway string) (*waybillv1.Keyring, error) {
 	keys, err := c.vault.Open(state.gatewayKeys[gateway])
 	if err != nil {
 		return nil, err
@@ -64,13 +79,18 @@ func (c *Catalog) keyring(state *State, gateway string, secrets []string) (*wayb
 	if err := proto.Unmarshal(keys, keyring); err != nil {
 		return nil, err
 	}
-	keyring.LogKey, keyring.Secrets = c.log.Key(), make(map[string]string, len(secrets))
-	for _, name := range secrets {
-		value, err := c.vault.Open(state.secrets[name])
-		if err != nil {
-			return nil, err
+	keyring.LogKey, keyring.Secrets = c.log.Key(), map[string]string{}
+	for key, item := range state.resources {
+		if key.Kind != serverKind || !state.serves(gateway, item) {
+			continue
 		}
-		keyring.Secrets[name] = string(value)
+		if _, name := secretOf(item.GetResource().GetMcpServer()); name != "" {
+			value, err := c.vault.Open(state.secrets[name])
+			if err != nil {
+				return nil, err
+			}
+			keyring.Secrets[name] = string(value)
+		}
 	}
 	return keyring, nil
 }

@@ -61,11 +61,11 @@ func Claims(gateway string, ownership *waybillv1.Ownership) []Claim {
 // one block for each level: four at ten million calls.
 const (
 	claimBytes    = 32
-	topBits       = 9
+	topBits       = 6
 	levelBits     = 3
 	maxBits       = 60
-	maxNodeBytes  = 16 << 10
-	nodesPerWrite = 64
+	maxNodeBytes  = 64 << 10
+	nodesPerWrite = 16
 )
 
 type node struct {

@@ -17,11 +17,11 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// claim returns a claim whose key shares its first 12 bits with all others, so that
+// claim returns a claim whose key shares its first 16 bits with all others, so that
 // a few thousand make the tree several levels deep.
 func claim(n int, owner byte) index.Claim {
 	sum := sha256.Sum256(fmt.Append(nil, n))
-	sum[0], sum[1] = 0xa5, sum[1]&0x0f
+	sum[0], sum[1] = 0xa5, 0x5a
 	return index.Claim{Key: index.Key(sum[:]), Owner: index.Owner{15: owner}}
 }
 
