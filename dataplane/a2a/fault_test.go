@@ -117,6 +117,15 @@ func TestAnEchoedCredentialIsTakenOut(t *testing.T) {
 	}
 }
 
+func TestHalfAnEmojiLosesNoReply(t *testing.T) {
+	f := setUp(t)
+	const cut, mended = `{"message":{"parts":[{"text":"\ud83d\ude00 \\ud83d \ud83d"}]}}`, `"\ud83d\ude00 \\ud83d \ufffd"`
+	f.agent.answerWith(reply(200, "application/json", cut))
+	f.wantText(f.do("POST", "/message:send", message("hi", "")).text, mended)
+	f.agent.answerWith(reply(200, "text/event-stream", "data: "+cut+"\n\n"))
+	f.wantText(f.do("POST", "/message:stream", message("hi", "")).text, mended)
+}
+
 func TestAnEndlessListIsAnError(t *testing.T) {
 	f := setUp(t)
 	f.agent.answerWith(reply(200, "application/json", `{"tasks":[],"nextPageToken":"more"}`))

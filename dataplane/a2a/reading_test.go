@@ -180,7 +180,7 @@ func TestAddingTheTokenChangesNothingElse(t *testing.T) {
 			{``, `,"metadata":{"subject_token":T}`},
 			{`,"metadata": null`, `,"metadata": {"subject_token":T}`},
 			{`,"metadata":{ ` + kept + ` }`, `,"metadata":{ ` + kept + `,"subject_token":T }`},
-			{`,"metadata":{"subject\u005ftoken" : [1], ` + kept + `}`, `,"metadata":{"subject\u005ftoken" : T, ` + kept + `}`},
+			{`,"metadata":{"subject\u005ftoken" : [1], ` + kept + `}`, `,"metadata":{"subject_token" : T, ` + kept + `}`},
 		}[random.IntN(4)]
 		before := ` {"params" : {"unknown":` + odd() + `,"tenant":"t1","message":{"x":` + odd() + `,"parts":[ ]`
 		after := ` } }, "id":1e0,"method":"SendMessage","jsonrpc":"2.0","y":` + odd() + "}\n"

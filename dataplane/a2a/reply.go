@@ -27,6 +27,9 @@ type reply struct {
 func readReply(data []byte, d dialect, op *operation) (*reply, error) {
 	doc, err := strictjson.Parse(data, receipt.UpstreamInvalid)
 	if err != nil {
+		doc, err = strictjson.Parse(strictjson.MendSurrogates(data), receipt.UpstreamInvalid)
+	}
+	if err != nil {
 		return nil, within("the agent's reply", err)
 	}
 	p := &reply{dialect: d, doc: doc, result: doc.Root(), mints: op.sends}

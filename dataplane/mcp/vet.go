@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"context"
-	"regexp"
 	"slices"
 
 	"github.com/waybill-gateway/waybill/dataplane/gate"
@@ -37,7 +36,7 @@ type vetted struct {
 func (c *call) vet(ctx context.Context, data []byte) (vetted, error) {
 	message, err := jsonrpc.Parse(data, receipt.UpstreamInvalid)
 	if message.Doc == nil {
-		message, err = jsonrpc.Parse(mendSurrogates(data), receipt.UpstreamInvalid)
+		message, err = jsonrpc.Parse(strictjson.MendSurrogates(data), receipt.UpstreamInvalid)
 	}
 	if err != nil {
 		return vetted{}, err
@@ -59,21 +58,6 @@ func (c *call) vet(ctx context.Context, data []byte) (vetted, error) {
 		v.data, err = message.Doc.Bytes()
 	}
 	return v, err
-}
-
-// escapes matches a surrogate pair, half of one, or the start of any other escape.
-var escapes = regexp.MustCompile(`\\(?i:ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|ud[89a-f][0-9a-f]{2}|.)`)
-
-// mendSurrogates puts U+FFFD in place of each half of a surrogate pair. JavaScript
-// writes one when it cuts text through an emoji, which is no reason to lose a result.
-func mendSurrogates(data []byte) []byte {
-	replacement := []byte(`\ufffd`)
-	return escapes.ReplaceAllFunc(data, func(escape []byte) []byte {
-		if len(escape) == len(replacement) {
-			return replacement
-		}
-		return escape
-	})
 }
 
 func (c *call) vetResult(ctx context.Context, result strictjson.Value) (outcome gate.Outcome, err error) {

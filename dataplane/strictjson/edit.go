@@ -66,9 +66,12 @@ func (v Value) Replace(raw []byte) {
 }
 
 // Set gives an object's member the value raw, which must be valid JSON. A new
-// member goes last. Setting a member of nothing has no effect.
+// member goes last, and a key loses its escapes. Setting a member of nothing has no effect.
 func (v Value) Set(name string, raw []byte) {
 	if m, ok := v.find(name); ok {
+		if m.escaped {
+			v.doc.splices = append(v.doc.splices, splice{m.keyStart, m.keyEnd, Quote(name)})
+		}
 		v.doc.splices = append(v.doc.splices, splice{m.start, m.end, raw})
 	} else if v.Kind() == Object {
 		v.addLast(slices.Concat(Quote(name), []byte(":"), raw))

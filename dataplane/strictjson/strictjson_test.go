@@ -129,7 +129,7 @@ func TestAnEditChangesOnlyItsOwnMember(t *testing.T) {
 				object.Set(name, []byte(`"new"`))
 				key := `"` + name + `":`
 				if i < len(members) {
-					key = strings.TrimSuffix(members[i], string(object.Get(name).Raw()))
+					key = strings.Replace(strings.TrimSuffix(members[i], string(object.Get(name).Raw())), `\u006b`, "k", 1)
 				}
 				wantMembers = append(wantMembers, key+`"new"`)
 			case i < len(members):
