@@ -57,8 +57,7 @@ func (h *harness) batch(first int) *waybillv1.CommitRequest {
 func (h *harness) load(first, calls int) time.Duration {
 	const batchesAhead = 64
 	stream := must(h.replica.Commit(h.Context()))
-	defer stream.CloseResponse()
-	defer stream.CloseRequest()
+	defer hangUp(stream)
 	var spent time.Duration
 	for n := first; n < first+calls; {
 		var requests []*waybillv1.CommitRequest

@@ -42,8 +42,9 @@ func (h *harness) spawn() *os.Process {
 	must(child.StdinPipe())
 	must(0, child.Start())
 	h.connect(strings.TrimSpace(must(bufio.NewReader(output).ReadString('\n'))), func() error {
-		defer child.Wait()
-		return child.Process.Kill()
+		err := child.Process.Kill()
+		_ = child.Wait() // it only says that the process was killed
+		return err
 	})
 	return child.Process
 }

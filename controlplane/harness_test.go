@@ -167,10 +167,13 @@ func result(r *waybillv1.Receipt, status string) *waybillv1.Submission {
 	}}}
 }
 
+func hangUp(stream *connect.BidiStreamForClientSimple[waybillv1.CommitRequest, waybillv1.CommitResponse]) {
+	_, _ = stream.CloseRequest(), stream.CloseResponse()
+}
+
 func commitAs(ctx context.Context, replica api.ReplicaServiceClient, submissions ...*waybillv1.Submission) (*waybillv1.CommitResponse, error) {
 	stream := must(replica.Commit(ctx))
-	defer stream.CloseResponse()
-	defer stream.CloseRequest()
+	defer hangUp(stream)
 	_ = stream.Send(&waybillv1.CommitRequest{Submissions: submissions}) // Receive has the reason
 	return stream.Receive()
 }

@@ -166,7 +166,7 @@ func TestAReplicaWritesAndReadsOnlyItsOwnGateway(t *testing.T) {
 
 	// A gateway's tokens go with it, even on open streams, and its namesake gets none back.
 	snapshots, commits := must(far.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{})), must(far.Commit(t.Context()))
-	defer commits.CloseRequest()
+	defer hangUp(commits)
 	must(0, commits.Send(&waybillv1.CommitRequest{}))
 	must(commits.Receive())
 	must(h.resources.DeleteResource(t.Context(), &waybillv1.DeleteResourceRequest{Kind: "Gateway", Name: "far"}))
@@ -245,7 +245,7 @@ func TestDrainEndsIdleStreams(t *testing.T) {
 	h := start(t)
 	snapshots := must(h.replica.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{}))
 	commits := must(h.replica.Commit(t.Context()))
-	defer commits.CloseRequest()
+	defer hangUp(commits)
 	must(0, commits.Send(&waybillv1.CommitRequest{}))
 	if version := must(commits.Receive()).GetPolicyVersion(); version != 1 {
 		t.Errorf("an empty batch gives version %d", version)
