@@ -23,6 +23,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	"github.com/waybill-gateway/waybill/controlplane/ledger"
 	"github.com/waybill-gateway/waybill/controlplane/store"
+	"github.com/waybill-gateway/waybill/internal/identity"
 )
 
 // The files in the data folder.
@@ -56,6 +57,12 @@ type Controller struct {
 	now     func() time.Time
 	routes  http.Handler
 
+	dataDir     string
+	directories directories
+	refusals    refusalQuota
+	// rotating is held while admin.token is replaced.
+	rotating sync.Mutex
+
 	draining context.Context
 	drain    context.CancelFunc
 	// serving is read-locked by each request, so that Close can wait for them.
@@ -71,7 +78,8 @@ func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 	if config.Now == nil {
 		config.Now = time.Now
 	}
-	c := &Controller{logger: config.Logger, now: config.Now}
+	c := &Controller{logger: config.Logger, now: config.Now, dataDir: config.DataDir}
+	c.directories.keys = identity.NewKeyCache(c.logger)
 	c.draining, c.drain = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
@@ -96,6 +104,9 @@ func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 	c.closers = append(c.closers, func() error { c.log.Close(); return nil })
 	c.catalog = catalog.New(c.db.Reader, c.log, vault, config.Now)
 	if err := c.setUp(ctx, config); err != nil {
+		return nil, err
+	}
+	if err := c.finishRotation(ctx); err != nil {
 		return nil, err
 	}
 	c.routes = c.newRoutes()

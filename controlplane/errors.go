@@ -20,6 +20,15 @@ var faultCodes = map[catalog.Fault]connect.Code{
 	catalog.InUse:   connect.CodeFailedPrecondition,
 }
 
+// answer words the error that ends a call, and logs it if it denies permission.
+func (c *Controller) answer(ctx context.Context, err error) error {
+	v := visitOf(ctx)
+	if denial, ok := errors.AsType[*connect.Error](err); ok && denial.Code() == connect.CodePermissionDenied {
+		c.logRefusal(ctx, v, denial.Message())
+	}
+	return c.word(v.procedure, err)
+}
+
 // word turns an error into what its caller is told. The text of one that is not
 // known to be safe goes only to the controller's own log.
 func (c *Controller) word(procedure string, err error) error {
@@ -61,6 +70,10 @@ func invalidArgument(format string, args ...any) error {
 	return connect.NewError(connect.CodeInvalidArgument, fmt.Errorf(format, args...))
 }
 
+func permissionDenied(format string, args ...any) error {
+	return connect.NewError(connect.CodePermissionDenied, fmt.Errorf(format, args...))
+}
+
 // checkRules returns the error for a request that breaks the API's rules.
 func checkRules(request any) error {
 	var broken []string
@@ -73,7 +86,8 @@ func checkRules(request any) error {
 }
 
 // edge is the interceptor of every handler. It checks requests against the API's
-// rules, ends streams when the controller drains, and words errors.
+// rules and callers against the newest state, ends streams when the controller
+// drains, and words errors.
 type edge struct{ *Controller }
 
 func (e edge) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
@@ -81,8 +95,12 @@ func (e edge) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 		if err := checkRules(request.Any()); err != nil {
 			return nil, err
 		}
+		// The body may have come long after the header.
+		if err := e.recheck(ctx); err != nil {
+			return nil, e.answer(ctx, err)
+		}
 		response, err := next(ctx, request)
-		return response, e.word(request.Spec().Procedure, err)
+		return response, e.answer(ctx, err)
 	}
 }
 
@@ -91,13 +109,13 @@ func (e edge) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.St
 		ctx, release := e.endOnDrain(ctx)
 		defer release()
 		if conn.Spec().StreamType == connect.StreamTypeServer {
-			conn = checkedConn{conn}
+			conn = checkedConn{conn, func() error { return e.recheck(ctx) }}
 		}
 		err := next(ctx, conn)
 		if err != nil && e.draining.Err() != nil {
 			return errDraining()
 		}
-		return e.word(conn.Spec().Procedure, err)
+		return e.answer(ctx, err)
 	}
 }
 
@@ -105,7 +123,18 @@ func (edge) WrapStreamingClient(next connect.StreamingClientFunc) connect.Stream
 	return next
 }
 
-type checkedConn struct{ connect.StreamingHandlerConn }
+// A checkedConn takes only a valid request, and sends only while its caller has the right.
+type checkedConn struct {
+	connect.StreamingHandlerConn
+	recheck func() error
+}
+
+func (c checkedConn) Send(response any) error {
+	if err := c.recheck(); err != nil {
+		return err
+	}
+	return c.StreamingHandlerConn.Send(response)
+}
 
 func (c checkedConn) Receive(request any) error {
 	if err := c.StreamingHandlerConn.Receive(request); err != nil {

@@ -48,5 +48,5 @@ func (s logService) PruneLog(ctx context.Context, request *waybillv1.PruneLogReq
 	if request.GetBefore().AsTime().After(s.now().Add(maxClockSkew)) {
 		return nil, invalidArgument("before: must not be in the future")
 	}
-	return s.log.Prune(ctx, caller(ctx).Name, request.GetBefore(), request.GetConfirm())
+	return s.log.Prune(ctx, author(ctx), request.GetBefore(), request.GetConfirm())
 }

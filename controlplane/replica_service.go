@@ -19,9 +19,8 @@ const heartbeat = time.Second
 type replicaService struct{ *Controller }
 
 func (s replicaService) WatchSnapshots(ctx context.Context, request *waybillv1.WatchSnapshotsRequest, stream *connect.ServerStream[waybillv1.WatchSnapshotsResponse]) error {
-	gateway := caller(ctx).Gateway
+	gateway := gatewayOf(ctx)
 	s.logger.Debug("replica connected", "gateway", gateway, "replica", request.GetReplica())
-	var checked int64
 	for sent := new(catalog.State); ; {
 		// The head is read first, so that no change falls between the state and the wait.
 		head, err := s.log.Head(ctx)
@@ -32,7 +31,7 @@ func (s replicaService) WatchSnapshots(ctx context.Context, request *waybillv1.W
 		if err != nil {
 			return err
 		}
-		if err := s.recheck(ctx, &checked, state.Version); err != nil {
+		if err := s.recheck(ctx); err != nil {
 			return err
 		}
 		update, err := s.catalog.Update(gateway, sent, state)
@@ -53,8 +52,7 @@ func (s replicaService) WatchSnapshots(ctx context.Context, request *waybillv1.W
 }
 
 func (s replicaService) Commit(ctx context.Context, stream *connect.BidiStream[waybillv1.CommitRequest, waybillv1.CommitResponse]) error {
-	gateway := caller(ctx).Gateway
-	var checked int64
+	gateway := gatewayOf(ctx)
 	for {
 		request, err := stream.Receive()
 		if errors.Is(err, io.EOF) {
@@ -62,11 +60,7 @@ func (s replicaService) Commit(ctx context.Context, stream *connect.BidiStream[w
 		} else if err != nil {
 			return err
 		}
-		head, err := s.log.Head(ctx)
-		if err != nil {
-			return err
-		}
-		if err := s.recheck(ctx, &checked, head.Version); err != nil {
+		if err := s.recheck(ctx); err != nil {
 			return err
 		}
 		response, err := s.log.Submit(ctx, gateway, request.GetSubmissions())
@@ -80,7 +74,7 @@ func (s replicaService) Commit(ctx context.Context, stream *connect.BidiStream[w
 }
 
 func (s replicaService) LookUpOwners(ctx context.Context, request *waybillv1.LookUpOwnersRequest) (*waybillv1.LookUpOwnersResponse, error) {
-	return s.log.Holders(ctx, caller(ctx).Gateway, request.GetOwnership())
+	return s.log.Holders(ctx, gatewayOf(ctx), request.GetOwnership())
 }
 
 func (s replicaService) GetAttributes(ctx context.Context, request *waybillv1.GetAttributesRequest) (*waybillv1.GetAttributesResponse, error) {
@@ -88,7 +82,7 @@ func (s replicaService) GetAttributes(ctx context.Context, request *waybillv1.Ge
 	if err != nil {
 		return nil, err
 	}
-	if entry.GetReceipt().GetGateway() != caller(ctx).Gateway || len(entry.Attributes) == 0 {
+	if entry.GetReceipt().GetGateway() != gatewayOf(ctx) || len(entry.Attributes) == 0 {
 		return nil, ledger.ErrNotFound
 	}
 	return &waybillv1.GetAttributesResponse{Attributes: entry.Attributes}, nil

@@ -56,13 +56,13 @@ func (s resourceService) ListResources(ctx context.Context, request *waybillv1.L
 }
 
 func (s resourceService) ApplyResources(ctx context.Context, request *waybillv1.ApplyResourcesRequest) (*waybillv1.ApplyResourcesResponse, error) {
-	return s.catalog.Apply(ctx, caller(ctx).Name, request)
+	return s.catalog.Apply(ctx, author(ctx), request)
 }
 
 func (s resourceService) DeleteResource(ctx context.Context, request *waybillv1.DeleteResourceRequest) (*waybillv1.DeleteResourceResponse, error) {
 	if err := checkKind(request.GetKind()); err != nil {
 		return nil, err
 	}
-	version, err := s.catalog.Delete(ctx, caller(ctx).Name, resource.Key{Kind: request.GetKind(), Name: request.GetName()}, request.GetVersion())
+	version, err := s.catalog.Delete(ctx, author(ctx), resource.Key{Kind: request.GetKind(), Name: request.GetName()}, request.GetVersion())
 	return &waybillv1.DeleteResourceResponse{Version: version}, err
 }

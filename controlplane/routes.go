@@ -28,7 +28,11 @@ func (c *Controller) newRoutes() http.Handler {
 	strict := connect.WithHandlerOptions(common,
 		connect.WithCodec(binaryCodec{}), connect.WithCodec(jsonCodec("json")), connect.WithCodec(jsonCodec("json; charset=utf-8")))
 
-	services := []string{api.ResourceServiceName, api.SecretServiceName, api.ReceiptServiceName, api.LogServiceName, api.PolicyServiceName, api.ReplicaServiceName}
+	services := []string{
+		api.ResourceServiceName, api.SecretServiceName, api.ReceiptServiceName, api.LogServiceName, api.PolicyServiceName,
+		api.AccessServiceName,
+		api.ReplicaServiceName,
+	}
 	reflector := grpcreflect.NewStaticReflector(append(services, grpchealth.HealthV1ServiceName)...)
 	mux := http.NewServeMux()
 	mux.Handle(api.NewResourceServiceHandler(resourceService{c}, strict))
@@ -36,6 +40,7 @@ func (c *Controller) newRoutes() http.Handler {
 	mux.Handle(api.NewReceiptServiceHandler(receiptService{c}, strict))
 	mux.Handle(api.NewLogServiceHandler(logService{c}, strict))
 	mux.Handle(api.NewPolicyServiceHandler(newPolicyService(c), strict))
+	mux.Handle(api.NewAccessServiceHandler(accessService{c}, strict))
 	mux.Handle(api.NewReplicaServiceHandler(replicaService{c}, strict))
 	mux.Handle(grpchealth.NewHandler(grpchealth.NewStaticChecker(services...), common))
 	mux.Handle(grpcreflect.NewHandlerV1(reflector, common))
@@ -51,15 +56,15 @@ func (c *Controller) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		_ = connect.NewErrorWriter().Write(w, request, errDraining())
 		return
 	}
-	token, err := c.authorize(request)
-	if err != nil {
+	v := &visit{procedure: request.URL.Path, credential: bearerToken(request.Header)}
+	ctx := context.WithValue(request.Context(), visitKey{}, v)
+	if err := c.authorize(ctx, v); err != nil {
 		if connect.CodeOf(err) == connect.CodeUnauthenticated {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 		}
-		_ = connect.NewErrorWriter().Write(w, request, c.word(request.URL.Path, err))
+		_ = connect.NewErrorWriter().Write(w, request, c.answer(ctx, err))
 		return
 	}
-	ctx := context.WithValue(request.Context(), callerKey{}, token)
 	c.routes.ServeHTTP(w, request.WithContext(context.WithValue(ctx, responseKey{}, w)))
 }
 

@@ -9,7 +9,7 @@ import (
 type secretService struct{ *Controller }
 
 func (s secretService) SetSecret(ctx context.Context, request *waybillv1.SetSecretRequest) (*waybillv1.SetSecretResponse, error) {
-	version, err := s.catalog.SetSecret(ctx, caller(ctx).Name, request.GetName(), request.GetValue())
+	version, err := s.catalog.SetSecret(ctx, author(ctx), request.GetName(), request.GetValue())
 	return &waybillv1.SetSecretResponse{Version: version}, err
 }
 
@@ -22,6 +22,6 @@ func (s secretService) ListSecrets(ctx context.Context, _ *waybillv1.ListSecrets
 }
 
 func (s secretService) DeleteSecret(ctx context.Context, request *waybillv1.DeleteSecretRequest) (*waybillv1.DeleteSecretResponse, error) {
-	version, err := s.catalog.DeleteSecret(ctx, caller(ctx).Name, request.GetName())
+	version, err := s.catalog.DeleteSecret(ctx, author(ctx), request.GetName())
 	return &waybillv1.DeleteSecretResponse{Version: version}, err
 }

@@ -139,6 +139,8 @@ func summary(r *waybillv1.Resource) string {
 		target := spec.GetTarget()
 		return fmt.Sprintf("%s %s %s/%s", spec.GetEffect(), target.GetAccessType(),
 			cmp.Or(target.GetBridge(), target.GetServer(), "*"), cmp.Or(strings.Join(target.GetNames(), ","), "*"))
+	case *waybillv1.RoleBinding:
+		return spec.GetRole() + " from " + spec.GetSubject().GetProvider()
 	case interface{ GetUrl() string }:
 		return spec.GetUrl()
 	}

@@ -32,6 +32,7 @@ const (
 	serverKind   = "McpServer"
 	policyKind   = "Policy"
 	secretKind   = "Secret"
+	tokenKind    = "Token"
 )
 
 // ErrNotFound is wrapped by the error for a resource, secret or version that does not exist.

@@ -90,6 +90,8 @@ func (r references) check(checked *waybillv1.Resource) {
 				r.missing(field, resource.Key{Kind: secretKind, Name: name}, existed)
 			}
 		}
+	case *waybillv1.Resource_RoleBinding:
+		r.principals("subject", kind.RoleBinding.GetSubject())
 	case *waybillv1.Resource_Policy:
 		r.principals("subject", kind.Policy.GetSubject())
 		r.principals("actor", kind.Policy.GetActor())

@@ -79,6 +79,18 @@ func (c *Catalog) DeleteSecret(ctx context.Context, author, name string) (int64,
 	})
 }
 
+// ReplaceToken makes token the only one of its name, and returns the new policy version.
+func (c *Catalog) ReplaceToken(ctx context.Context, author string, token store.Token) (int64, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before, err := c.refresh(ctx)
+	if err != nil {
+		return 0, err
+	}
+	change := &waybillv1.ChangedResource{Ref: &waybillv1.ResourceRef{Kind: tokenKind, Name: token.Name}, Action: updated}
+	return c.amend(ctx, author, before, []*waybillv1.ChangedResource{change}, func(tx store.Tx) error { return tx.PutToken(ctx, token) })
+}
+
 // keepKeys makes a gateway's keys when row creates it. When row deletes it, its keys
 // and its replicas' tokens go too, so that a later one of that name inherits nothing.
 func (c *Catalog) keepKeys(ctx context.Context, tx store.Tx, row store.Resource) error {

@@ -67,7 +67,7 @@ func (s *State) serves(gateway string, item *waybillv1.SnapshotResource) bool {
 	} else if target.GetServer() != "" {
 		r = s.get(serverKind, target.GetServer())
 	}
-	return r != nil && cmp.Or(gatewayOf(r), gateway) == gateway
+	return r != nil && r.GetRoleBinding() == nil && cmp.Or(gatewayOf(r), gateway) == gateway
 }
 
 func (c *Catalog) keyring(state *State, gateway string) (*waybillv1.Keyring, error) {

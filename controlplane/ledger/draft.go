@@ -116,3 +116,10 @@ func (l *Ledger) Amend(ctx context.Context, change *waybillv1.Change, write func
 		})
 	})
 }
+
+// NoteRefusal logs a refused call among the admins' entries.
+func (l *Ledger) NoteRefusal(ctx context.Context, call *waybillv1.RefusedCall) error {
+	return l.alone(ctx, receipt.RefusedRecord, call, func(d *draft, position int64) error {
+		return l.commit(ctx, d, func(tx store.Tx) error { return tx.MarkRefusedCall(ctx, position) })
+	})
+}

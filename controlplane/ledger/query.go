@@ -133,7 +133,7 @@ func (l *Ledger) relative(ctx context.Context, head *Head, id, gateway string) (
 	return entry, nil
 }
 
-// Changes returns up to limit of the changes and prunings in a run, newest first.
+// Changes returns up to limit of the changes, prunings and refused calls in a run, newest first.
 func (l *Ledger) Changes(ctx context.Context, run Run, limit int) ([]*waybillv1.Entry, error) {
 	positions, err := l.reader.NewestChanges(ctx, run.Start, run.Stop, limit)
 	if err != nil {

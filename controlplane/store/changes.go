@@ -10,6 +10,11 @@ func (tx Tx) MarkChange(ctx context.Context, position, version int64) error {
 	return tx.exec(ctx, `INSERT INTO changes (position, version) VALUES ($1, $2)`, position, version)
 }
 
+// MarkRefusedCall notes that the entry at a position is a refused call.
+func (tx Tx) MarkRefusedCall(ctx context.Context, position int64) error {
+	return tx.exec(ctx, `INSERT INTO changes (position) VALUES ($1)`, position)
+}
+
 // A Pruning is the entry at Position, which lets those before Before be deleted.
 type Pruning struct{ Position, Before int64 }
 
@@ -29,12 +34,12 @@ func (r *Reader) LastPruning(ctx context.Context) (Pruning, error) {
 	return last, err
 }
 
-// NewestChanges returns the positions of the last changes and prunings in [start, stop), newest first.
+// NewestChanges returns the positions of the last admins' entries in [start, stop), newest first.
 func (r *Reader) NewestChanges(ctx context.Context, start, stop int64, limit int) ([]int64, error) {
 	return all(ctx, r, column[int64], `SELECT position FROM changes WHERE position >= $1 AND position < $2 ORDER BY position DESC LIMIT $3`, start, stop, limit)
 }
 
-// CountChanges returns the number of changes and prunings in [start, stop).
+// CountChanges returns the number of admins' entries in [start, stop).
 func (r *Reader) CountChanges(ctx context.Context, start, stop int64) (int64, error) {
 	return one(ctx, r, column[int64], `SELECT count(*) FROM changes WHERE position >= $1 AND position < $2`, start, stop)
 }

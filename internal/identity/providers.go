@@ -64,9 +64,20 @@ type Assertion struct {
 	RequiredActor *waybillv1.PrincipalMatcher
 }
 
-// Verify checks a JWT and returns the principal that exactly one provider admits.
-// It may wait, for a few seconds at most, for the issuer's keys.
+// Verify checks a JWT that is to begin or join a chain, and returns the principal
+// that exactly one provider admits. It may wait, for a few seconds at most, for the
+// issuer's keys.
 func (p *Providers) Verify(ctx context.Context, jwt string, now time.Time) (Assertion, error) {
+	return p.verify(ctx, jwt, now, forChain)
+}
+
+// VerifyAdmin is Verify for a JWT that signs in to the admin API. No JWT passes both.
+func (p *Providers) VerifyAdmin(ctx context.Context, jwt string, now time.Time) (chain.Principal, error) {
+	assertion, err := p.verify(ctx, jwt, now, forAdmin)
+	return assertion.Principal, err
+}
+
+func (p *Providers) verify(ctx context.Context, jwt string, now time.Time, addressees audienceRule) (Assertion, error) {
 	token, err := parseToken(jwt)
 	if err != nil {
 		return Assertion{}, err
@@ -80,6 +91,9 @@ func (p *Providers) Verify(ctx context.Context, jwt string, now time.Time) (Asse
 		return Assertion{}, err
 	}
 	if err := token.checkUsable(now); err != nil {
+		return Assertion{}, err
+	}
+	if candidates, err = addressees(candidates, token); err != nil {
 		return Assertion{}, err
 	}
 	assertion, err := admitByOne(candidates, token)
@@ -141,12 +155,8 @@ func signers(ctx context.Context, candidates []*provider, token *token, now time
 // admitByOne returns the assertion of the only candidate that admits the token.
 func admitByOne(candidates []*provider, token *token) (Assertion, error) {
 	var admitted []Assertion
-	var err error = receipt.Refuse(receipt.WrongAudience, "the JWT's aud must hold one of the audiences of provider %s: %q",
-		candidates[0].GetName(), candidates[0].GetAudiences())
+	var err error
 	for _, candidate := range candidates {
-		if !token.isFor(candidate.GetAudiences()) {
-			continue
-		}
 		var principal chain.Principal
 		if principal, err = candidate.admit(token.claims); err == nil {
 			admitted = append(admitted, Assertion{Principal: principal, RequiredActor: candidate.GetRequiredActor()})

@@ -16,6 +16,7 @@ const (
 	ChangeRecord  Record = 5
 	TallyRecord   Record = 6
 	PruningRecord Record = 7
+	RefusedRecord Record = 8
 )
 
 // AppendEntry appends the bytes of the Entry that holds an encoded record.

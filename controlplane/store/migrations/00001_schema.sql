@@ -19,7 +19,8 @@ CREATE TABLE commits (
 ) STRICT;
 
 -- The entries that record what admins did, which are never pruned. A change has
--- the version that it made; a pruning has the position that it pruned up to.
+-- the version that it made; a pruning has the position that it pruned up to; a
+-- refused call has neither.
 CREATE TABLE changes (
     position      INTEGER PRIMARY KEY,
     version       INTEGER UNIQUE,

@@ -39,6 +39,7 @@ type Entry struct {
 	//	*Entry_Change
 	//	*Entry_Tally
 	//	*Entry_Pruning
+	//	*Entry_RefusedCall
 	Record        isEntry_Record `protobuf_oneof:"record"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -140,6 +141,15 @@ func (x *Entry) GetPruning() *Pruning {
 	return nil
 }
 
+func (x *Entry) GetRefusedCall() *RefusedCall {
+	if x != nil {
+		if x, ok := x.Record.(*Entry_RefusedCall); ok {
+			return x.RefusedCall
+		}
+	}
+	return nil
+}
+
 type isEntry_Record interface {
 	isEntry_Record()
 }
@@ -169,6 +179,11 @@ type Entry_Pruning struct {
 	Pruning *Pruning `protobuf:"bytes,7,opt,name=pruning,proto3,oneof"`
 }
 
+type Entry_RefusedCall struct {
+	// A call to the controller that its caller had no right to make.
+	RefusedCall *RefusedCall `protobuf:"bytes,8,opt,name=refused_call,json=refusedCall,proto3,oneof"`
+}
+
 func (*Entry_Receipt) isEntry_Record() {}
 
 func (*Entry_Result) isEntry_Record() {}
@@ -178,6 +193,8 @@ func (*Entry_Change) isEntry_Record() {}
 func (*Entry_Tally) isEntry_Record() {}
 
 func (*Entry_Pruning) isEntry_Record() {}
+
+func (*Entry_RefusedCall) isEntry_Record() {}
 
 // A Result says what became of an allowed call. A stream that reveals an id has
 // one then, and another when it ends.
@@ -323,7 +340,7 @@ type Change struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A UUIDv7.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// Who made it.
+	// Who made it: a token's name, or a provider and a subject as in "corp/dana".
 	Author string `protobuf:"bytes,2,opt,name=author,proto3" json:"author,omitempty"`
 	// The policy version that it brought into force.
 	Version int64 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
@@ -394,12 +411,12 @@ func (x *Change) GetResources() []*ChangedResource {
 // ChangedResource is what a change did to one resource or secret.
 type ChangedResource struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The resource. A secret's kind is "Secret".
+	// The resource. A secret's kind is "Secret", and an API token's is "Token".
 	Ref *ResourceRef `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
 	// "created", "updated" or "deleted".
 	Action string `protobuf:"bytes,2,opt,name=action,proto3" json:"action,omitempty"`
 	// "sha256:" and the hex digest of the Resource as stored. Empty for a
-	// deletion or a secret.
+	// deletion, a secret or a token.
 	Digest        string `protobuf:"bytes,3,opt,name=digest,proto3" json:"digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -614,12 +631,95 @@ func (x *Pruning) GetBeforeTime() *timestamppb.Timestamp {
 	return nil
 }
 
+// A RefusedCall records that the controller knew a caller, and denied it
+// permission. It is never pruned.
+type RefusedCall struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A UUIDv7.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Who called, as in a Change.
+	Author string `protobuf:"bytes,2,opt,name=author,proto3" json:"author,omitempty"`
+	// What was called, such as "/waybill.v1.ResourceService/ApplyResources".
+	Procedure string `protobuf:"bytes,3,opt,name=procedure,proto3" json:"procedure,omitempty"`
+	// What the caller was told.
+	Detail string `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
+	// How many refused calls since the last such entry were only counted.
+	Unlogged      int64 `protobuf:"varint,5,opt,name=unlogged,proto3" json:"unlogged,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RefusedCall) Reset() {
+	*x = RefusedCall{}
+	mi := &file_waybill_v1_log_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RefusedCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RefusedCall) ProtoMessage() {}
+
+func (x *RefusedCall) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_log_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RefusedCall.ProtoReflect.Descriptor instead.
+func (*RefusedCall) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_log_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RefusedCall) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *RefusedCall) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
+}
+
+func (x *RefusedCall) GetProcedure() string {
+	if x != nil {
+		return x.Procedure
+	}
+	return ""
+}
+
+func (x *RefusedCall) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *RefusedCall) GetUnlogged() int64 {
+	if x != nil {
+		return x.Unlogged
+	}
+	return 0
+}
+
 var File_waybill_v1_log_proto protoreflect.FileDescriptor
 
 const file_waybill_v1_log_proto_rawDesc = "" +
 	"\n" +
 	"\x14waybill/v1/log.proto\x12\n" +
-	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\"\xcd\x02\n" +
+	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\"\x8b\x03\n" +
 	"\x05Entry\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x03R\x05index\x12;\n" +
 	"\vcommit_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -628,7 +728,8 @@ const file_waybill_v1_log_proto_rawDesc = "" +
 	"\x06result\x18\x04 \x01(\v2\x12.waybill.v1.ResultH\x00R\x06result\x12,\n" +
 	"\x06change\x18\x05 \x01(\v2\x12.waybill.v1.ChangeH\x00R\x06change\x12)\n" +
 	"\x05tally\x18\x06 \x01(\v2\x11.waybill.v1.TallyH\x00R\x05tally\x12/\n" +
-	"\apruning\x18\a \x01(\v2\x13.waybill.v1.PruningH\x00R\apruningB\b\n" +
+	"\apruning\x18\a \x01(\v2\x13.waybill.v1.PruningH\x00R\apruning\x12<\n" +
+	"\frefused_call\x18\b \x01(\v2\x17.waybill.v1.RefusedCallH\x00R\vrefusedCallB\b\n" +
 	"\x06record\"\xc3\x02\n" +
 	"\x06Result\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
@@ -672,7 +773,13 @@ const file_waybill_v1_log_proto_rawDesc = "" +
 	"\x06author\x18\x02 \x01(\tR\x06author\x12!\n" +
 	"\fbefore_index\x18\x03 \x01(\x03R\vbeforeIndex\x12;\n" +
 	"\vbefore_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"beforeTimeB\xa0\x01\n" +
+	"beforeTime\"\x87\x01\n" +
+	"\vRefusedCall\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06author\x18\x02 \x01(\tR\x06author\x12\x1c\n" +
+	"\tprocedure\x18\x03 \x01(\tR\tprocedure\x12\x16\n" +
+	"\x06detail\x18\x04 \x01(\tR\x06detail\x12\x1a\n" +
+	"\bunlogged\x18\x05 \x01(\x03R\bunloggedB\xa0\x01\n" +
 	"\x0ecom.waybill.v1B\bLogProtoP\x01Z;github.com/waybill-gateway/waybill/gen/waybill/v1;waybillv1\xa2\x02\x03WXX\xaa\x02\n" +
 	"Waybill.V1\xca\x02\n" +
 	"Waybill\\V1\xe2\x02\x16Waybill\\V1\\GPBMetadata\xea\x02\vWaybill::V1b\x06proto3"
@@ -689,7 +796,7 @@ func file_waybill_v1_log_proto_rawDescGZIP() []byte {
 	return file_waybill_v1_log_proto_rawDescData
 }
 
-var file_waybill_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_waybill_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_waybill_v1_log_proto_goTypes = []any{
 	(*Entry)(nil),                 // 0: waybill.v1.Entry
 	(*Result)(nil),                // 1: waybill.v1.Result
@@ -697,30 +804,32 @@ var file_waybill_v1_log_proto_goTypes = []any{
 	(*ChangedResource)(nil),       // 3: waybill.v1.ChangedResource
 	(*Tally)(nil),                 // 4: waybill.v1.Tally
 	(*Pruning)(nil),               // 5: waybill.v1.Pruning
-	nil,                           // 6: waybill.v1.Tally.RefusalsEntry
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
-	(*Receipt)(nil),               // 8: waybill.v1.Receipt
-	(*Ownership)(nil),             // 9: waybill.v1.Ownership
-	(*ResourceRef)(nil),           // 10: waybill.v1.ResourceRef
+	(*RefusedCall)(nil),           // 6: waybill.v1.RefusedCall
+	nil,                           // 7: waybill.v1.Tally.RefusalsEntry
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*Receipt)(nil),               // 9: waybill.v1.Receipt
+	(*Ownership)(nil),             // 10: waybill.v1.Ownership
+	(*ResourceRef)(nil),           // 11: waybill.v1.ResourceRef
 }
 var file_waybill_v1_log_proto_depIdxs = []int32{
-	7,  // 0: waybill.v1.Entry.commit_time:type_name -> google.protobuf.Timestamp
-	8,  // 1: waybill.v1.Entry.receipt:type_name -> waybill.v1.Receipt
+	8,  // 0: waybill.v1.Entry.commit_time:type_name -> google.protobuf.Timestamp
+	9,  // 1: waybill.v1.Entry.receipt:type_name -> waybill.v1.Receipt
 	1,  // 2: waybill.v1.Entry.result:type_name -> waybill.v1.Result
 	2,  // 3: waybill.v1.Entry.change:type_name -> waybill.v1.Change
 	4,  // 4: waybill.v1.Entry.tally:type_name -> waybill.v1.Tally
 	5,  // 5: waybill.v1.Entry.pruning:type_name -> waybill.v1.Pruning
-	9,  // 6: waybill.v1.Result.owns:type_name -> waybill.v1.Ownership
-	3,  // 7: waybill.v1.Change.resources:type_name -> waybill.v1.ChangedResource
-	10, // 8: waybill.v1.ChangedResource.ref:type_name -> waybill.v1.ResourceRef
-	7,  // 9: waybill.v1.Tally.start_time:type_name -> google.protobuf.Timestamp
-	6,  // 10: waybill.v1.Tally.refusals:type_name -> waybill.v1.Tally.RefusalsEntry
-	7,  // 11: waybill.v1.Pruning.before_time:type_name -> google.protobuf.Timestamp
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	6,  // 6: waybill.v1.Entry.refused_call:type_name -> waybill.v1.RefusedCall
+	10, // 7: waybill.v1.Result.owns:type_name -> waybill.v1.Ownership
+	3,  // 8: waybill.v1.Change.resources:type_name -> waybill.v1.ChangedResource
+	11, // 9: waybill.v1.ChangedResource.ref:type_name -> waybill.v1.ResourceRef
+	8,  // 10: waybill.v1.Tally.start_time:type_name -> google.protobuf.Timestamp
+	7,  // 11: waybill.v1.Tally.refusals:type_name -> waybill.v1.Tally.RefusalsEntry
+	8,  // 12: waybill.v1.Pruning.before_time:type_name -> google.protobuf.Timestamp
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_log_proto_init() }
@@ -736,6 +845,7 @@ func file_waybill_v1_log_proto_init() {
 		(*Entry_Change)(nil),
 		(*Entry_Tally)(nil),
 		(*Entry_Pruning)(nil),
+		(*Entry_RefusedCall)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -743,7 +853,7 @@ func file_waybill_v1_log_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_v1_log_proto_rawDesc), len(file_waybill_v1_log_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -99,7 +99,7 @@ func (x *ListChangesRequest) GetUntil() *timestamppb.Timestamp {
 // ListChangesResponse is one page.
 type ListChangesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Entries that hold a change or a pruning.
+	// Entries that hold a change, a pruning or a refused call.
 	Entries []*Entry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`

@@ -35,6 +35,7 @@ type Resource struct {
 	//	*Resource_Bridge
 	//	*Resource_McpServer
 	//	*Resource_Policy
+	//	*Resource_RoleBinding
 	Kind          isResource_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -122,6 +123,15 @@ func (x *Resource) GetPolicy() *Policy {
 	return nil
 }
 
+func (x *Resource) GetRoleBinding() *RoleBinding {
+	if x != nil {
+		if x, ok := x.Kind.(*Resource_RoleBinding); ok {
+			return x.RoleBinding
+		}
+	}
+	return nil
+}
+
 type isResource_Kind interface {
 	isResource_Kind()
 }
@@ -151,6 +161,11 @@ type Resource_Policy struct {
 	Policy *Policy `protobuf:"bytes,5,opt,name=policy,proto3,oneof"`
 }
 
+type Resource_RoleBinding struct {
+	// A role on the admin API.
+	RoleBinding *RoleBinding `protobuf:"bytes,6,opt,name=role_binding,json=roleBinding,proto3,oneof"`
+}
+
 func (*Resource_Gateway) isResource_Kind() {}
 
 func (*Resource_IdentityProvider) isResource_Kind() {}
@@ -160,6 +175,8 @@ func (*Resource_Bridge) isResource_Kind() {}
 func (*Resource_McpServer) isResource_Kind() {}
 
 func (*Resource_Policy) isResource_Kind() {}
+
+func (*Resource_RoleBinding) isResource_Kind() {}
 
 // A ResourceRef names a resource.
 type ResourceRef struct {
@@ -221,14 +238,15 @@ var File_waybill_v1_resource_proto protoreflect.FileDescriptor
 const file_waybill_v1_resource_proto_rawDesc = "" +
 	"\n" +
 	"\x19waybill/v1/resource.proto\x12\n" +
-	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x17waybill/v1/bridge.proto\x1a\x18waybill/v1/gateway.proto\x1a\"waybill/v1/identity_provider.proto\x1a\x1bwaybill/v1/mcp_server.proto\x1a\x17waybill/v1/policy.proto\"\xab\x02\n" +
+	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x17waybill/v1/bridge.proto\x1a\x18waybill/v1/gateway.proto\x1a\"waybill/v1/identity_provider.proto\x1a\x1bwaybill/v1/mcp_server.proto\x1a\x17waybill/v1/policy.proto\x1a\x1dwaybill/v1/role_binding.proto\"\xe9\x02\n" +
 	"\bResource\x12/\n" +
 	"\agateway\x18\x01 \x01(\v2\x13.waybill.v1.GatewayH\x00R\agateway\x12K\n" +
 	"\x11identity_provider\x18\x02 \x01(\v2\x1c.waybill.v1.IdentityProviderH\x00R\x10identityProvider\x12,\n" +
 	"\x06bridge\x18\x03 \x01(\v2\x12.waybill.v1.BridgeH\x00R\x06bridge\x126\n" +
 	"\n" +
 	"mcp_server\x18\x04 \x01(\v2\x15.waybill.v1.McpServerH\x00R\tmcpServer\x12,\n" +
-	"\x06policy\x18\x05 \x01(\v2\x12.waybill.v1.PolicyH\x00R\x06policyB\r\n" +
+	"\x06policy\x18\x05 \x01(\v2\x12.waybill.v1.PolicyH\x00R\x06policy\x12<\n" +
+	"\frole_binding\x18\x06 \x01(\v2\x17.waybill.v1.RoleBindingH\x00R\vroleBindingB\r\n" +
 	"\x04kind\x12\x05\xbaH\x02\b\x01\"5\n" +
 	"\vResourceRef\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
@@ -258,6 +276,7 @@ var file_waybill_v1_resource_proto_goTypes = []any{
 	(*Bridge)(nil),           // 4: waybill.v1.Bridge
 	(*McpServer)(nil),        // 5: waybill.v1.McpServer
 	(*Policy)(nil),           // 6: waybill.v1.Policy
+	(*RoleBinding)(nil),      // 7: waybill.v1.RoleBinding
 }
 var file_waybill_v1_resource_proto_depIdxs = []int32{
 	2, // 0: waybill.v1.Resource.gateway:type_name -> waybill.v1.Gateway
@@ -265,11 +284,12 @@ var file_waybill_v1_resource_proto_depIdxs = []int32{
 	4, // 2: waybill.v1.Resource.bridge:type_name -> waybill.v1.Bridge
 	5, // 3: waybill.v1.Resource.mcp_server:type_name -> waybill.v1.McpServer
 	6, // 4: waybill.v1.Resource.policy:type_name -> waybill.v1.Policy
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	7, // 5: waybill.v1.Resource.role_binding:type_name -> waybill.v1.RoleBinding
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_resource_proto_init() }
@@ -282,12 +302,14 @@ func file_waybill_v1_resource_proto_init() {
 	file_waybill_v1_identity_provider_proto_init()
 	file_waybill_v1_mcp_server_proto_init()
 	file_waybill_v1_policy_proto_init()
+	file_waybill_v1_role_binding_proto_init()
 	file_waybill_v1_resource_proto_msgTypes[0].OneofWrappers = []any{
 		(*Resource_Gateway)(nil),
 		(*Resource_IdentityProvider)(nil),
 		(*Resource_Bridge)(nil),
 		(*Resource_McpServer)(nil),
 		(*Resource_Policy)(nil),
+		(*Resource_RoleBinding)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -1,0 +1,53 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/waybill-gateway/waybill/controlplane/store"
+	"github.com/waybill-gateway/waybill/controlplane/vault"
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+)
+
+// nextAdminTokenFile holds a new token from before its commit until after it, so
+// that a crash at any point leaves the working one on disk.
+const nextAdminTokenFile = AdminTokenFile + ".next"
+
+type accessService struct{ *Controller }
+
+func (s accessService) RotateAdminToken(ctx context.Context, _ *waybillv1.RotateAdminTokenRequest) (*waybillv1.RotateAdminTokenResponse, error) {
+	ctx = context.WithoutCancel(ctx)
+	s.rotating.Lock()
+	defer s.rotating.Unlock()
+	if err := s.finishRotation(ctx); err != nil {
+		return nil, err
+	}
+	text := newToken()
+	if err := vault.WriteFile(filepath.Join(s.dataDir, nextAdminTokenFile), text); err != nil {
+		return nil, err
+	}
+	version, err := s.catalog.ReplaceToken(ctx, author(ctx), store.Token{Hash: hashToken(text), Name: AdminTokenFile, Role: string(admin)})
+	return &waybillv1.RotateAdminTokenResponse{Version: version}, errors.Join(err, s.finishRotation(ctx))
+}
+
+// finishRotation puts the next admin token in place if it was committed, and
+// otherwise drops it.
+func (c *Controller) finishRotation(ctx context.Context) error {
+	next := filepath.Join(c.dataDir, nextAdminTokenFile)
+	text, err := os.ReadFile(next)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if _, err := c.db.Token(ctx, hashToken(strings.TrimSpace(string(text)))); errors.Is(err, store.ErrNotFound) {
+		return os.Remove(next)
+	} else if err != nil {
+		return err
+	}
+	return os.Rename(next, filepath.Join(c.dataDir, AdminTokenFile))
+}

@@ -1,0 +1,111 @@
+package controlplane
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"connectrpc.com/connect"
+
+	"github.com/waybill-gateway/waybill/controlplane/store"
+	"github.com/waybill-gateway/waybill/internal/chain"
+)
+
+// A visit is one request, and what is known of who makes it.
+type visit struct {
+	procedure, credential string
+
+	// version is the policy version at which the rest was last found to hold.
+	version int64
+	author  string
+	roles   []role
+	// A JWT gives a principal, and a replica's token a gateway.
+	principal *chain.Principal
+	gateway   string
+}
+
+type visitKey struct{}
+
+func visitOf(ctx context.Context) *visit { return ctx.Value(visitKey{}).(*visit) }
+
+// caller returns who is signed in, or nil for a token such as admin.token.
+func caller(ctx context.Context) *chain.Principal { return visitOf(ctx).principal }
+
+// author returns the caller's name for the log.
+func author(ctx context.Context) string { return visitOf(ctx).author }
+
+// gatewayOf returns the gateway of the replica that calls.
+func gatewayOf(ctx context.Context) string { return visitOf(ctx).gateway }
+
+// holds reports whether the caller has a role.
+func holds(ctx context.Context, r role) bool { return visitOf(ctx).holds(r) }
+
+func (v *visit) holds(r role) bool {
+	return slices.Contains(v.roles, r) || r == auditor && slices.Contains(v.roles, admin)
+}
+
+// newToken returns a token for the API. Its prefix lets secret scanners find it.
+func newToken() string { return "waybill_" + rand.Text() }
+
+// hashToken needs no salt or stretching, because tokens are random.
+func hashToken(token string) []byte {
+	sum := sha256.Sum256([]byte(token))
+	return sum[:]
+}
+
+func bearerToken(header http.Header) string {
+	if scheme, text, _ := strings.Cut(header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(text)
+	}
+	return ""
+}
+
+// authorize finds who makes a visit, and returns an error unless they may.
+func (c *Controller) authorize(ctx context.Context, v *visit) error {
+	if v.credential == "" {
+		return connect.NewError(connect.CodeUnauthenticated, errors.New("every call needs the header Authorization: Bearer TOKEN"))
+	}
+	head, err := c.log.Head(ctx)
+	if err != nil {
+		return err
+	}
+	identify := c.lookUpToken
+	if isJWT := strings.Contains(v.credential, "."); isJWT {
+		identify = c.signIn
+	}
+	if err := identify(ctx, v); err != nil {
+		return err
+	}
+	roles, served := access[v.procedure]
+	if !served {
+		return connect.NewError(connect.CodeUnimplemented, errors.New("no such procedure"))
+	}
+	if !slices.ContainsFunc(roles, v.holds) {
+		return permissionDenied("%s needs the role %s, which %s does not have", v.procedure, roles[0], v.author)
+	}
+	v.version = head.Version
+	return nil
+}
+
+// recheck returns an error if the caller has lost the right to a call that is under
+// way. A token can lose it only by a change, but a JWT also expires.
+func (c *Controller) recheck(ctx context.Context) error {
+	v := visitOf(ctx)
+	if head, err := c.log.Head(ctx); err != nil || v.principal == nil && v.version == head.Version {
+		return err
+	}
+	return c.authorize(ctx, v)
+}
+
+func (c *Controller) lookUpToken(ctx context.Context, v *visit) error {
+	token, err := c.db.Token(ctx, hashToken(v.credential))
+	if errors.Is(err, store.ErrNotFound) {
+		return connect.NewError(connect.CodeUnauthenticated, errors.New("the token is not one of this controller's"))
+	}
+	v.author, v.roles, v.gateway = token.Name, []role{role(token.Role)}, token.Gateway
+	return err
+}
