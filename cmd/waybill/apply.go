@@ -10,6 +10,7 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/spf13/cobra"
 
+	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/manifest"
@@ -79,21 +80,23 @@ func loadDocuments(command *cobra.Command, paths []string) ([]manifest.Document,
 // locateProblems returns the problems that a controller's error lists, each at
 // its place in the documents sent, or nil if it lists none.
 func locateProblems(err error, documents []manifest.Document) error {
-	refusal, ok := errors.AsType[*connect.Error](err)
-	if !ok {
-		return nil
+	var problems []*waybillv1.Problem
+	if refusal, ok := errors.AsType[*connect.Error](err); ok {
+		for _, detail := range refusal.Details() {
+			value, _ := detail.Value()
+			listed, _ := value.(*waybillv1.Problems)
+			problems = append(problems, listed.GetProblems()...)
+		}
+	} else if refusal, ok := errors.AsType[*catalog.RefusedError](err); ok {
+		problems = refusal.Problems
 	}
 	var located []error
-	for _, detail := range refusal.Details() {
-		value, _ := detail.Value()
-		problems, _ := value.(*waybillv1.Problems)
-		for _, problem := range problems.GetProblems() {
-			if i := int(problem.GetIndex()); problem.Index != nil && i >= 0 && i < len(documents) {
-				located = append(located, documents[i].Locate(problem))
-			} else {
-				stored := "the stored " + resource.KeyOf(problem.GetRef()).String()
-				located = append(located, &manifest.Error{File: stored, Field: problem.GetField(), Message: problem.GetMessage()})
-			}
+	for _, problem := range problems {
+		if i := int(problem.GetIndex()); problem.Index != nil && i >= 0 && i < len(documents) {
+			located = append(located, documents[i].Locate(problem))
+		} else {
+			stored := "the stored " + resource.KeyOf(problem.GetRef()).String()
+			located = append(located, &manifest.Error{File: stored, Field: problem.GetField(), Message: problem.GetMessage()})
 		}
 	}
 	return errors.Join(located...)

@@ -78,21 +78,26 @@ func (f *adminFlags) httpClient() (*http.Client, error) {
 	return apiclient.New(tokenFile, ca)
 }
 
-// intercept bounds a call, and says in its error what to do about it.
+// intercept bounds a call, and advises on its error.
 func (f *adminFlags) intercept(next connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
 		ctx, cancel := context.WithTimeout(ctx, f.timeout)
 		defer cancel()
 		response, err := next(ctx, request)
-		switch code := connect.CodeOf(err); {
-		case err == nil:
-			return response, nil
-		case code == connect.CodeUnauthenticated || code == connect.CodePermissionDenied:
-			tokenFile, _ := f.tokenPath()
-			return nil, fmt.Errorf("the controller at %s refused the token in %s: %w", f.url, tokenFile, err)
-		case !connect.IsWireError(err) && code != connect.CodeCanceled:
-			return nil, fmt.Errorf("no answer from a controller at %s (see --controller): %w", f.url, err)
-		}
-		return nil, err
+		return response, f.advise(err)
 	}
+}
+
+// advise adds to an error from a call or a stream what to do about it.
+func (f *adminFlags) advise(err error) error {
+	_, fromCall := errors.AsType[*connect.Error](err)
+	switch code := connect.CodeOf(err); {
+	case !fromCall:
+	case code == connect.CodeUnauthenticated || code == connect.CodePermissionDenied:
+		tokenFile, _ := f.tokenPath()
+		return fmt.Errorf("the controller at %s refused the token in %s: %w", f.url, tokenFile, err)
+	case !connect.IsWireError(err) && code != connect.CodeCanceled:
+		return fmt.Errorf("no answer from a controller at %s (see --controller): %w", f.url, err)
+	}
+	return err
 }

@@ -58,7 +58,7 @@ func newRootCommand() *cobra.Command {
 		newDemoCommand(), newServeCommand(), newControllerCommand(), newDataplaneCommand(),
 		newApplyCommand(), newGetCommand(), newDeleteCommand(), newSecretsCommand(),
 		newAdminTokenCommand(),
-		newTokenCommand(), newReceiptsCommand(), newVersionCommand(),
+		newTokenCommand(), newReceiptsCommand(), newPolicyCommand(), newCheckCommand(), newVersionCommand(),
 	)
 	root.Long = `Waybill is a gateway for calls between AI agents (A2A) and from agents to tools
 (MCP). It decides each call by who began the chain and who calls now, and

@@ -17,6 +17,7 @@ import (
 // The values of --output. JSON is one object a line.
 const (
 	formatTable = "table"
+	formatText  = "text"
 	formatYAML  = "yaml"
 	formatJSON  = "json"
 )
@@ -28,6 +29,13 @@ const maxPageSize = 1000
 func addListFormat(command *cobra.Command) *string {
 	format := formatTable
 	choiceFlag(command, &format, "output", "o", "the `FORMAT`", formatTable, formatJSON)
+	return &format
+}
+
+// addTextFormat adds --output to a command that tells of one thing.
+func addTextFormat(command *cobra.Command) *string {
+	format := formatText
+	choiceFlag(command, &format, "output", "o", "the `FORMAT`", formatText, formatJSON)
 	return &format
 }
 

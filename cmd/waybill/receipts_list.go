@@ -2,12 +2,14 @@ package main
 
 import (
 	"bufio"
+	"errors"
 	"io"
 
 	"github.com/spf13/cobra"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/narrate"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/termtext"
 )
@@ -16,16 +18,22 @@ func newReceiptsListCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "list",
 		Short: "List decisions, newest first",
-		Long: `List decisions, newest first. STATUS is what became of an allowed call, and
+		Long: `List the decisions that meet every filter given, newest first. Filters compare
+exactly: no character is a pattern. STATUS is what became of an allowed call, and
 "unknown" if no result was recorded.
 
-With -o json, each line is a receipt with its index, commitTime, status and result.`,
-		Example: `  waybill receipts list
-  waybill receipts list --limit 0 -o json | jq 'select(.outcome == "deny")'`,
+With -o json, each line is a receipt with its index, commitTime, status and result.
+
+--follow prints decisions oldest first as they are committed, and waits out a
+controller that is away. It starts at the cursor, or --since, or else now.`,
+		Example: `  waybill receipts list --resource incident/4711 --outcome allow
+  waybill receipts list --involving dana --since 24h --limit 0
+  waybill receipts list --follow --cursor-file siem.cursor -o json`,
 		Args: argumentCount(0, 0),
 	}
-	admin, format := addAdminFlags(command), addListFormat(command)
+	admin, format, filter := addAdminFlags(command), addListFormat(command), addFilterFlags(command)
 	limit := command.Flags().Uint("limit", 50, "list at most `N` decisions, or 0 for all")
+	following := addFollowFlags(command)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		client, err := dial(admin, waybillv1connect.NewReceiptServiceClient)
@@ -33,23 +41,37 @@ With -o json, each line is a receipt with its index, commitTime, status and resu
 			return err
 		}
 		printPage := decisionPrinter(command.OutOrStdout(), *format)
-		request := &waybillv1.ListReceiptsRequest{PageSize: maxPageSize}
-		for listed := uint(0); *limit == 0 || listed < *limit; {
-			if *limit > 0 {
-				request.PageSize = int32(min(*limit-listed, maxPageSize))
-			}
-			page, err := client.ListReceipts(command.Context(), request)
-			if err != nil {
-				return err
-			}
-			listed, request.PageToken = listed+uint(len(page.GetDecisions())), page.GetNextPageToken()
-			if err := printPage(page.GetDecisions()); err != nil || request.PageToken == "" {
-				return err
-			}
+		if following.on {
+			return following.follow(command, admin, client, filter, printPage)
+		} else if following.cursor != "" || following.cursorFile != "" {
+			return errors.New("a cursor is for --follow")
 		}
-		return nil
+		return eachPage(*limit, func(size int32, token string) (int, string, error) {
+			page, err := client.ListReceipts(command.Context(), &waybillv1.ListReceiptsRequest{PageSize: size, PageToken: token, Filter: filter})
+			if err != nil {
+				return 0, "", err
+			}
+			return len(page.GetDecisions()), page.GetNextPageToken(), printPage(page.GetDecisions())
+		})
 	}
 	return command
+}
+
+// eachPage lists pages until they end or hold limit items. A limit of 0 is none.
+func eachPage(limit uint, list func(size int32, token string) (items int, next string, err error)) error {
+	token := ""
+	for listed := uint(0); limit == 0 || listed < limit; {
+		size := uint(maxPageSize)
+		if limit > 0 {
+			size = min(limit-listed, size)
+		}
+		items, next, err := list(int32(size), token)
+		if err != nil || next == "" {
+			return err
+		}
+		listed, token = listed+uint(items), next
+	}
+	return nil
 }
 
 // decisionPrinter returns a function that prints a page as soon as it comes.
@@ -58,20 +80,21 @@ func decisionPrinter(out io.Writer, format string) func([]*waybillv1.Decision) e
 		lines := bufio.NewWriter(out)
 		return func(decisions []*waybillv1.Decision) error {
 			for _, decision := range decisions {
-				rest := &waybillv1.Decision{Index: decision.GetIndex(), CommitTime: decision.GetCommitTime(), Status: decision.GetStatus(), Result: decision.GetResult()}
-				if err := printJSONLine(lines, decision.GetReceipt(), rest); err != nil {
+				r := decision.GetReceipt()
+				decision.Receipt = nil
+				if err := printJSONLine(lines, r, decision); err != nil {
 					return err
 				}
 			}
 			return lines.Flush()
 		}
 	}
-	table := termtext.NewTable(out, "TIME", "OUTCOME", "REASON", "CHAIN", "TARGET", "OPERATION", "RESOURCE", "STATUS", "ID")
+	table := termtext.NewTable(out, "TIME", "OUTCOME", "REASON", "CHAIN", "TARGET", "OPERATION", "RESOURCE", "POLICY", "STATUS", "ID")
 	return func(decisions []*waybillv1.Decision) error {
 		for _, decision := range decisions {
 			r := decision.GetReceipt()
 			table.Row(timeCell(r.GetTime()), r.GetOutcome(), r.GetReason(), receipt.ChainText(r.GetChain()),
-				receipt.TargetText(r.GetTarget()), r.GetOperation(), r.GetResource(), decision.GetStatus(), r.GetId())
+				receipt.TargetText(r.GetTarget()), r.GetOperation(), r.GetResource(), narrate.Policies(r), narrate.Status(decision), r.GetId())
 		}
 		return table.Flush()
 	}

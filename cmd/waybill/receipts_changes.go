@@ -1,0 +1,107 @@
+package main
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/resource"
+	"github.com/waybill-gateway/waybill/internal/termtext"
+)
+
+func newChangesCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "changes",
+		Short:   "List what admins did, newest first",
+		Long:    `List what admins did, newest first, with who did it and the policy version that it began.`,
+		Example: `  waybill receipts changes --since 7d`,
+		Args:    argumentCount(0, 0),
+	}
+	admin, format, request := addAdminFlags(command), addListFormat(command), new(waybillv1.ListChangesRequest)
+	addTimeRange(command, &request.Since, &request.Until)
+	limit := command.Flags().Uint("limit", 50, "list at most `N` changes, or 0 for all")
+
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		client, err := dial(admin, waybillv1connect.NewLogServiceClient)
+		if err != nil {
+			return err
+		}
+		out := command.OutOrStdout()
+		table := termtext.NewTable(out, "TIME", "ENTRY", "AUTHOR", "VERSION", "WHAT")
+		return eachPage(*limit, func(size int32, token string) (int, string, error) {
+			request.PageSize, request.PageToken = size, token
+			page, err := client.ListChanges(command.Context(), request)
+			for _, entry := range page.GetEntries() {
+				if *format != formatJSON {
+					addChangeRows(table, entry)
+				} else if err == nil {
+					err = printJSONLine(out, entry)
+				}
+			}
+			if err == nil && *format != formatJSON {
+				err = table.Flush()
+			}
+			return len(page.GetEntries()), page.GetNextPageToken(), err
+		})
+	}
+	return command
+}
+
+func addChangeRows(table *termtext.Table, entry *waybillv1.Entry) {
+	row := func(author, version, what string) {
+		table.Row(timeCell(entry.GetCommitTime()), strconv.FormatInt(entry.GetIndex(), 10), author, version, what)
+	}
+	switch record := entry.GetRecord().(type) {
+	case *waybillv1.Entry_Change:
+		for _, changed := range record.Change.GetResources() {
+			row(record.Change.GetAuthor(), strconv.FormatInt(record.Change.GetVersion(), 10), fmt.Sprint(changed.GetAction(), " ", resource.KeyOf(changed.GetRef())))
+		}
+	case *waybillv1.Entry_Pruning:
+		row(record.Pruning.GetAuthor(), "", fmt.Sprintf("pruned before entry %d (%s)", record.Pruning.GetBeforeIndex(), timeCell(record.Pruning.GetBeforeTime())))
+	}
+}
+
+func newPruneCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "prune --older-than AGE",
+		Short: "Drop old receipts from the log",
+		Long: `Drop the receipts, results and tallies older than an age, with their search keys.
+Without --confirm it only says what it would drop.
+
+Their hashes stay, so the log still verifies. Admin changes stay, tasks and
+contexts keep their owners, and the pruning is itself logged.`,
+		Example: `  waybill receipts export --until 400d --out archive.tar
+  waybill receipts prune --older-than 400d --confirm`,
+		Args: argumentCount(0, 0),
+	}
+	admin, request := addAdminFlags(command), new(waybillv1.PruneLogRequest)
+	timeFlag(command, &request.Before, "older-than", "an `AGE` such as 400d, or a date or time")
+	command.Flags().BoolVar(&request.Confirm, "confirm", false, "really drop them, for ever")
+	_ = command.MarkFlagRequired("older-than")
+
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		client, err := dial(admin, waybillv1connect.NewLogServiceClient)
+		if err != nil {
+			return err
+		}
+		pruned, err := client.PruneLog(command.Context(), request)
+		if err != nil {
+			return err
+		}
+		text := fmt.Sprintf("%d entries, committed from %s to %s", pruned.GetEntries(), timeCell(pruned.GetFirstTime()), timeCell(pruned.GetLastTime()))
+		switch {
+		case pruned.GetEntries() == 0:
+			text = "nothing to drop from before " + timeCell(request.GetBefore())
+		case request.GetConfirm():
+			text = "dropped " + text
+		default:
+			text = "would drop " + text + "\nnothing was dropped: add --confirm to do it"
+		}
+		_, err = fmt.Fprintln(command.OutOrStdout(), text)
+		return err
+	}
+	return command
+}

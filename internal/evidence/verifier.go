@@ -1,0 +1,280 @@
+package evidence
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+	"math/bits"
+	"time"
+
+	"golang.org/x/mod/sumdb/note"
+	"golang.org/x/mod/sumdb/tlog"
+	"google.golang.org/protobuf/proto"
+
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+// A verifier checks one run, a part at a time.
+type verifier struct {
+	Options
+	// everySignature has each checkpoint's signature checked, and not a sample.
+	everySignature bool
+	// retrial is nil unless calls are to be decided again.
+	retrial *retrial
+
+	report       Report
+	key          note.Verifier
+	newest       tlog.Tree
+	prunedBefore int64
+
+	tree    tree
+	history history
+	signatures
+	saved savedCheckpoints
+
+	readings []reading
+}
+
+// run verifies parts, and hands each to keep, if that is set, with only the
+// checkpoints whose signatures were checked.
+func (v *verifier) run(parts iter.Seq2[part, error], keep func(part) error) (*Report, error) {
+	for p, err := range parts {
+		if err == nil {
+			err = v.add(p)
+		}
+		if err == nil && keep != nil {
+			err = keep(p)
+		}
+		if err != nil {
+			return nil, v.earliest(err)
+		}
+	}
+	if err := v.finish(); err != nil {
+		return nil, v.earliest(err)
+	}
+	return &v.report, nil
+}
+
+// earliest returns err, unless there is damage before it that is not yet reported.
+func (v *verifier) earliest(err error) error {
+	if errors.Is(err, errCutShort) && v.tree.size < v.report.Stop {
+		err = damageAt(v.tree.size, "it is missing: %v", err)
+	} else if errors.Is(err, errRepacked) {
+		err = cmp.Or(v.finish(), err)
+	}
+	if _, ok := errors.AsType[*Damage](err); ok {
+		if earlier := v.checkPassedOver(); earlier != nil {
+			return earlier
+		}
+	}
+	return err
+}
+
+func (v *verifier) add(p part) error {
+	if (v.key == nil) != (p.GetHeader() != nil) {
+		return errors.New("a run must have one header, before all else")
+	}
+	if p.GetHeader() != nil {
+		return v.begin(p.GetHeader())
+	}
+	if p.link != nil {
+		return v.addLink(p.link)
+	}
+	for _, proof := range p.GetEarlierChanges() {
+		entry, ok := v.proven(proof)
+		if !ok || entry.GetChange() == nil || entry.GetIndex() >= v.report.Start {
+			return fmt.Errorf("the change after policy version %d, from before the run, is not the log's", v.history.version)
+		}
+		if err := v.history.apply(entry); err != nil {
+			return err
+		}
+	}
+	for _, body := range p.GetResources() {
+		if err := v.history.offer(body); err != nil {
+			return err
+		}
+	}
+	return v.addEntries(p.ReadLogResponse)
+}
+
+func (v *verifier) begin(header *waybillv1.LogHeader) error {
+	if v.Key != "" && v.Key != header.GetLogKey() {
+		return fmt.Errorf("this log names the key %s, not the one given", header.GetLogKey())
+	}
+	key, err := note.NewVerifier(header.GetLogKey())
+	if err != nil {
+		return fmt.Errorf("read the log's key: %w", err)
+	}
+	start, stop := header.GetStart(), header.GetStop()
+	if start < 0 || stop <= start {
+		return errors.New("the run holds no entries")
+	}
+	v.key, v.stray = key, header.StrayIndex
+	v.report = Report{Key: header.GetLogKey(), Checkpoint: header.GetCheckpoint(), Start: start, Stop: stop}
+	v.tree, v.signed = tree{size: start, peaks: splitHashes(header.GetEdge())}, start
+	if len(v.tree.peaks) != bits.OnesCount64(uint64(start)) {
+		return errors.New("the hashes of the log before the run are missing")
+	}
+	// The run may yet show where a forged checkpoint departs from the signed ones.
+	v.newest, v.newestErr = openExactly(header.GetCheckpoint(), key)
+	v.report.Size, v.consistency = v.newest.N, header.GetConsistency()
+
+	if header.GetPruning() != nil {
+		entry, ok := v.proven(header.GetPruning())
+		if v.prunedBefore = entry.GetPruning().GetBeforeIndex(); !ok || v.prunedBefore == 0 {
+			return errors.New("the record of the last pruning is not the log's")
+		}
+	}
+	if err := v.saved.open(v.Saved, key); err != nil || start == 0 {
+		return err
+	}
+	return v.saved.pass(&v.tree)
+}
+
+// proven returns the entry in a proof whose path leads to the newest checkpoint.
+func (v *verifier) proven(proof *waybillv1.Proof) (*waybillv1.Entry, bool) {
+	entry := new(waybillv1.Entry)
+	return entry, proof.GetCheckpoint() == "" && proto.Unmarshal(proof.GetEntry(), entry) == nil &&
+		tlog.CheckRecord(splitHashes(proof.GetPath()), v.newest.N, v.newest.Hash, entry.GetIndex(), tlog.RecordHash(proof.GetEntry())) == nil
+}
+
+func (v *verifier) addLink(link *waybillv1.Proof) error {
+	older, err := openExactly(link.GetCheckpoint(), v.key)
+	if err != nil || len(link.GetEntry()) > 0 {
+		return errors.New("a link from an older checkpoint is not the log's")
+	}
+	if !extends(v.newest, older, link.GetPath()) {
+		return forked(0, older.N)
+	}
+	return v.saved.settle(older)
+}
+
+func (v *verifier) addEntries(p *waybillv1.ReadLogResponse) error {
+	entries, checkpoints := p.GetEntries(), p.GetCheckpoints()
+	v.readings = append(v.readings[:0], make([]reading, len(entries))...)
+	inShares(len(entries), shares(), func(_, start, stop int) {
+		for i := start; i < stop; i++ {
+			v.readings[i].read(entries[i], v.retrial != nil)
+		}
+	})
+
+	p.Checkpoints = nil
+	for i, stored := range entries {
+		if err := v.addEntry(stored, &v.readings[i]); err != nil {
+			return err
+		}
+		if len(checkpoints) > 0 && claimedSize(checkpoints[0]) <= v.tree.size {
+			checked, err := v.addCheckpoint(checkpoints[0])
+			if err != nil {
+				return err
+			}
+			if checked {
+				p.Checkpoints = append(p.Checkpoints, checkpoints[0])
+			}
+			checkpoints = checkpoints[1:]
+		}
+		if err := v.saved.pass(&v.tree); err != nil {
+			return err
+		}
+	}
+	if len(checkpoints) > 0 {
+		return v.unsigned(v.tree.size)
+	}
+	if v.retrial != nil {
+		v.retrial.decide()
+	}
+	if v.Progress != nil {
+		v.Progress(v.tree.size-v.report.Start, v.report.Stop-v.report.Start)
+	}
+	return nil
+}
+
+func (v *verifier) addEntry(stored *waybillv1.StoredEntry, r *reading) error {
+	index := v.tree.size
+	if err := v.checkPlace(index, stored, r); err != nil {
+		return err
+	}
+	v.tree.add(r.hash)
+	if len(stored.GetEntry()) == 0 {
+		v.report.Pruned++
+		return nil
+	}
+	if v.report.Last = r.committed; v.report.First.IsZero() {
+		v.report.First = r.committed
+	}
+
+	switch r.kind {
+	case receipt.ChangeRecord:
+		v.report.Changes++
+		if err := v.history.resolve(index); err != nil {
+			return err
+		}
+		if err := v.history.apply(r.entry); err != nil {
+			return err
+		}
+	case receipt.ReceiptRecord:
+		v.report.Receipts++
+		if r.policyVersion != v.history.version {
+			return damageAt(index, "it was decided at policy version %d, but the changes before it lead to version %d", r.policyVersion, v.history.version)
+		}
+	}
+	if err := v.history.resolve(index); err != nil || v.retrial == nil || r.kind != receipt.ReceiptRecord {
+		return err
+	}
+	return v.retrial.add(r, stored.GetAttributes(), &v.history)
+}
+
+// checkPlace checks all that one entry can show by itself.
+func (v *verifier) checkPlace(index int64, stored *waybillv1.StoredEntry, r *reading) error {
+	absent := len(stored.GetEntry()) == 0
+	switch {
+	case index >= v.report.Stop:
+		return damageAt(index, "it lies past the end of the run")
+	case !absent && r.wellFormed && r.index != index:
+		return damageAt(index, "it is missing or out of place: what stands there says that it is entry %d", r.index)
+	case stored.GetAltered():
+		return damageAt(index, "it has been altered")
+	case stored.GetIndex() != index:
+		return damageAt(index, "it is missing or out of place: entry %d stands there", stored.GetIndex())
+	case absent && index >= v.prunedBefore:
+		return damageAt(index, "it is missing, and no pruning accounts for that")
+	case len(stored.GetLeafHash()) != tlog.HashSize:
+		return damageAt(index, "the tree has no hash for it")
+	case !bytes.Equal(stored.GetLeafHash(), r.hash[:]):
+		return damageAt(index, "it is not what the tree's hash is of")
+	case !absent && !r.wellFormed:
+		return damageAt(index, "it is not a log entry")
+	case !r.attributesFit:
+		return damageAt(index, "the groups and claims beside it are not those that it names")
+	case !absent && r.committed.Before(v.report.Last):
+		return damageAt(index, "its commit time goes back, to %s", r.committed.Format(time.RFC3339Nano))
+	}
+	return nil
+}
+
+func (v *verifier) finish() error {
+	switch size := v.tree.size; {
+	case v.key == nil:
+		return errors.New("the run has no header")
+	case size < v.report.Stop:
+		return damageAt(size, "it is missing: the run stops before its end, at %d entries", v.report.Stop)
+	case v.signed != size:
+		return v.unsigned(size)
+	case v.newestErr != nil:
+		return fmt.Errorf("the newest %w", v.newestErr)
+	case !extends(v.newest, v.tree.head(), v.consistency):
+		return errors.New("the newest checkpoint does not follow from the run: the log has forked, or the proof is altered")
+	case v.stray != nil:
+		return damageAt(*v.stray, "the database holds it, but no commit added it")
+	}
+	if err := v.saved.finish(v.newest, v.report.Start, v.report.Stop); err != nil {
+		return err
+	}
+	if v.retrial != nil {
+		v.report.Decisions = &v.retrial.Decisions
+	}
+	return v.history.finish(v.report.Stop - 1)
+}
