@@ -59,6 +59,12 @@ func addChangeRows(table *termtext.Table, entry *waybillv1.Entry) {
 		for _, changed := range record.Change.GetResources() {
 			row(record.Change.GetAuthor(), strconv.FormatInt(record.Change.GetVersion(), 10), fmt.Sprint(changed.GetAction(), " ", resource.KeyOf(changed.GetRef())))
 		}
+	case *waybillv1.Entry_RefusedCall:
+		what := fmt.Sprintf("was refused %s: %s", record.RefusedCall.GetProcedure(), record.RefusedCall.GetDetail())
+		if unlogged := record.RefusedCall.GetUnlogged(); unlogged > 0 {
+			what += fmt.Sprintf(" (and %d more refusals)", unlogged)
+		}
+		row(record.RefusedCall.GetAuthor(), "", what)
 	case *waybillv1.Entry_Pruning:
 		row(record.Pruning.GetAuthor(), "", fmt.Sprintf("pruned before entry %d (%s)", record.Pruning.GetBeforeIndex(), timeCell(record.Pruning.GetBeforeTime())))
 	}

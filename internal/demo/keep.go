@@ -20,6 +20,8 @@ Look around:
 
     waybill get policies
     waybill receipts list
+    waybill receipts list --resource incident/4711 --skill close_incident
+    waybill receipts verify
 
 Ask as Dana:
 

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/mod/sumdb/note"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/narrate"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/termtext"
 	waybill "github.com/waybill-gateway/waybill/sdk/go"
@@ -91,7 +91,7 @@ func (s *stage) playScene(ctx context.Context, scene scene) error {
 		// Token exchanges and MCP's handshake have receipts too, but are not the story.
 		if r.GetChainId() == receipts[len(receipts)-1].GetChainId() && r.GetBasis() == receipt.BasisFull {
 			chain, target := receipt.ChainText(r.GetChain()), receipt.TargetText(r.GetTarget())
-			table.Row("   "+chain, target, r.GetOutcome(), r.GetReason(), policyNames(r))
+			table.Row("   "+chain, target, r.GetOutcome(), r.GetReason(), narrate.Policies(r))
 			hops = append(hops, fmt.Sprintf("%s: %s: %s", chain, target, r.GetReason()))
 		}
 	}
@@ -141,10 +141,16 @@ func (s *stage) investigate(ctx context.Context) error {
 	r := entry.GetReceipt()
 	s.say("   Who       %s, vouched for by %s", r.GetSubject().GetSubject(), found.GetAttributes().GetSubject().GetProvider())
 	s.say("   Through   %s", receipt.ChainText(r.GetChain()[1:]))
-	s.say("   Policy    %s, at policy version %d", policyNames(r), r.GetPolicyVersion())
+	s.say("   Policy    %s, at policy version %d", narrate.Policies(r), r.GetPolicyVersion())
 	s.say("   Receipt   %s", r.GetId())
 	s.say("   Proof     entry %d of the log, checked against its signed checkpoint", entry.GetIndex())
-	return nil
+
+	trace, err := s.log.TraceReceipt(ctx, &waybillv1.TraceReceiptRequest{Id: r.GetId()})
+	if err != nil {
+		return err
+	}
+	s.say("\n$ waybill receipts trace %s\n", r.GetId())
+	return narrate.Trace(s.out, trace, r.GetId())
 }
 
 // receipts returns the story's receipts, oldest first. They fit in one page.
@@ -155,12 +161,4 @@ func (s *stage) receipts(ctx context.Context) ([]*waybillv1.Receipt, error) {
 		receipts = append(receipts, decision.GetReceipt())
 	}
 	return receipts, err
-}
-
-func policyNames(r *waybillv1.Receipt) string {
-	var names []string
-	for _, policy := range r.GetPolicies() {
-		names = append(names, policy.GetName())
-	}
-	return strings.Join(names, ", ")
 }

@@ -16,7 +16,8 @@ func TestTheDemoTellsItsStoryAndLeavesNothing(t *testing.T) {
 	}
 	contains(t, strings.Join(strings.Fields(stdout), " "),
 		"nightly > triage > incident tool tickets/close_incident deny no_matching_policy",
-		"dana > triage > incident tool tickets/close_incident allow allowed responders-close")
+		"dana > triage > incident tool tickets/close_incident allow allowed responders-close",
+		`ALLOW incident -> tool tickets/close_incident: tools/call, resource "incident/4711" <== this one`)
 	if left, _ := os.ReadDir(m.home); len(left) > 0 {
 		t.Errorf("the demo left %v", left)
 	}
