@@ -1,8 +1,6 @@
-// Package waybill is an agent's side of a Waybill gateway.
 package waybill
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -13,10 +11,7 @@ import (
 	"time"
 
 	"github.com/waybill-gateway/waybill/internal/receipt"
-	"github.com/waybill-gateway/waybill/internal/trust"
 )
-
-const maxTokenReplyBytes = 64 << 10
 
 // A TokenClient gets gateway tokens from a gateway's token endpoint.
 type TokenClient struct {
@@ -71,15 +66,13 @@ func (c TokenClient) Exchange(ctx context.Context, grant Grant) (Token, error) {
 		return Token{}, err
 	}
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	client := *cmp.Or(c.HTTPClient, http.DefaultClient)
-	client.CheckRedirect = trust.NoRedirects
 	asked := time.Now()
-	response, err := client.Do(request)
+	response, err := withoutRedirects(c.HTTPClient).Do(request)
 	if err != nil {
 		return Token{}, err
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxTokenReplyBytes))
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
 	if err != nil {
 		return Token{}, fmt.Errorf("read the token endpoint's reply: %w", err)
 	}

@@ -1,0 +1,154 @@
+package waybill
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+	"golang.org/x/mod/sumdb/note"
+
+	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/trust"
+)
+
+const (
+	defaultMaxBodyBytes   = 16 << 20
+	defaultReplayCapacity = 1_000_000
+	maxReplyBytes         = 64 << 10
+
+	cardPath         = "/.well-known/agent-card.json"
+	mcpSessionHeader = "Mcp-Session-Id"
+)
+
+// GuardConfig holds a guard's settings. Only the first two are required.
+type GuardConfig struct {
+	GatewayURL string
+	// Audience is this agent's or server's URL exactly as the gateway has it.
+	Audience string
+	// LogKey pins the log's public key, which is otherwise fetched from the gateway.
+	LogKey string
+	// MaxBodyBytes limits a request's body. The default is 16 MiB.
+	MaxBodyBytes int64
+	// ReplayCapacity is how many unexpired receipts are remembered before requests
+	// are refused. The default is 1,000,000.
+	ReplayCapacity int
+	// HTTPClient reaches the gateway. It is http.DefaultClient if nil.
+	HTTPClient *http.Client
+	// Now is time.Now if nil.
+	Now func() time.Time
+}
+
+// A Guard makes the checks in docs/guard.md. It is safe for concurrent use. Share
+// one between all of an agent's bindings, because it remembers what it has let in.
+type Guard struct {
+	config GuardConfig
+	// prefix is the audience's path, which a proxy may strip.
+	prefix    string
+	keys      *keyCache
+	replays   *replayMemory
+	decisions waybillv1connect.DecisionServiceClient
+}
+
+// NewGuard returns a guard. It fetches nothing until the first request.
+func NewGuard(config GuardConfig) (*Guard, error) {
+	config.GatewayURL = strings.TrimRight(config.GatewayURL, "/")
+	_, gatewayErr := parseURL("GatewayURL", config.GatewayURL)
+	audience, audienceErr := parseURL("Audience", config.Audience)
+	if err := errors.Join(gatewayErr, audienceErr); err != nil {
+		return nil, err
+	}
+	config.MaxBodyBytes = cmp.Or(config.MaxBodyBytes, defaultMaxBodyBytes)
+	if config.Now == nil {
+		config.Now = time.Now
+	}
+	client := withoutRedirects(config.HTTPClient)
+	keys := &keyCache{gatewayURL: config.GatewayURL, client: client, now: config.Now}
+	if config.LogKey != "" {
+		var err error
+		if keys.pinned, err = note.NewVerifier(strings.TrimSpace(config.LogKey)); err != nil {
+			return nil, fmt.Errorf("waybill: LogKey: %w", err)
+		}
+	}
+	return &Guard{
+		config: config, prefix: strings.TrimRight(audience.EscapedPath(), "/"), keys: keys,
+		replays:   newReplayMemory(cmp.Or(config.ReplayCapacity, defaultReplayCapacity), config.Now),
+		decisions: waybillv1connect.NewDecisionServiceClient(client, config.GatewayURL, connect.WithReadMaxBytes(maxReplyBytes)),
+	}, nil
+}
+
+// Handler returns next behind the guard, with each request's hop in its context.
+// A GET of the agent's card passes unchecked, and has no hop.
+func (g *Guard) Handler(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		path := cmp.Or(r.URL.EscapedPath(), "/")
+		if r.Method == http.MethodGet && r.Header.Values(mcpSessionHeader) == nil && g.isPath(path, g.prefix+cardPath) {
+			next.ServeHTTP(w, r)
+			return
+		}
+		var body []byte
+		hop, refusal := g.Check(r.Context(), Request{
+			Method: r.Method, Path: path, Query: r.URL.RawQuery, Header: r.Header,
+			ReadBody: func(limit int64) (_ []byte, err error) {
+				body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+				return body, err
+			},
+		})
+		if refusal != nil {
+			refusal.write(w)
+			return
+		}
+		r = r.WithContext(WithHop(r.Context(), hop))
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		next.ServeHTTP(w, r)
+	})
+}
+
+// isPath reports whether got is the path that was sent, or what is left of it once
+// a proxy has stripped the audience's.
+func (g *Guard) isPath(got, sent string) bool {
+	rest, under := strings.CutPrefix(sent, g.prefix)
+	return got == sent || under && got == cmp.Or(rest, "/") && got[0] == '/'
+}
+
+// A Refusal is the first check that a request failed. It holds no credential.
+type Refusal struct {
+	// Code and Status are those in docs/guard.md.
+	Code        string `json:"error"`
+	Description string `json:"error_description"`
+	Status      int    `json:"-"`
+}
+
+func (r *Refusal) Error() string { return r.Code + ": " + r.Description }
+
+func (r *Refusal) write(w http.ResponseWriter) {
+	if r.Status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(r.Status)
+	_ = json.NewEncoder(w).Encode(r)
+}
+
+func parseURL(field, text string) (*url.URL, error) {
+	address, err := url.Parse(text)
+	if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
+		return nil, fmt.Errorf("waybill: %s must be an http or https URL", field)
+	}
+	return address, nil
+}
+
+// withoutRedirects returns a copy of client, or of the default one, for requests
+// that hold credentials or fetch keys.
+func withoutRedirects(client *http.Client) *http.Client {
+	copied := *cmp.Or(client, http.DefaultClient)
+	copied.CheckRedirect = trust.NoRedirects
+	return &copied
+}

@@ -1,0 +1,73 @@
+package waybill
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+)
+
+var defaultPorts = map[string]string{"http": "80", "https": "443"}
+
+// Serves reports whether address lies under the gateway's URL, and so may be sent
+// a gateway token.
+func (c TokenClient) Serves(address *url.URL) bool {
+	origin := func(u *url.URL) [3]string {
+		return [3]string{u.Scheme, strings.ToLower(u.Hostname()), cmp.Or(u.Port(), defaultPorts[u.Scheme])}
+	}
+	gateway, err := parseURL("GatewayURL", c.GatewayURL)
+	return err == nil && origin(address) == origin(gateway) &&
+		strings.HasPrefix(path.Clean("/"+address.Path)+"/", strings.TrimRight(gateway.Path, "/")+"/")
+}
+
+// presenting returns a copy of c's HTTP client that adds the tokens of a source.
+func (c TokenClient) presenting(source func(context.Context) *TokenSource) *http.Client {
+	client := *cmp.Or(c.HTTPClient, http.DefaultClient)
+	client.Transport = &transport{gateway: c, source: source, base: cmp.Or(client.Transport, http.DefaultTransport)}
+	return &client
+}
+
+// A transport adds the token below the client, so a redirect never carries it on.
+type transport struct {
+	gateway TokenClient
+	source  func(context.Context) *TokenSource
+	base    http.RoundTripper
+}
+
+func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if !t.gateway.Serves(request.URL) {
+		return t.base.RoundTrip(request)
+	}
+	ctx := request.Context()
+	response, token, err := t.send(request.Clone(ctx), "")
+	repeatable := request.GetBody != nil || request.Body == nil
+	if err != nil || response.StatusCode != http.StatusUnauthorized || !repeatable {
+		return response, err
+	}
+	// The gateway's 401 means that nothing ran. Its clock or its keys may have moved on.
+	_ = response.Body.Close()
+	again := request.Clone(ctx)
+	if request.GetBody != nil {
+		if again.Body, err = request.GetBody(); err != nil {
+			return nil, err
+		}
+	}
+	response, _, err = t.send(again, token)
+	return response, err
+}
+
+// send sends a request that it may change, and returns the token that it used.
+func (t *transport) send(request *http.Request, rejected string) (*http.Response, string, error) {
+	token, err := t.source(request.Context()).tokenAfter(request.Context(), rejected)
+	if err != nil {
+		if request.Body != nil {
+			_ = request.Body.Close()
+		}
+		return nil, "", err
+	}
+	request.Header.Set("Authorization", "Bearer "+token)
+	response, err := t.base.RoundTrip(request)
+	return response, token, err
+}
