@@ -42,9 +42,13 @@ var access = map[string][]role{
 	api.PolicyServiceReplayReceiptsProcedure: {auditor},
 	api.PolicyServiceCheckCallsProcedure:     {auditor},
 
+	api.RevocationServiceRevokeProcedure:          {admin},
+	api.RevocationServiceLiftRevocationsProcedure: {admin},
+
 	api.AccessServiceRotateAdminTokenProcedure: {admin},
 
 	api.ReplicaServiceWatchSnapshotsProcedure: {replica},
+	api.ReplicaServiceConfirmProcedure:        {replica},
 	api.ReplicaServiceCommitProcedure:         {replica},
 	api.ReplicaServiceLookUpOwnersProcedure:   {replica},
 	api.ReplicaServiceGetAttributesProcedure:  {replica},

@@ -59,6 +59,7 @@ type Controller struct {
 
 	dataDir     string
 	directories directories
+	roster      *roster
 	refusals    refusalQuota
 	// rotating is held while admin.token is replaced.
 	rotating sync.Mutex
@@ -78,7 +79,7 @@ func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 	if config.Now == nil {
 		config.Now = time.Now
 	}
-	c := &Controller{logger: config.Logger, now: config.Now, dataDir: config.DataDir}
+	c := &Controller{logger: config.Logger, now: config.Now, dataDir: config.DataDir, roster: newRoster(config.Now)}
 	c.directories.keys = identity.NewKeyCache(c.logger)
 	c.draining, c.drain = context.WithCancel(context.Background())
 	defer func() {

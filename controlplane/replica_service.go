@@ -38,6 +38,7 @@ func (s replicaService) WatchSnapshots(ctx context.Context, request *waybillv1.W
 		if err != nil {
 			return err
 		}
+		s.roster.see(instance{gateway, request.GetInstance()}, request.GetReplica())
 		if err := stream.Send(update); err != nil {
 			return err
 		}
@@ -49,6 +50,11 @@ func (s replicaService) WatchSnapshots(ctx context.Context, request *waybillv1.W
 		case <-time.After(heartbeat):
 		}
 	}
+}
+
+func (s replicaService) Confirm(ctx context.Context, request *waybillv1.ConfirmRequest) (*waybillv1.ConfirmResponse, error) {
+	s.roster.confirm(instance{gatewayOf(ctx), request.GetInstance()}, request.GetVersion(), request.GetLeaving())
+	return &waybillv1.ConfirmResponse{}, nil
 }
 
 func (s replicaService) Commit(ctx context.Context, stream *connect.BidiStream[waybillv1.CommitRequest, waybillv1.CommitResponse]) error {

@@ -30,7 +30,7 @@ func (c *Controller) newRoutes() http.Handler {
 
 	services := []string{
 		api.ResourceServiceName, api.SecretServiceName, api.ReceiptServiceName, api.LogServiceName, api.PolicyServiceName,
-		api.AccessServiceName,
+		api.AccessServiceName, api.RevocationServiceName,
 		api.ReplicaServiceName,
 	}
 	reflector := grpcreflect.NewStaticReflector(append(services, grpchealth.HealthV1ServiceName)...)
@@ -40,6 +40,7 @@ func (c *Controller) newRoutes() http.Handler {
 	mux.Handle(api.NewReceiptServiceHandler(receiptService{c}, strict))
 	mux.Handle(api.NewLogServiceHandler(logService{c}, strict))
 	mux.Handle(api.NewPolicyServiceHandler(newPolicyService(c), strict))
+	mux.Handle(api.NewRevocationServiceHandler(revocationService{c}, strict))
 	mux.Handle(api.NewAccessServiceHandler(accessService{c}, strict))
 	mux.Handle(api.NewReplicaServiceHandler(replicaService{c}, strict))
 	mux.Handle(grpchealth.NewHandler(grpchealth.NewStaticChecker(services...), common))

@@ -10,13 +10,15 @@ import (
 	"github.com/waybill-gateway/waybill/internal/identity"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/revocation"
 )
 
 // A directory says who may sign in, and with what roles, at one policy version.
 type directory struct {
-	version   int64
-	providers *identity.Providers
-	bindings  []*waybillv1.RoleBinding
+	version     int64
+	providers   *identity.Providers
+	bindings    []*waybillv1.RoleBinding
+	revocations revocation.Set
 }
 
 // directories keeps the newest directory, and the providers' keys from one to the next.
@@ -40,10 +42,13 @@ func (c *Controller) directory(ctx context.Context) (*directory, error) {
 	}
 	next := &directory{version: state.Version}
 	var providers []identity.Provider
+	var revocations []*waybillv1.Revocation
 	for _, item := range state.Resources() {
 		switch kind := item.GetResource().GetKind().(type) {
 		case *waybillv1.Resource_RoleBinding:
 			next.bindings = append(next.bindings, kind.RoleBinding)
+		case *waybillv1.Resource_Revocation:
+			revocations = append(revocations, kind.Revocation)
 		case *waybillv1.Resource_IdentityProvider:
 			// A tokenFile is a replica's. Read here, it could send the controller's own files to any URL.
 			if kind.IdentityProvider.GetTokenFile() == "" {
@@ -54,6 +59,7 @@ func (c *Controller) directory(ctx context.Context) (*directory, error) {
 	if next.providers, err = identity.NewProviders(providers, c.directories.keys); err != nil {
 		return nil, err
 	}
+	next.revocations = revocation.NewSet(revocations)
 	c.directories.newest = next
 	return next, nil
 }
@@ -73,6 +79,9 @@ func (c *Controller) signIn(ctx context.Context, v *visit) error {
 	}
 	// Neither a provider's name nor a token's has a slash, so no two authors read alike.
 	v.principal, v.author, v.roles = &principal, principal.Provider+"/"+principal.Subject, []role{signedIn}
+	if err := d.revocations.CheckPrincipal(principal.Identity, revocation.Now); err != nil {
+		return permissionDenied("%w", err)
+	}
 	for _, binding := range d.bindings {
 		if policy.Matches(binding.GetSubject(), &principal) {
 			v.roles = append(v.roles, role(binding.GetRole()))

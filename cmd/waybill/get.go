@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/manifest"
 	"github.com/waybill-gateway/waybill/internal/resource"
+	"github.com/waybill-gateway/waybill/internal/revocation"
 	"github.com/waybill-gateway/waybill/internal/termtext"
 )
 
@@ -22,7 +24,7 @@ func newGetCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "get KIND [NAME]",
 		Short: "List resources, or print one",
-		Long: `List the resources of a kind, or of all kinds, or print one as YAML.
+		Long: `List the resources of a kind, or of all but Revocation, or print one as YAML.
 The kinds are ` + strings.Join(resource.Kinds(), ", ") + `.
 
 YAML and JSON can be applied again. They hold the version that last changed the
@@ -67,6 +69,10 @@ resource, so apply refuses them if it has changed since; --export leaves that ou
 			resources, output = append(resources, response.GetResource()), cmp.Or(output, formatYAML)
 		} else if resources, err = listResources(command.Context(), client, kind, version); err != nil {
 			return err
+		}
+		if kind == "" {
+			// What is printed must be fit to apply.
+			resources = slices.DeleteFunc(resources, func(r *waybillv1.Resource) bool { return r.GetRevocation() != nil })
 		}
 		if cmp.Or(output, formatTable) == formatTable {
 			return printResourceTable(command.OutOrStdout(), resources)
@@ -139,6 +145,8 @@ func summary(r *waybillv1.Resource) string {
 		target := spec.GetTarget()
 		return fmt.Sprintf("%s %s %s/%s", spec.GetEffect(), target.GetAccessType(),
 			cmp.Or(target.GetBridge(), target.GetServer(), "*"), cmp.Or(strings.Join(target.GetNames(), ","), "*"))
+	case *waybillv1.Revocation:
+		return revocationState(spec) + " " + revocation.Text(spec)
 	case *waybillv1.RoleBinding:
 		return spec.GetRole() + " from " + spec.GetSubject().GetProvider()
 	case interface{ GetUrl() string }:

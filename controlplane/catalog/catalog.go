@@ -26,13 +26,14 @@ const DefaultGateway = "default"
 
 // The kinds that the catalog must tell apart.
 const (
-	gatewayKind  = "Gateway"
-	providerKind = "IdentityProvider"
-	bridgeKind   = "Bridge"
-	serverKind   = "McpServer"
-	policyKind   = "Policy"
-	secretKind   = "Secret"
-	tokenKind    = "Token"
+	gatewayKind    = "Gateway"
+	providerKind   = "IdentityProvider"
+	bridgeKind     = "Bridge"
+	serverKind     = "McpServer"
+	policyKind     = "Policy"
+	revocationKind = "Revocation"
+	secretKind     = "Secret"
+	tokenKind      = "Token"
 )
 
 // ErrNotFound is wrapped by the error for a resource, secret or version that does not exist.

@@ -48,7 +48,7 @@ func planApply(before *State, resources []*waybillv1.Resource, prune bool) (*pla
 	}
 	if prune {
 		for _, key := range slices.SortedFunc(maps.Keys(before.resources), resource.Key.Compare) {
-			if _, named := p.positions[key]; !named && key != defaultGateway {
+			if _, named := p.positions[key]; !named && key != defaultGateway && key.Kind != revocationKind {
 				p.remove(key)
 			}
 		}
@@ -149,9 +149,12 @@ func (c *Catalog) Delete(ctx context.Context, author string, key resource.Key, v
 	}
 	p := newPlan(before)
 	p.expect(key, version)
-	if key == defaultGateway {
+	switch {
+	case key == defaultGateway:
 		p.problems = append(p.problems, p.problem(key, "", "cannot be deleted"))
-	} else {
+	case key.Kind == revocationKind:
+		p.problems = append(p.problems, p.problem(key, "", onlyByRevoking))
+	default:
 		p.remove(key)
 	}
 	if err := p.check(InUse); err != nil {

@@ -36,6 +36,8 @@ func checkAlone(r *waybillv1.Resource, report reporter) {
 		if field, err := identity.CheckKeys(kind.IdentityProvider); err != nil {
 			report(field, err.Error())
 		}
+	case *waybillv1.Resource_Revocation:
+		report("", onlyByRevoking)
 	case *waybillv1.Resource_Bridge:
 		checkCA("upstream.ca", kind.Bridge.GetUpstream().GetCa(), report)
 		for i, agent := range kind.Bridge.GetAgents() {

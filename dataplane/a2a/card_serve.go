@@ -2,6 +2,7 @@ package a2a
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/revocation"
 )
 
 // Strangers may have a replica ask its agent hosts about this many unknown names a
@@ -68,7 +70,7 @@ func (h *handler) publicCard(ctx context.Context, q *request) (*publishedCard, e
 		return nil, err
 	}
 	route, err := current.Route(q.target())
-	if err != nil {
+	if err := cmp.Or(err, current.Revocations.CheckTarget(q.target(), revocation.Now)); err != nil {
 		return nil, err
 	}
 	entry := h.publicCards.fresh(route)

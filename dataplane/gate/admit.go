@@ -37,7 +37,7 @@ func (g *Gate) judge(ctx context.Context, pass *Pass, hop *Hop) (err error) {
 	if err := cmp.Or(g.identify(d, hop.Caller), hop.Unreadable, unfit); err != nil {
 		return err
 	}
-	if pass.route, err = d.snapshot.Route(hop.Target); err != nil {
+	if pass.route, err = d.route(hop.Target); err != nil {
 		return err
 	}
 	if resources := hop.Caller.bearer.access.Resources; len(resources) > 0 && !slices.Contains(resources, pass.route.PublicURL) {

@@ -59,7 +59,7 @@ func (g *Gate) judgeQuestion(ctx context.Context, d *docket, question Question) 
 	if err := cmp.Or(d.admit(carried), d.describeFacts(question.Facts), checkSkill(hop, question.Facts.Skill)); err != nil {
 		return err
 	}
-	route, err := d.snapshot.Route(target)
+	route, err := d.route(target)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"regexp"
@@ -37,7 +38,8 @@ type bearer struct {
 func (c *Caller) Owner() string { return string(c.bearer.party.owner) }
 
 // Authenticate checks a request's gateway token, before its body is read. target
-// is as much as the path tells, for the receipt of a refusal.
+// is as much as the path tells, for the receipt of a refusal. A revocation is left
+// to Admit, so that the receipt says what was tried.
 func (g *Gate) Authenticate(header http.Header, target policy.Target) (*Caller, error) {
 	caller := &Caller{token: bearerToken(header), traceparent: traceparent(header)}
 	if current, _ := g.link.Snapshot(); current != nil && g.recognize(caller, current) == nil && caller.bearer.check(g.config.Now()) == nil {
@@ -66,7 +68,7 @@ func (g *Gate) identify(d *docket, caller *Caller) error {
 	}
 	d.party, d.receipt.CredentialHash = caller.bearer.party, caller.bearer.hash
 	d.authenticated = d.now.Before(caller.bearer.access.Expiry)
-	return caller.bearer.check(d.now)
+	return cmp.Or(caller.bearer.check(d.now), d.party.revoked)
 }
 
 // recognize brings caller.bearer up to date with a snapshot. A signature is

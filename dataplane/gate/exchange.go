@@ -124,7 +124,9 @@ func (e *exchange) verify(ctx context.Context, jwt, kind, otherwise string) (ide
 }
 
 func (e *exchange) newChain(subject chain.Principal) chain.Chain {
-	return chain.Begin(receipt.NewID(), subject, e.now, e.snapshot.ChainLifetime)
+	c := chain.Begin(receipt.NewID(), subject, e.now, e.snapshot.ChainLifetime)
+	c.Version = e.snapshot.Version
+	return c
 }
 
 // begin starts a chain: an agent's own, or a person's with or without an agent acting.

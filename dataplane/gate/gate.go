@@ -54,6 +54,7 @@ type Gate struct {
 	strangers *rate.Limiter
 	tally     tally
 	holds     holds
+	flights   flights
 
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
@@ -75,9 +76,11 @@ func New(config Config) *Gate {
 		}),
 		strangers: rate.NewLimiter(strangerRate, strangerBurst),
 		holds:     holds{open: map[*hold]struct{}{}},
+		flights:   flights{open: map[*flight]struct{}{}},
 		cancel:    cancel,
 	}
 	g.workers.Go(func() { g.reviewHolds(ctx) })
+	g.workers.Go(func() { g.enforceRevocations(ctx) })
 	g.workers.Go(func() { g.reportTallies(ctx) })
 	return g
 }

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
@@ -9,6 +10,7 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane/upstream"
 	"github.com/waybill-gateway/waybill/internal/chain"
 	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/internal/revocation"
 )
 
 // A Hop is one request as a binding read it. Nothing in it depends on the
@@ -60,6 +62,7 @@ func (a *Allowance) SubjectToken(mayAct chain.Identity) (string, error) {
 	d := a.docket
 	delegated := d.party.chain.EndBy(d.now.Add(a.delegateFor))
 	delegated.Parent = d.receipt.GetId()
+	delegated.Via = append(slices.Clip(delegated.Via), revocation.AgentPath(a.target.Bridge, a.target.Name))
 	signed, err := a.Snapshot.Tokens.SignSubject(token.Delegation{Chain: delegated, MayAct: mayAct, Bridge: a.target.Bridge, Agent: a.target.Name}, d.now)
 	return signed.Token, err
 }

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"time"
@@ -22,6 +23,8 @@ type party struct {
 	chain chain.Chain
 	// refusal is why the snapshot does not accept the chain, if it does not.
 	refusal error
+	// revoked is why its revocations bar the chain, if they do.
+	revoked error
 
 	links          []*waybillv1.Principal
 	end            *timestamppb.Timestamp
@@ -35,7 +38,7 @@ type party struct {
 func newParty(current *snapshot.Snapshot, c chain.Chain) (*party, error) {
 	p := new(party)
 	p.chain, p.refusal = current.Readmit(c)
-	c = p.chain
+	c, p.revoked = p.chain, current.Revocations.CheckChain(&p.chain)
 	p.end = timestamppb.New(c.End)
 
 	names := []string{c.Subject.Issuer, c.Subject.Subject}
@@ -48,7 +51,7 @@ func newParty(current *snapshot.Snapshot, c chain.Chain) (*party, error) {
 	p.path = sha256.Sum256(receipt.Join("path", names...))
 	p.owner = shortHash("owner", c.Subject.Issuer, c.Subject.Subject, c.Actor.Issuer, c.Actor.Subject)
 
-	attributes := &waybillv1.Attributes{Salt: make([]byte, 16), ChainBeginTime: timestamppb.New(c.Began)}
+	attributes := &waybillv1.Attributes{Salt: make([]byte, 16), ChainBeginTime: timestamppb.New(c.Began), ChainVersion: c.Version, Via: c.Via}
 	_, _ = rand.Read(attributes.Salt)
 	var err error
 	if attributes.Subject, err = attributesOf(c.Subject); err == nil && len(c.Actors) > 0 {
@@ -98,5 +101,13 @@ func (d *docket) admit(c chain.Chain) error {
 		return err
 	}
 	d.party = party
-	return party.check(d.now)
+	return cmp.Or(party.check(d.now), party.revoked)
+}
+
+// route returns the way to target, unless a revocation bars the party from it.
+func (d *docket) route(target policy.Target) (*snapshot.Route, error) {
+	if err := d.snapshot.Revocations.CheckTarget(target, d.party.chain.Version); err != nil {
+		return nil, err
+	}
+	return d.snapshot.Route(target)
 }

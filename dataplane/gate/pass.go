@@ -43,7 +43,7 @@ func (p *Pass) Snapshot() *snapshot.Snapshot { return p.docket.snapshot }
 func (p *Pass) Route() *snapshot.Route { return p.route }
 
 // Send dispatches the request, once. The response's body must be closed, and all
-// that is read from it scrubbed. An error is for Fail.
+// that is read from it scrubbed. An error is for Fail. Until then, a revocation cuts it.
 //
 // What would mislead the caller if it were passed on is not: a redirect or a 401
 // is an error, and a 503 becomes a 502, since the gateway's 503 means that nothing ran.
@@ -59,10 +59,13 @@ func (p *Pass) Send(ctx context.Context) (*http.Response, error) {
 		}
 		request.Header[receipt.ProofHeader] = []string{proof}
 	}
+	ctx, flight := p.depart(ctx)
 	response, err := p.route.Client.Do(ctx, request)
 	if p.sent = !errors.Is(err, upstream.ErrNotSent); err != nil {
+		flight.end()
 		return nil, err
 	}
+	flight.ReadCloser, response.Body = response.Body, flight
 
 	switch p.httpStatus = response.StatusCode; {
 	case p.httpStatus == http.StatusServiceUnavailable:

@@ -68,7 +68,7 @@ func (l *Link) InTouch() bool {
 func (l *Link) watch(ctx context.Context, working func()) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := l.controller.WatchSnapshots(ctx, &waybillv1.WatchSnapshotsRequest{Replica: l.config.Replica})
+	stream, err := l.controller.WatchSnapshots(ctx, &waybillv1.WatchSnapshotsRequest{Replica: l.config.Replica, Instance: l.instance})
 	if err != nil {
 		return err
 	}

@@ -44,6 +44,10 @@ type Link struct {
 	feed       feed
 	queue      queue
 
+	// instance tells this run of the replica from any other of its name.
+	instance      string
+	confirmations confirmations
+
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 }
@@ -54,13 +58,16 @@ func Open(config Config) *Link {
 	l := &Link{
 		config: config,
 		// Compressing a batch would cost more than sending it.
-		controller: waybillv1connect.NewReplicaServiceClient(config.Client, config.URL, connect.WithAcceptCompression("gzip", nil, nil)),
-		queue:      queue{filled: make(chan struct{}, 1)},
-		cancel:     cancel,
+		controller:    waybillv1connect.NewReplicaServiceClient(config.Client, config.URL, connect.WithAcceptCompression("gzip", nil, nil)),
+		queue:         queue{filled: make(chan struct{}, 1)},
+		instance:      receipt.NewID(),
+		confirmations: confirmations{due: make(chan struct{}, 1)},
+		cancel:        cancel,
 	}
 	l.feed.open(config.Logger)
 	l.workers.Go(func() { l.persist(ctx, "snapshots", l.watch) })
 	l.workers.Go(func() { l.persist(ctx, "receipts", l.commit) })
+	l.workers.Go(func() { l.persist(ctx, "confirmations", l.confirm) })
 	return l
 }
 
@@ -73,6 +80,7 @@ func (l *Link) Close() {
 	}
 	l.cancel()
 	l.workers.Wait()
+	l.leave()
 	l.config.Client.CloseIdleConnections()
 }
 

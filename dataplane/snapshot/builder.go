@@ -17,6 +17,7 @@ import (
 	"github.com/waybill-gateway/waybill/internal/identity"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/resource"
+	"github.com/waybill-gateway/waybill/internal/revocation"
 	"github.com/waybill-gateway/waybill/internal/ruling"
 )
 
@@ -56,12 +57,15 @@ func (b *Builder) Apply(update *waybillv1.WatchSnapshotsResponse, whole bool) (*
 	}
 
 	var providers []identity.Provider
+	var revocations []*waybillv1.Revocation
 	policies := make([]*policy.Policy, 0, len(b.parts))
 	for key, part := range b.parts {
 		var err error
 		switch spec := part.source.GetResource().GetKind().(type) {
 		case *waybillv1.Resource_IdentityProvider:
 			providers = append(providers, identity.Provider{Spec: spec.IdentityProvider, Created: part.source.GetCreated()})
+		case *waybillv1.Resource_Revocation:
+			revocations = append(revocations, spec.Revocation)
 		case *waybillv1.Resource_Policy:
 			if part.policy == nil {
 				part.policy, err = policy.Compile(spec.Policy)
@@ -84,7 +88,7 @@ func (b *Builder) Apply(update *waybillv1.WatchSnapshotsResponse, whole bool) (*
 			return nil, fmt.Errorf("%s %s: %w", key.Kind, key.Name, err)
 		}
 	}
-	next.Policies = policy.NewSet(policies)
+	next.Policies, next.Revocations = policy.NewSet(policies), revocation.NewSet(revocations)
 	var err error
 	next.Providers, err = identity.NewProviders(providers, b.providerKeys)
 	return next, err

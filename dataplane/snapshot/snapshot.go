@@ -17,6 +17,7 @@ import (
 	"github.com/waybill-gateway/waybill/internal/identity"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/revocation"
 	"github.com/waybill-gateway/waybill/internal/ruling"
 )
 
@@ -29,10 +30,11 @@ type Snapshot struct {
 
 	Gateway *waybillv1.Gateway
 	// URL is the gateway's, with no trailing slash, and Path is its path.
-	URL, Path string
-	Tokens    *token.Issuer
-	Providers *identity.Providers
-	Policies  *policy.Set
+	URL, Path   string
+	Tokens      *token.Issuer
+	Providers   *identity.Providers
+	Policies    *policy.Set
+	Revocations revocation.Set
 	// LogKey is the log's public key in signed-note form, and LogVerifier uses it.
 	LogKey      string
 	LogVerifier note.Verifier

@@ -37,12 +37,14 @@ type act struct {
 
 // state is the rest of a chain, which a token carries because no replica keeps it.
 type state struct {
-	Chain   string  `json:"chain"`
-	Began   int64   `json:"began"`
-	End     int64   `json:"end"`
-	Parent  string  `json:"parent,omitempty"`
-	Subject vouched `json:"subject"`
-	Actor   vouched `json:"actor,omitzero"`
+	Chain   string   `json:"chain"`
+	Began   int64    `json:"began"`
+	End     int64    `json:"end"`
+	Version int64    `json:"version"`
+	Via     []string `json:"via,omitempty"`
+	Parent  string   `json:"parent,omitempty"`
+	Subject vouched  `json:"subject"`
+	Actor   vouched  `json:"actor,omitzero"`
 	// Bridge and Agent are the target of the hop that a subject token came with.
 	Bridge string `json:"bridge,omitempty"`
 	Agent  string `json:"agent,omitempty"`
@@ -73,7 +75,7 @@ func stateOf(c chain.Chain) state {
 	vouch := func(p chain.Principal) vouched {
 		return vouched{Provider: p.Provider, Created: p.ProviderCreated, Claims: p.Claims}
 	}
-	s := state{Chain: c.ID, Began: c.Began.Unix(), End: c.End.Unix(), Parent: c.Parent, Subject: vouch(c.Subject)}
+	s := state{Chain: c.ID, Began: c.Began.Unix(), End: c.End.Unix(), Version: c.Version, Via: c.Via, Parent: c.Parent, Subject: vouch(c.Subject)}
 	if len(c.Actors) > 0 {
 		s.Actor = vouch(c.Actor)
 	}
@@ -89,6 +91,8 @@ func (c claims) chain() chain.Chain {
 	carried := chain.Chain{
 		ID:      c.State.Chain,
 		Parent:  c.State.Parent,
+		Version: c.State.Version,
+		Via:     c.State.Via,
 		Began:   time.Unix(c.State.Began, 0),
 		End:     time.Unix(c.State.End, 0),
 		Subject: subject,

@@ -45,12 +45,16 @@ type Chain struct {
 	// Parent is the receipt of the hop that last delegated, if any has.
 	Parent     string
 	Began, End time.Time
+	// Version is the policy version at which it began.
+	Version int64
 
 	// Subject and Actor are the two ends, which is all that policies see.
 	// With no actors, Actor is Subject.
 	Subject, Actor Principal
 	// Actors runs from the oldest to the current one.
 	Actors []Identity
+	// Via holds the agents that it was delegated to, by bridge and name, oldest first.
+	Via []string
 }
 
 // Begin returns a chain of subject alone. Tokens count in seconds, so it does too.

@@ -18,6 +18,7 @@ const (
 	ChainEnded       Reason = "chain_ended"
 	ChainTooDeep     Reason = "chain_too_deep"
 
+	Revoked           Reason = "revoked"
 	NoMatchingPolicy  Reason = "no_matching_policy"
 	DeniedByPolicy    Reason = "denied_by_policy"
 	ReviewRequired    Reason = "review_required"

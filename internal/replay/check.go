@@ -13,6 +13,7 @@ import (
 	"github.com/waybill-gateway/waybill/internal/chain"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/revocation"
 	"github.com/waybill-gateway/waybill/internal/ruling"
 )
 
@@ -42,7 +43,7 @@ func (c *Config) Check(described *waybillv1.DescribedCall, now time.Time) (*wayb
 	if err != nil {
 		return nil, fmt.Errorf("subject: %w", err)
 	}
-	ends := chain.Chain{Subject: subject, Actor: subject}
+	ends := chain.Chain{Subject: subject, Actor: subject, Version: revocation.Now}
 	if described.GetActor() != nil {
 		actor, err := c.vouch(described.GetActor())
 		if err != nil {
@@ -59,7 +60,8 @@ func (c *Config) Check(described *waybillv1.DescribedCall, now time.Time) (*wayb
 	if !found {
 		return nil, fmt.Errorf("target: there is no gateway %q", gateway)
 	}
-	if ends, err = limits.Readmit(c.providers, ends); err != nil {
+	ends, err = limits.Readmit(c.providers, ends)
+	if err := cmp.Or(err, c.revocations.CheckCall(&ends, call.Target)); err != nil {
 		return c.explain(refused(err)), nil
 	}
 	call.Subject, call.Actor = &ends.Subject, &ends.Actor

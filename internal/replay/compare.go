@@ -45,7 +45,9 @@ func (c *Comparison) Add(r *waybillv1.Receipt, attributes *waybillv1.Attributes)
 	}
 	c.replayed++
 	recorded := Recorded{Receipt: r, Attributes: attributes}
-	live, proposed := c.live.Decide(recorded), c.proposed.decide(recorded, c.live)
+	// Revocations are left out: no proposal changes them, and they would hide what it
+	// does to the next chains of those who were once revoked.
+	live, proposed := c.live.decide(recorded, c.live), c.proposed.decide(recorded, c.live)
 	before, after := live.Outcome(), proposed.Outcome()
 	if before == after && (after != Unknown || c.sameQuestion(live, proposed)) {
 		return

@@ -11,14 +11,16 @@ import (
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/resource"
+	"github.com/waybill-gateway/waybill/internal/revocation"
 	"github.com/waybill-gateway/waybill/internal/ruling"
 )
 
 // A Config is every resource at one version, compiled. It never changes, and is
 // safe for concurrent use.
 type Config struct {
-	providers *identity.Providers
-	policies  *policy.Set
+	providers   *identity.Providers
+	policies    *policy.Set
+	revocations revocation.Set
 
 	// All of these are by name.
 	gateways         map[string]ruling.Limits
@@ -53,6 +55,7 @@ func (c *Config) Next(resources []*waybillv1.SnapshotResource) (*Config, error) 
 	}
 	var providers []identity.Provider
 	var policies []*policy.Policy
+	var revocations []*waybillv1.Revocation
 	for _, item := range resources {
 		var err error
 		switch kind := item.GetResource().GetKind().(type) {
@@ -67,6 +70,8 @@ func (c *Config) Next(resources []*waybillv1.SnapshotResource) (*Config, error) 
 			server := &destination{gateway: kind.McpServer.GetGateway(), rest: new(ruling.Rules)}
 			*server.rest, err = ruling.ServerRules(kind.McpServer)
 			next.servers[kind.McpServer.GetName()] = server
+		case *waybillv1.Resource_Revocation:
+			revocations = append(revocations, kind.Revocation)
 		case *waybillv1.Resource_Policy:
 			p := c.policySpecs[kind.Policy.GetName()]
 			if p.spec != kind.Policy {
@@ -79,7 +84,7 @@ func (c *Config) Next(resources []*waybillv1.SnapshotResource) (*Config, error) 
 			return nil, fmt.Errorf("%s: %w", resource.Ref(item.GetResource()), err)
 		}
 	}
-	next.policies = policy.NewSet(policies)
+	next.policies, next.revocations = policy.NewSet(policies), revocation.NewSet(revocations)
 	var err error
 	// No JWT is verified here, so the cache stays empty.
 	next.providers, err = identity.NewProviders(providers, identity.NewKeyCache(slog.New(slog.DiscardHandler)))

@@ -74,7 +74,13 @@ func refused(err error) Verdict {
 
 // Decide decides again a call for which AskedPolicies holds, taking its facts as
 // they were recorded.
-func (c *Config) Decide(recorded Recorded) Verdict { return c.decide(recorded, c) }
+func (c *Config) Decide(recorded Recorded) Verdict {
+	carried := ruling.ChainOf(recorded.Receipt, recorded.Attributes)
+	if err := c.revocations.CheckCall(&carried, ruling.TargetOf(recorded.Receipt.GetTarget())); err != nil {
+		return refused(err)
+	}
+	return c.decide(recorded, c)
+}
 
 // decide takes the recorded facts wherever c has the same expressions as baseline.
 func (c *Config) decide(recorded Recorded, baseline *Config) Verdict {

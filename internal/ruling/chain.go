@@ -57,6 +57,7 @@ func ChainOf(r *waybillv1.Receipt, attributes *waybillv1.Attributes) chain.Chain
 	c := chain.Chain{
 		ID: r.GetChainId(), Parent: r.GetParentId(), Subject: subject, Actor: subject,
 		Began: attributes.GetChainBeginTime().AsTime(), End: r.GetChainEndTime().AsTime(),
+		Version: attributes.GetChainVersion(), Via: attributes.GetVia(),
 	}
 	if links := r.GetChain(); len(links) > 1 {
 		for _, actor := range links[1:] {

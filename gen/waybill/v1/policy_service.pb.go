@@ -29,7 +29,7 @@ type Proposal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Each replaces the live resource of its kind and name.
 	Resources []*Resource `protobuf:"bytes,1,rep,name=resources,proto3" json:"resources,omitempty"`
-	// Every other resource is deleted, except the Gateway "default".
+	// Every other resource is deleted, except revocations and the Gateway "default".
 	Prune         bool `protobuf:"varint,2,opt,name=prune,proto3" json:"prune,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

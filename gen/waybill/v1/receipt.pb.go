@@ -733,8 +733,12 @@ type Attributes struct {
 	Actor *PrincipalAttributes `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
 	// When the chain began, so that a shorter chainLifetime binds Authorize too.
 	ChainBeginTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=chain_begin_time,json=chainBeginTime,proto3" json:"chain_begin_time,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The policy version at which the chain began.
+	ChainVersion int64 `protobuf:"varint,6,opt,name=chain_version,json=chainVersion,proto3" json:"chain_version,omitempty"`
+	// The agents that the chain was delegated to, as in "ops/triage", oldest first.
+	Via           []string `protobuf:"bytes,7,rep,name=via,proto3" json:"via,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Attributes) Reset() {
@@ -791,6 +795,20 @@ func (x *Attributes) GetActor() *PrincipalAttributes {
 func (x *Attributes) GetChainBeginTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.ChainBeginTime
+	}
+	return nil
+}
+
+func (x *Attributes) GetChainVersion() int64 {
+	if x != nil {
+		return x.ChainVersion
+	}
+	return 0
+}
+
+func (x *Attributes) GetVia() []string {
+	if x != nil {
+		return x.Via
 	}
 	return nil
 }
@@ -928,13 +946,15 @@ const file_waybill_v1_receipt_proto_rawDesc = "" +
 	"\x12session_token_hash\x18\x06 \x01(\fR\x10sessionTokenHash\"5\n" +
 	"\tOwnership\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\fR\x05owner\x12\x12\n" +
-	"\x04keys\x18\x02 \x03(\fR\x04keys\"\xd8\x01\n" +
+	"\x04keys\x18\x02 \x03(\fR\x04keys\"\x8f\x02\n" +
 	"\n" +
 	"Attributes\x12\x12\n" +
 	"\x04salt\x18\x01 \x01(\fR\x04salt\x129\n" +
 	"\asubject\x18\x02 \x01(\v2\x1f.waybill.v1.PrincipalAttributesR\asubject\x125\n" +
 	"\x05actor\x18\x03 \x01(\v2\x1f.waybill.v1.PrincipalAttributesR\x05actor\x12D\n" +
-	"\x10chain_begin_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x0echainBeginTime\"\x8d\x01\n" +
+	"\x10chain_begin_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x0echainBeginTime\x12#\n" +
+	"\rchain_version\x18\x06 \x01(\x03R\fchainVersion\x12\x10\n" +
+	"\x03via\x18\a \x03(\tR\x03via\"\x8d\x01\n" +
 	"\x13PrincipalAttributes\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\x12)\n" +
 	"\x10provider_created\x18\x02 \x01(\x03R\x0fproviderCreated\x12/\n" +

@@ -148,7 +148,9 @@ func (Holder) EnumDescriptor() ([]byte, []int) {
 type WatchSnapshotsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The name that it puts in its receipts.
-	Replica       string `protobuf:"bytes,1,opt,name=replica,proto3" json:"replica,omitempty"`
+	Replica string `protobuf:"bytes,1,opt,name=replica,proto3" json:"replica,omitempty"`
+	// A random id, which lasts as long as its process.
+	Instance      string `protobuf:"bytes,2,opt,name=instance,proto3" json:"instance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -190,6 +192,114 @@ func (x *WatchSnapshotsRequest) GetReplica() string {
 	return ""
 }
 
+func (x *WatchSnapshotsRequest) GetInstance() string {
+	if x != nil {
+		return x.Instance
+	}
+	return ""
+}
+
+// ConfirmRequest follows each snapshot.
+type ConfirmRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The replica, as in WatchSnapshotsRequest.
+	Instance string `protobuf:"bytes,1,opt,name=instance,proto3" json:"instance,omitempty"`
+	// It has cut every call that this policy version revokes.
+	Version int64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	// It has stopped, and runs no call at all.
+	Leaving       bool `protobuf:"varint,3,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfirmRequest) Reset() {
+	*x = ConfirmRequest{}
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfirmRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfirmRequest) ProtoMessage() {}
+
+func (x *ConfirmRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfirmRequest.ProtoReflect.Descriptor instead.
+func (*ConfirmRequest) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ConfirmRequest) GetInstance() string {
+	if x != nil {
+		return x.Instance
+	}
+	return ""
+}
+
+func (x *ConfirmRequest) GetVersion() int64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *ConfirmRequest) GetLeaving() bool {
+	if x != nil {
+		return x.Leaving
+	}
+	return false
+}
+
+// ConfirmResponse is empty.
+type ConfirmResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfirmResponse) Reset() {
+	*x = ConfirmResponse{}
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfirmResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfirmResponse) ProtoMessage() {}
+
+func (x *ConfirmResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfirmResponse.ProtoReflect.Descriptor instead.
+func (*ConfirmResponse) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{2}
+}
+
 // WatchSnapshotsResponse brings a replica to a policy version. The first on a
 // stream starts from nothing, and each later one from the one before.
 type WatchSnapshotsResponse struct {
@@ -197,7 +307,7 @@ type WatchSnapshotsResponse struct {
 	// The policy version.
 	Version int64 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
 	// Whole resources that are new or changed: the gateway, its bridges and MCP
-	// servers, every provider, and the policies that can apply to them.
+	// servers, every provider and revocation, and the policies that can apply.
 	Resources []*SnapshotResource `protobuf:"bytes,2,rep,name=resources,proto3" json:"resources,omitempty"`
 	// Resources that are gone, or no longer this gateway's.
 	Removed []*ResourceRef `protobuf:"bytes,3,rep,name=removed,proto3" json:"removed,omitempty"`
@@ -209,7 +319,7 @@ type WatchSnapshotsResponse struct {
 
 func (x *WatchSnapshotsResponse) Reset() {
 	*x = WatchSnapshotsResponse{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[1]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -221,7 +331,7 @@ func (x *WatchSnapshotsResponse) String() string {
 func (*WatchSnapshotsResponse) ProtoMessage() {}
 
 func (x *WatchSnapshotsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[1]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -234,7 +344,7 @@ func (x *WatchSnapshotsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSnapshotsResponse.ProtoReflect.Descriptor instead.
 func (*WatchSnapshotsResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{1}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *WatchSnapshotsResponse) GetVersion() int64 {
@@ -279,7 +389,7 @@ type SnapshotResource struct {
 
 func (x *SnapshotResource) Reset() {
 	*x = SnapshotResource{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[2]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -291,7 +401,7 @@ func (x *SnapshotResource) String() string {
 func (*SnapshotResource) ProtoMessage() {}
 
 func (x *SnapshotResource) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[2]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -304,7 +414,7 @@ func (x *SnapshotResource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotResource.ProtoReflect.Descriptor instead.
 func (*SnapshotResource) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{2}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SnapshotResource) GetResource() *Resource {
@@ -339,7 +449,7 @@ type Keyring struct {
 
 func (x *Keyring) Reset() {
 	*x = Keyring{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[3]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -351,7 +461,7 @@ func (x *Keyring) String() string {
 func (*Keyring) ProtoMessage() {}
 
 func (x *Keyring) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[3]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -364,7 +474,7 @@ func (x *Keyring) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Keyring.ProtoReflect.Descriptor instead.
 func (*Keyring) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{3}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Keyring) GetTokenKeys() []*TokenKey {
@@ -406,7 +516,7 @@ type TokenKey struct {
 
 func (x *TokenKey) Reset() {
 	*x = TokenKey{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[4]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -418,7 +528,7 @@ func (x *TokenKey) String() string {
 func (*TokenKey) ProtoMessage() {}
 
 func (x *TokenKey) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[4]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -431,7 +541,7 @@ func (x *TokenKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenKey.ProtoReflect.Descriptor instead.
 func (*TokenKey) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{4}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TokenKey) GetPrivateKey() []byte {
@@ -452,7 +562,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[5]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -464,7 +574,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[5]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -477,7 +587,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{5}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CommitRequest) GetSubmissions() []*Submission {
@@ -508,7 +618,7 @@ type Submission struct {
 
 func (x *Submission) Reset() {
 	*x = Submission{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[6]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -520,7 +630,7 @@ func (x *Submission) String() string {
 func (*Submission) ProtoMessage() {}
 
 func (x *Submission) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[6]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -533,7 +643,7 @@ func (x *Submission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Submission.ProtoReflect.Descriptor instead.
 func (*Submission) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{6}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Submission) GetRecord() isSubmission_Record {
@@ -624,7 +734,7 @@ type CommitResponse struct {
 
 func (x *CommitResponse) Reset() {
 	*x = CommitResponse{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[7]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -636,7 +746,7 @@ func (x *CommitResponse) String() string {
 func (*CommitResponse) ProtoMessage() {}
 
 func (x *CommitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[7]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -649,7 +759,7 @@ func (x *CommitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitResponse.ProtoReflect.Descriptor instead.
 func (*CommitResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{7}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CommitResponse) GetAcknowledgements() []*Acknowledgement {
@@ -690,7 +800,7 @@ type Acknowledgement struct {
 
 func (x *Acknowledgement) Reset() {
 	*x = Acknowledgement{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[8]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -702,7 +812,7 @@ func (x *Acknowledgement) String() string {
 func (*Acknowledgement) ProtoMessage() {}
 
 func (x *Acknowledgement) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[8]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -715,7 +825,7 @@ func (x *Acknowledgement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Acknowledgement.ProtoReflect.Descriptor instead.
 func (*Acknowledgement) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{8}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Acknowledgement) GetStatus() CommitStatus {
@@ -757,7 +867,7 @@ type LookUpOwnersRequest struct {
 
 func (x *LookUpOwnersRequest) Reset() {
 	*x = LookUpOwnersRequest{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[9]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -769,7 +879,7 @@ func (x *LookUpOwnersRequest) String() string {
 func (*LookUpOwnersRequest) ProtoMessage() {}
 
 func (x *LookUpOwnersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[9]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -782,7 +892,7 @@ func (x *LookUpOwnersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookUpOwnersRequest.ProtoReflect.Descriptor instead.
 func (*LookUpOwnersRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{9}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *LookUpOwnersRequest) GetOwnership() *Ownership {
@@ -805,7 +915,7 @@ type LookUpOwnersResponse struct {
 
 func (x *LookUpOwnersResponse) Reset() {
 	*x = LookUpOwnersResponse{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[10]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -817,7 +927,7 @@ func (x *LookUpOwnersResponse) String() string {
 func (*LookUpOwnersResponse) ProtoMessage() {}
 
 func (x *LookUpOwnersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[10]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -830,7 +940,7 @@ func (x *LookUpOwnersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookUpOwnersResponse.ProtoReflect.Descriptor instead.
 func (*LookUpOwnersResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{10}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *LookUpOwnersResponse) GetHolders() []Holder {
@@ -858,7 +968,7 @@ type GetAttributesRequest struct {
 
 func (x *GetAttributesRequest) Reset() {
 	*x = GetAttributesRequest{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[11]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -870,7 +980,7 @@ func (x *GetAttributesRequest) String() string {
 func (*GetAttributesRequest) ProtoMessage() {}
 
 func (x *GetAttributesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[11]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -883,7 +993,7 @@ func (x *GetAttributesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAttributesRequest.ProtoReflect.Descriptor instead.
 func (*GetAttributesRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{11}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetAttributesRequest) GetReceiptId() string {
@@ -904,7 +1014,7 @@ type GetAttributesResponse struct {
 
 func (x *GetAttributesResponse) Reset() {
 	*x = GetAttributesResponse{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[12]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -916,7 +1026,7 @@ func (x *GetAttributesResponse) String() string {
 func (*GetAttributesResponse) ProtoMessage() {}
 
 func (x *GetAttributesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[12]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -929,7 +1039,7 @@ func (x *GetAttributesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAttributesResponse.ProtoReflect.Descriptor instead.
 func (*GetAttributesResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{12}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GetAttributesResponse) GetAttributes() []byte {
@@ -944,9 +1054,15 @@ var File_waybill_v1_replica_service_proto protoreflect.FileDescriptor
 const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\n" +
 	" waybill/v1/replica_service.proto\x12\n" +
-	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14waybill/v1/log.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\"1\n" +
+	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14waybill/v1/log.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\"M\n" +
 	"\x15WatchSnapshotsRequest\x12\x18\n" +
-	"\areplica\x18\x01 \x01(\tR\areplica\"\xd0\x01\n" +
+	"\areplica\x18\x01 \x01(\tR\areplica\x12\x1a\n" +
+	"\binstance\x18\x02 \x01(\tR\binstance\"`\n" +
+	"\x0eConfirmRequest\x12\x1a\n" +
+	"\binstance\x18\x01 \x01(\tR\binstance\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\x03R\aversion\x12\x18\n" +
+	"\aleaving\x18\x03 \x01(\bR\aleaving\"\x11\n" +
+	"\x0fConfirmResponse\"\xd0\x01\n" +
 	"\x16WatchSnapshotsResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12:\n" +
 	"\tresources\x18\x02 \x03(\v2\x1c.waybill.v1.SnapshotResourceR\tresources\x121\n" +
@@ -1015,9 +1131,10 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\x12HOLDER_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rHOLDER_NOBODY\x10\x01\x12\x11\n" +
 	"\rHOLDER_CALLER\x10\x02\x12\x10\n" +
-	"\fHOLDER_OTHER\x10\x032\xd9\x02\n" +
+	"\fHOLDER_OTHER\x10\x032\x9d\x03\n" +
 	"\x0eReplicaService\x12Y\n" +
-	"\x0eWatchSnapshots\x12!.waybill.v1.WatchSnapshotsRequest\x1a\".waybill.v1.WatchSnapshotsResponse0\x01\x12C\n" +
+	"\x0eWatchSnapshots\x12!.waybill.v1.WatchSnapshotsRequest\x1a\".waybill.v1.WatchSnapshotsResponse0\x01\x12B\n" +
+	"\aConfirm\x12\x1a.waybill.v1.ConfirmRequest\x1a\x1b.waybill.v1.ConfirmResponse\x12C\n" +
 	"\x06Commit\x12\x19.waybill.v1.CommitRequest\x1a\x1a.waybill.v1.CommitResponse(\x010\x01\x12Q\n" +
 	"\fLookUpOwners\x12\x1f.waybill.v1.LookUpOwnersRequest\x1a .waybill.v1.LookUpOwnersResponse\x12T\n" +
 	"\rGetAttributes\x12 .waybill.v1.GetAttributesRequest\x1a!.waybill.v1.GetAttributesResponseB\xab\x01\n" +
@@ -1038,56 +1155,60 @@ func file_waybill_v1_replica_service_proto_rawDescGZIP() []byte {
 }
 
 var file_waybill_v1_replica_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_waybill_v1_replica_service_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_waybill_v1_replica_service_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_waybill_v1_replica_service_proto_goTypes = []any{
 	(CommitStatus)(0),              // 0: waybill.v1.CommitStatus
 	(Holder)(0),                    // 1: waybill.v1.Holder
 	(*WatchSnapshotsRequest)(nil),  // 2: waybill.v1.WatchSnapshotsRequest
-	(*WatchSnapshotsResponse)(nil), // 3: waybill.v1.WatchSnapshotsResponse
-	(*SnapshotResource)(nil),       // 4: waybill.v1.SnapshotResource
-	(*Keyring)(nil),                // 5: waybill.v1.Keyring
-	(*TokenKey)(nil),               // 6: waybill.v1.TokenKey
-	(*CommitRequest)(nil),          // 7: waybill.v1.CommitRequest
-	(*Submission)(nil),             // 8: waybill.v1.Submission
-	(*CommitResponse)(nil),         // 9: waybill.v1.CommitResponse
-	(*Acknowledgement)(nil),        // 10: waybill.v1.Acknowledgement
-	(*LookUpOwnersRequest)(nil),    // 11: waybill.v1.LookUpOwnersRequest
-	(*LookUpOwnersResponse)(nil),   // 12: waybill.v1.LookUpOwnersResponse
-	(*GetAttributesRequest)(nil),   // 13: waybill.v1.GetAttributesRequest
-	(*GetAttributesResponse)(nil),  // 14: waybill.v1.GetAttributesResponse
-	nil,                            // 15: waybill.v1.Keyring.SecretsEntry
-	(*ResourceRef)(nil),            // 16: waybill.v1.ResourceRef
-	(*Resource)(nil),               // 17: waybill.v1.Resource
-	(*Result)(nil),                 // 18: waybill.v1.Result
-	(*Tally)(nil),                  // 19: waybill.v1.Tally
-	(*timestamppb.Timestamp)(nil),  // 20: google.protobuf.Timestamp
-	(*Ownership)(nil),              // 21: waybill.v1.Ownership
+	(*ConfirmRequest)(nil),         // 3: waybill.v1.ConfirmRequest
+	(*ConfirmResponse)(nil),        // 4: waybill.v1.ConfirmResponse
+	(*WatchSnapshotsResponse)(nil), // 5: waybill.v1.WatchSnapshotsResponse
+	(*SnapshotResource)(nil),       // 6: waybill.v1.SnapshotResource
+	(*Keyring)(nil),                // 7: waybill.v1.Keyring
+	(*TokenKey)(nil),               // 8: waybill.v1.TokenKey
+	(*CommitRequest)(nil),          // 9: waybill.v1.CommitRequest
+	(*Submission)(nil),             // 10: waybill.v1.Submission
+	(*CommitResponse)(nil),         // 11: waybill.v1.CommitResponse
+	(*Acknowledgement)(nil),        // 12: waybill.v1.Acknowledgement
+	(*LookUpOwnersRequest)(nil),    // 13: waybill.v1.LookUpOwnersRequest
+	(*LookUpOwnersResponse)(nil),   // 14: waybill.v1.LookUpOwnersResponse
+	(*GetAttributesRequest)(nil),   // 15: waybill.v1.GetAttributesRequest
+	(*GetAttributesResponse)(nil),  // 16: waybill.v1.GetAttributesResponse
+	nil,                            // 17: waybill.v1.Keyring.SecretsEntry
+	(*ResourceRef)(nil),            // 18: waybill.v1.ResourceRef
+	(*Resource)(nil),               // 19: waybill.v1.Resource
+	(*Result)(nil),                 // 20: waybill.v1.Result
+	(*Tally)(nil),                  // 21: waybill.v1.Tally
+	(*timestamppb.Timestamp)(nil),  // 22: google.protobuf.Timestamp
+	(*Ownership)(nil),              // 23: waybill.v1.Ownership
 }
 var file_waybill_v1_replica_service_proto_depIdxs = []int32{
-	4,  // 0: waybill.v1.WatchSnapshotsResponse.resources:type_name -> waybill.v1.SnapshotResource
-	16, // 1: waybill.v1.WatchSnapshotsResponse.removed:type_name -> waybill.v1.ResourceRef
-	5,  // 2: waybill.v1.WatchSnapshotsResponse.keyring:type_name -> waybill.v1.Keyring
-	17, // 3: waybill.v1.SnapshotResource.resource:type_name -> waybill.v1.Resource
-	6,  // 4: waybill.v1.Keyring.token_keys:type_name -> waybill.v1.TokenKey
-	15, // 5: waybill.v1.Keyring.secrets:type_name -> waybill.v1.Keyring.SecretsEntry
-	8,  // 6: waybill.v1.CommitRequest.submissions:type_name -> waybill.v1.Submission
-	18, // 7: waybill.v1.Submission.result:type_name -> waybill.v1.Result
-	19, // 8: waybill.v1.Submission.tally:type_name -> waybill.v1.Tally
-	10, // 9: waybill.v1.CommitResponse.acknowledgements:type_name -> waybill.v1.Acknowledgement
+	6,  // 0: waybill.v1.WatchSnapshotsResponse.resources:type_name -> waybill.v1.SnapshotResource
+	18, // 1: waybill.v1.WatchSnapshotsResponse.removed:type_name -> waybill.v1.ResourceRef
+	7,  // 2: waybill.v1.WatchSnapshotsResponse.keyring:type_name -> waybill.v1.Keyring
+	19, // 3: waybill.v1.SnapshotResource.resource:type_name -> waybill.v1.Resource
+	8,  // 4: waybill.v1.Keyring.token_keys:type_name -> waybill.v1.TokenKey
+	17, // 5: waybill.v1.Keyring.secrets:type_name -> waybill.v1.Keyring.SecretsEntry
+	10, // 6: waybill.v1.CommitRequest.submissions:type_name -> waybill.v1.Submission
+	20, // 7: waybill.v1.Submission.result:type_name -> waybill.v1.Result
+	21, // 8: waybill.v1.Submission.tally:type_name -> waybill.v1.Tally
+	12, // 9: waybill.v1.CommitResponse.acknowledgements:type_name -> waybill.v1.Acknowledgement
 	0,  // 10: waybill.v1.Acknowledgement.status:type_name -> waybill.v1.CommitStatus
-	20, // 11: waybill.v1.Acknowledgement.commit_time:type_name -> google.protobuf.Timestamp
-	21, // 12: waybill.v1.LookUpOwnersRequest.ownership:type_name -> waybill.v1.Ownership
+	22, // 11: waybill.v1.Acknowledgement.commit_time:type_name -> google.protobuf.Timestamp
+	23, // 12: waybill.v1.LookUpOwnersRequest.ownership:type_name -> waybill.v1.Ownership
 	1,  // 13: waybill.v1.LookUpOwnersResponse.holders:type_name -> waybill.v1.Holder
 	2,  // 14: waybill.v1.ReplicaService.WatchSnapshots:input_type -> waybill.v1.WatchSnapshotsRequest
-	7,  // 15: waybill.v1.ReplicaService.Commit:input_type -> waybill.v1.CommitRequest
-	11, // 16: waybill.v1.ReplicaService.LookUpOwners:input_type -> waybill.v1.LookUpOwnersRequest
-	13, // 17: waybill.v1.ReplicaService.GetAttributes:input_type -> waybill.v1.GetAttributesRequest
-	3,  // 18: waybill.v1.ReplicaService.WatchSnapshots:output_type -> waybill.v1.WatchSnapshotsResponse
-	9,  // 19: waybill.v1.ReplicaService.Commit:output_type -> waybill.v1.CommitResponse
-	12, // 20: waybill.v1.ReplicaService.LookUpOwners:output_type -> waybill.v1.LookUpOwnersResponse
-	14, // 21: waybill.v1.ReplicaService.GetAttributes:output_type -> waybill.v1.GetAttributesResponse
-	18, // [18:22] is the sub-list for method output_type
-	14, // [14:18] is the sub-list for method input_type
+	3,  // 15: waybill.v1.ReplicaService.Confirm:input_type -> waybill.v1.ConfirmRequest
+	9,  // 16: waybill.v1.ReplicaService.Commit:input_type -> waybill.v1.CommitRequest
+	13, // 17: waybill.v1.ReplicaService.LookUpOwners:input_type -> waybill.v1.LookUpOwnersRequest
+	15, // 18: waybill.v1.ReplicaService.GetAttributes:input_type -> waybill.v1.GetAttributesRequest
+	5,  // 19: waybill.v1.ReplicaService.WatchSnapshots:output_type -> waybill.v1.WatchSnapshotsResponse
+	4,  // 20: waybill.v1.ReplicaService.Confirm:output_type -> waybill.v1.ConfirmResponse
+	11, // 21: waybill.v1.ReplicaService.Commit:output_type -> waybill.v1.CommitResponse
+	14, // 22: waybill.v1.ReplicaService.LookUpOwners:output_type -> waybill.v1.LookUpOwnersResponse
+	16, // 23: waybill.v1.ReplicaService.GetAttributes:output_type -> waybill.v1.GetAttributesResponse
+	19, // [19:24] is the sub-list for method output_type
+	14, // [14:19] is the sub-list for method input_type
 	14, // [14:14] is the sub-list for extension type_name
 	14, // [14:14] is the sub-list for extension extendee
 	0,  // [0:14] is the sub-list for field type_name
@@ -1101,7 +1222,7 @@ func file_waybill_v1_replica_service_proto_init() {
 	file_waybill_v1_log_proto_init()
 	file_waybill_v1_receipt_proto_init()
 	file_waybill_v1_resource_proto_init()
-	file_waybill_v1_replica_service_proto_msgTypes[6].OneofWrappers = []any{
+	file_waybill_v1_replica_service_proto_msgTypes[8].OneofWrappers = []any{
 		(*Submission_Receipt)(nil),
 		(*Submission_Result)(nil),
 		(*Submission_Tally)(nil),
@@ -1112,7 +1233,7 @@ func file_waybill_v1_replica_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_v1_replica_service_proto_rawDesc), len(file_waybill_v1_replica_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   14,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -36,6 +36,7 @@ type Resource struct {
 	//	*Resource_McpServer
 	//	*Resource_Policy
 	//	*Resource_RoleBinding
+	//	*Resource_Revocation
 	Kind          isResource_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -132,6 +133,15 @@ func (x *Resource) GetRoleBinding() *RoleBinding {
 	return nil
 }
 
+func (x *Resource) GetRevocation() *Revocation {
+	if x != nil {
+		if x, ok := x.Kind.(*Resource_Revocation); ok {
+			return x.Revocation
+		}
+	}
+	return nil
+}
+
 type isResource_Kind interface {
 	isResource_Kind()
 }
@@ -166,6 +176,11 @@ type Resource_RoleBinding struct {
 	RoleBinding *RoleBinding `protobuf:"bytes,6,opt,name=role_binding,json=roleBinding,proto3,oneof"`
 }
 
+type Resource_Revocation struct {
+	// A revocation, which cannot be applied, deleted or pruned.
+	Revocation *Revocation `protobuf:"bytes,7,opt,name=revocation,proto3,oneof"`
+}
+
 func (*Resource_Gateway) isResource_Kind() {}
 
 func (*Resource_IdentityProvider) isResource_Kind() {}
@@ -177,6 +192,8 @@ func (*Resource_McpServer) isResource_Kind() {}
 func (*Resource_Policy) isResource_Kind() {}
 
 func (*Resource_RoleBinding) isResource_Kind() {}
+
+func (*Resource_Revocation) isResource_Kind() {}
 
 // A ResourceRef names a resource.
 type ResourceRef struct {
@@ -238,7 +255,7 @@ var File_waybill_v1_resource_proto protoreflect.FileDescriptor
 const file_waybill_v1_resource_proto_rawDesc = "" +
 	"\n" +
 	"\x19waybill/v1/resource.proto\x12\n" +
-	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x17waybill/v1/bridge.proto\x1a\x18waybill/v1/gateway.proto\x1a\"waybill/v1/identity_provider.proto\x1a\x1bwaybill/v1/mcp_server.proto\x1a\x17waybill/v1/policy.proto\x1a\x1dwaybill/v1/role_binding.proto\"\xe9\x02\n" +
+	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x17waybill/v1/bridge.proto\x1a\x18waybill/v1/gateway.proto\x1a\"waybill/v1/identity_provider.proto\x1a\x1bwaybill/v1/mcp_server.proto\x1a\x17waybill/v1/policy.proto\x1a\x1bwaybill/v1/revocation.proto\x1a\x1dwaybill/v1/role_binding.proto\"\xa3\x03\n" +
 	"\bResource\x12/\n" +
 	"\agateway\x18\x01 \x01(\v2\x13.waybill.v1.GatewayH\x00R\agateway\x12K\n" +
 	"\x11identity_provider\x18\x02 \x01(\v2\x1c.waybill.v1.IdentityProviderH\x00R\x10identityProvider\x12,\n" +
@@ -246,7 +263,10 @@ const file_waybill_v1_resource_proto_rawDesc = "" +
 	"\n" +
 	"mcp_server\x18\x04 \x01(\v2\x15.waybill.v1.McpServerH\x00R\tmcpServer\x12,\n" +
 	"\x06policy\x18\x05 \x01(\v2\x12.waybill.v1.PolicyH\x00R\x06policy\x12<\n" +
-	"\frole_binding\x18\x06 \x01(\v2\x17.waybill.v1.RoleBindingH\x00R\vroleBindingB\r\n" +
+	"\frole_binding\x18\x06 \x01(\v2\x17.waybill.v1.RoleBindingH\x00R\vroleBinding\x128\n" +
+	"\n" +
+	"revocation\x18\a \x01(\v2\x16.waybill.v1.RevocationH\x00R\n" +
+	"revocationB\r\n" +
 	"\x04kind\x12\x05\xbaH\x02\b\x01\"5\n" +
 	"\vResourceRef\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
@@ -277,6 +297,7 @@ var file_waybill_v1_resource_proto_goTypes = []any{
 	(*McpServer)(nil),        // 5: waybill.v1.McpServer
 	(*Policy)(nil),           // 6: waybill.v1.Policy
 	(*RoleBinding)(nil),      // 7: waybill.v1.RoleBinding
+	(*Revocation)(nil),       // 8: waybill.v1.Revocation
 }
 var file_waybill_v1_resource_proto_depIdxs = []int32{
 	2, // 0: waybill.v1.Resource.gateway:type_name -> waybill.v1.Gateway
@@ -285,11 +306,12 @@ var file_waybill_v1_resource_proto_depIdxs = []int32{
 	5, // 3: waybill.v1.Resource.mcp_server:type_name -> waybill.v1.McpServer
 	6, // 4: waybill.v1.Resource.policy:type_name -> waybill.v1.Policy
 	7, // 5: waybill.v1.Resource.role_binding:type_name -> waybill.v1.RoleBinding
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	8, // 6: waybill.v1.Resource.revocation:type_name -> waybill.v1.Revocation
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_resource_proto_init() }
@@ -302,6 +324,7 @@ func file_waybill_v1_resource_proto_init() {
 	file_waybill_v1_identity_provider_proto_init()
 	file_waybill_v1_mcp_server_proto_init()
 	file_waybill_v1_policy_proto_init()
+	file_waybill_v1_revocation_proto_init()
 	file_waybill_v1_role_binding_proto_init()
 	file_waybill_v1_resource_proto_msgTypes[0].OneofWrappers = []any{
 		(*Resource_Gateway)(nil),
@@ -310,6 +333,7 @@ func file_waybill_v1_resource_proto_init() {
 		(*Resource_McpServer)(nil),
 		(*Resource_Policy)(nil),
 		(*Resource_RoleBinding)(nil),
+		(*Resource_Revocation)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -36,6 +36,8 @@ const (
 	// ReplicaServiceWatchSnapshotsProcedure is the fully-qualified name of the ReplicaService's
 	// WatchSnapshots RPC.
 	ReplicaServiceWatchSnapshotsProcedure = "/waybill.v1.ReplicaService/WatchSnapshots"
+	// ReplicaServiceConfirmProcedure is the fully-qualified name of the ReplicaService's Confirm RPC.
+	ReplicaServiceConfirmProcedure = "/waybill.v1.ReplicaService/Confirm"
 	// ReplicaServiceCommitProcedure is the fully-qualified name of the ReplicaService's Commit RPC.
 	ReplicaServiceCommitProcedure = "/waybill.v1.ReplicaService/Commit"
 	// ReplicaServiceLookUpOwnersProcedure is the fully-qualified name of the ReplicaService's
@@ -51,6 +53,8 @@ type ReplicaServiceClient interface {
 	// WatchSnapshots sends the gateway's whole configuration, then each change,
 	// and an empty update every second in between.
 	WatchSnapshots(context.Context, *v1.WatchSnapshotsRequest) (*connect.ServerStreamForClient[v1.WatchSnapshotsResponse], error)
+	// Confirm says how far a replica has enforced revocations on its calls in flight.
+	Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error)
 	// Commit appends to the log. Each request gets one response, in order, once
 	// all that it accepts is durable. If that fails, the stream ends.
 	Commit(context.Context) (*connect.BidiStreamForClientSimple[v1.CommitRequest, v1.CommitResponse], error)
@@ -79,6 +83,12 @@ func NewReplicaServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(replicaServiceMethods.ByName("WatchSnapshots")),
 			connect.WithClientOptions(opts...),
 		),
+		confirm: connect.NewClient[v1.ConfirmRequest, v1.ConfirmResponse](
+			httpClient,
+			baseURL+ReplicaServiceConfirmProcedure,
+			connect.WithSchema(replicaServiceMethods.ByName("Confirm")),
+			connect.WithClientOptions(opts...),
+		),
 		commit: connect.NewClient[v1.CommitRequest, v1.CommitResponse](
 			httpClient,
 			baseURL+ReplicaServiceCommitProcedure,
@@ -103,6 +113,7 @@ func NewReplicaServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 // replicaServiceClient implements ReplicaServiceClient.
 type replicaServiceClient struct {
 	watchSnapshots *connect.Client[v1.WatchSnapshotsRequest, v1.WatchSnapshotsResponse]
+	confirm        *connect.Client[v1.ConfirmRequest, v1.ConfirmResponse]
 	commit         *connect.Client[v1.CommitRequest, v1.CommitResponse]
 	lookUpOwners   *connect.Client[v1.LookUpOwnersRequest, v1.LookUpOwnersResponse]
 	getAttributes  *connect.Client[v1.GetAttributesRequest, v1.GetAttributesResponse]
@@ -111,6 +122,15 @@ type replicaServiceClient struct {
 // WatchSnapshots calls waybill.v1.ReplicaService.WatchSnapshots.
 func (c *replicaServiceClient) WatchSnapshots(ctx context.Context, req *v1.WatchSnapshotsRequest) (*connect.ServerStreamForClient[v1.WatchSnapshotsResponse], error) {
 	return c.watchSnapshots.CallServerStream(ctx, connect.NewRequest(req))
+}
+
+// Confirm calls waybill.v1.ReplicaService.Confirm.
+func (c *replicaServiceClient) Confirm(ctx context.Context, req *v1.ConfirmRequest) (*v1.ConfirmResponse, error) {
+	response, err := c.confirm.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
 }
 
 // Commit calls waybill.v1.ReplicaService.Commit.
@@ -141,6 +161,8 @@ type ReplicaServiceHandler interface {
 	// WatchSnapshots sends the gateway's whole configuration, then each change,
 	// and an empty update every second in between.
 	WatchSnapshots(context.Context, *v1.WatchSnapshotsRequest, *connect.ServerStream[v1.WatchSnapshotsResponse]) error
+	// Confirm says how far a replica has enforced revocations on its calls in flight.
+	Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error)
 	// Commit appends to the log. Each request gets one response, in order, once
 	// all that it accepts is durable. If that fails, the stream ends.
 	Commit(context.Context, *connect.BidiStream[v1.CommitRequest, v1.CommitResponse]) error
@@ -165,6 +187,12 @@ func NewReplicaServiceHandler(svc ReplicaServiceHandler, opts ...connect.Handler
 		connect.WithSchema(replicaServiceMethods.ByName("WatchSnapshots")),
 		connect.WithHandlerOptions(opts...),
 	)
+	replicaServiceConfirmHandler := connect.NewUnaryHandlerSimple(
+		ReplicaServiceConfirmProcedure,
+		svc.Confirm,
+		connect.WithSchema(replicaServiceMethods.ByName("Confirm")),
+		connect.WithHandlerOptions(opts...),
+	)
 	replicaServiceCommitHandler := connect.NewBidiStreamHandler(
 		ReplicaServiceCommitProcedure,
 		svc.Commit,
@@ -187,6 +215,8 @@ func NewReplicaServiceHandler(svc ReplicaServiceHandler, opts ...connect.Handler
 		switch r.URL.Path {
 		case ReplicaServiceWatchSnapshotsProcedure:
 			replicaServiceWatchSnapshotsHandler.ServeHTTP(w, r)
+		case ReplicaServiceConfirmProcedure:
+			replicaServiceConfirmHandler.ServeHTTP(w, r)
 		case ReplicaServiceCommitProcedure:
 			replicaServiceCommitHandler.ServeHTTP(w, r)
 		case ReplicaServiceLookUpOwnersProcedure:
@@ -204,6 +234,10 @@ type UnimplementedReplicaServiceHandler struct{}
 
 func (UnimplementedReplicaServiceHandler) WatchSnapshots(context.Context, *v1.WatchSnapshotsRequest, *connect.ServerStream[v1.WatchSnapshotsResponse]) error {
 	return connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.WatchSnapshots is not implemented"))
+}
+
+func (UnimplementedReplicaServiceHandler) Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.Confirm is not implemented"))
 }
 
 func (UnimplementedReplicaServiceHandler) Commit(context.Context, *connect.BidiStream[v1.CommitRequest, v1.CommitResponse]) error {

@@ -1,0 +1,85 @@
+package gate
+
+import (
+	"context"
+	"io"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/waybill-gateway/waybill/dataplane/snapshot"
+	"github.com/waybill-gateway/waybill/internal/chain"
+	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+// A flight is a request upstream, from its dispatch until its response's body is
+// closed. Only a revocation cuts one; a stream has more ways to end, through Hold.
+type flight struct {
+	// ReadCloser is the response's body.
+	io.ReadCloser
+	all    *flights
+	cut    context.CancelCauseFunc
+	chain  *chain.Chain
+	target policy.Target
+}
+
+type flights struct {
+	mu   sync.Mutex
+	open map[*flight]struct{}
+}
+
+// depart returns the pass's flight, and the context to make it in.
+func (p *Pass) depart(ctx context.Context) (context.Context, *flight) {
+	f := &flight{all: &p.gate.flights, chain: &p.docket.party.chain, target: p.target}
+	ctx, f.cut = context.WithCancelCause(ctx)
+	f.all.mu.Lock()
+	f.all.open[f] = struct{}{}
+	f.all.mu.Unlock()
+	// A snapshot that came since the decision may have been enforced without this flight.
+	if current, _ := p.gate.link.Snapshot(); current != p.docket.snapshot {
+		f.review(current)
+	}
+	return ctx, f
+}
+
+func (f *flight) review(current *snapshot.Snapshot) {
+	if err := current.Revocations.CheckCall(f.chain, f.target); err != nil {
+		// Never a 401, on which a client would send the call again.
+		f.cut(receipt.Refuse(receipt.Revoked, "the call was cut, and may have run: %s", receipt.AsRefusal(err, receipt.Revoked).Detail))
+	}
+}
+
+func (f *flight) end() {
+	f.all.mu.Lock()
+	delete(f.all.open, f)
+	f.all.mu.Unlock()
+	f.cut(nil)
+}
+
+// Close closes the body first, so that its connection can be used again.
+func (f *flight) Close() error {
+	defer f.end()
+	return f.ReadCloser.Close()
+}
+
+// enforceRevocations reviews every flight at each new snapshot, and then tells the controller.
+func (g *Gate) enforceRevocations(ctx context.Context) {
+	for {
+		current, replaced := g.link.Snapshot()
+		if current != nil {
+			g.flights.mu.Lock()
+			open := slices.Collect(maps.Keys(g.flights.open))
+			g.flights.mu.Unlock()
+			for _, f := range open {
+				f.review(current)
+			}
+			g.link.Confirm(current.Version)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-replaced:
+		}
+	}
+}
