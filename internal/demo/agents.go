@@ -13,9 +13,10 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2aclient/agentcard"
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-)
 
-const delegationExtension = "https://api.p0.app/agentic/a2a/extensions/subject-delegation/v1"
+	waybill "github.com/waybill-gateway/waybill/sdk/go"
+	"github.com/waybill-gateway/waybill/sdk/go/waybilla2a"
+)
 
 // The skills that both agents offer.
 const (
@@ -32,11 +33,15 @@ type Request struct {
 
 // Ask sends a request to an agent through the gateway, and returns its answer.
 func (c *Cast) Ask(ctx context.Context, token, agent string, request Request) (string, error) {
-	card, err := agentcard.NewResolver(&http.Client{Transport: c.transport}).Resolve(ctx, c.agentURL(agent))
+	return c.ask(ctx, c.client(token), agent, request)
+}
+
+func (c *Cast) ask(ctx context.Context, gateway *http.Client, agent string, request Request) (string, error) {
+	card, err := agentcard.NewResolver(gateway).Resolve(ctx, c.agentURL(agent))
 	if err != nil {
 		return "", err
 	}
-	client, err := a2aclient.NewFromCard(ctx, card, a2aclient.WithJSONRPCTransport(c.client(token)))
+	client, err := a2aclient.NewFromCard(ctx, card, a2aclient.WithJSONRPCTransport(gateway))
 	if err != nil {
 		return "", err
 	}
@@ -55,19 +60,19 @@ func (c *Cast) agentURL(agent string) string {
 	return c.gatewayURL + "/a2a/ops/agents/" + agent
 }
 
-// work is what an agent does with a request, given a gateway token for its chain.
-type work func(ctx context.Context, token string, request Request) (string, error)
+// work is what an agent does with a request, given a client that carries the chain on.
+type work func(ctx context.Context, gateway *http.Client, request Request) (string, error)
 
-func (c *Cast) triage(ctx context.Context, token string, request Request) (string, error) {
-	return c.Ask(ctx, token, "incident", request)
+func (c *Cast) triage(ctx context.Context, gateway *http.Client, request Request) (string, error) {
+	return c.ask(ctx, gateway, "incident", request)
 }
 
-func (c *Cast) incident(ctx context.Context, token string, request Request) (string, error) {
+func (c *Cast) incident(ctx context.Context, gateway *http.Client, request Request) (string, error) {
 	tool, ok := map[string]string{ReadIncident: "get_incident", CloseIncident: "close_incident"}[request.Skill]
 	if !ok {
 		return "", fmt.Errorf("no skill %q", request.Skill)
 	}
-	transport := &mcp.StreamableClientTransport{Endpoint: c.gatewayURL + "/mcp/tickets", HTTPClient: c.client(token), DisableStandaloneSSE: true}
+	transport := &mcp.StreamableClientTransport{Endpoint: c.gatewayURL + "/mcp/tickets", HTTPClient: gateway, DisableStandaloneSSE: true}
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "incident", Version: "1"}, nil).Connect(ctx, transport, nil)
 	if err != nil {
 		return "", err
@@ -85,56 +90,53 @@ func (c *Cast) incident(ctx context.Context, token string, request Request) (str
 	return "", fmt.Errorf("%s gave no text", tool)
 }
 
-// mountAgent serves an agent whose card asks for subject tokens in its name.
-func (c *Cast) mountAgent(mux *http.ServeMux, name, description string, do work) {
+// mountAgent serves an agent that runs the guard and carries its callers' chains on.
+func (c *Cast) mountAgent(mux *http.ServeMux, name, description string, do work) error {
+	guard, err := c.guard(c.agentsURL + "/" + name)
+	if err != nil {
+		return err
+	}
+	actor := &waybill.Actor{
+		GatewayURL: c.gatewayURL, HTTPClient: c.toGateway,
+		Identity: waybill.Identity{Issuer: c.Agents.URL(), Subject: name},
+		JWT:      func(context.Context) (string, error) { return c.agentJWT(name) },
+	}
 	card := &a2a.AgentCard{
 		Name: name, Description: description, Version: "1",
 		SupportedInterfaces: []*a2a.AgentInterface{a2a.NewAgentInterface(c.agentsURL+"/"+name, a2a.TransportProtocolJSONRPC)},
 		DefaultInputModes:   []string{"application/json"},
 		DefaultOutputModes:  []string{"text/plain"},
-		Capabilities: a2a.AgentCapabilities{Extensions: []a2a.AgentExtension{{
-			URI:    delegationExtension,
-			Params: map[string]any{"actor_identity": map[string]string{"iss": c.Agents.URL(), "sub": name}},
-		}}},
 		Skills: []a2a.AgentSkill{
 			{ID: ReadIncident, Name: "Read an incident", Description: "Says what an incident is about.", Tags: []string{"incidents"}},
 			{ID: CloseIncident, Name: "Close an incident", Description: "Marks an incident as closed.", Tags: []string{"incidents"}},
 		},
 	}
+	waybilla2a.Declare(card, actor)
 	executor := a2asrv.AgentExecutorFunc(func(ctx context.Context, call *a2asrv.ExecutorContext) iter.Seq2[a2a.Event, error] {
 		return func(yield func(a2a.Event, error) bool) {
-			answer, err := c.answer(ctx, name, call.Message, do)
+			answer, err := perform(ctx, actor, call.Message, do)
 			if err != nil {
 				answer = name + " could not do that: " + err.Error()
 			}
-			// A plain message starts no task, so no history keeps the subject token.
 			yield(a2a.NewMessage(a2a.MessageRoleAgent, a2a.NewTextPart(answer)), nil)
 		}
 	})
-	mux.Handle("/"+name, a2asrv.NewJSONRPCHandler(a2asrv.NewHandler(executor, a2asrv.WithLogger(slog.New(slog.DiscardHandler)))))
+	handler := waybilla2a.NewHandler(executor, actor, a2asrv.WithLogger(slog.New(slog.DiscardHandler)))
+	mux.Handle("/"+name, guard.Handler(a2asrv.NewJSONRPCHandler(handler)))
 	mux.Handle("/"+name+a2asrv.WellKnownAgentCardPath, a2asrv.NewStaticAgentCardHandler(card))
+	return nil
 }
 
-// answer redeems the message's subject token with the agent's own JWT, which adds
-// the agent to the chain, and works with the gateway token that it gets.
-func (c *Cast) answer(ctx context.Context, name string, message *a2a.Message, do work) (string, error) {
+// perform does what a message asks, if that is what the gateway allowed.
+func perform(ctx context.Context, actor *waybill.Actor, message *a2a.Message, do work) (string, error) {
 	request, err := readRequest(message)
 	if err != nil {
 		return "", err
 	}
-	grant, err := c.agentGrant(name)
-	if err != nil {
+	if err := waybill.Authorize(ctx, request.Skill, "", fmt.Sprint("incident/", request.ID)); err != nil {
 		return "", err
 	}
-	// Going on without one would act as the agent itself, and lose who asked.
-	if grant.SubjectToken, _ = message.Metadata["subject_token"].(string); grant.SubjectToken == "" {
-		return "", errors.New("the message has no subject token")
-	}
-	token, err := c.Token(ctx, grant)
-	if err != nil {
-		return "", err
-	}
-	return do(ctx, token, request)
+	return do(ctx, actor.Client(), request)
 }
 
 // readRequest takes the exact keys that the facts read. Decoding into a struct

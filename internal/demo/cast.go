@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -29,13 +30,15 @@ type Cast struct {
 
 	gatewayURL, agentsURL, ticketsURL string
 	transport                         *http.Transport
+	toGateway                         *http.Client
 	stops                             []func()
 }
 
-// StartCast starts a cast whose agents redeem subject tokens at gatewayURL, and
-// look there for what they call. The gateway need not be up yet.
-func StartCast(gatewayURL string) (_ *Cast, err error) {
+// StartCast starts a cast behind the gateway at gatewayURL, which need not be up yet.
+// The agents and the MCP server reach it through toGateway, unless that is nil.
+func StartCast(gatewayURL string, toGateway *http.Client) (_ *Cast, err error) {
 	c := &Cast{gatewayURL: gatewayURL, Tickets: &Tickets{}, transport: &http.Transport{}}
+	c.toGateway = cmp.Or(toGateway, &http.Client{Transport: c.transport})
 	defer func() {
 		if err != nil {
 			c.Close()
@@ -47,16 +50,26 @@ func StartCast(gatewayURL string) (_ *Cast, err error) {
 		}
 		c.stops = append(c.stops, (*issuer).Close)
 	}
-	if c.ticketsURL, err = c.serve(c.Tickets.handler()); err != nil {
+	tickets, agents := http.NewServeMux(), http.NewServeMux()
+	if c.ticketsURL, err = c.serve(tickets); err != nil {
 		return nil, err
 	}
-	agents := http.NewServeMux()
 	if c.agentsURL, err = c.serve(agents); err != nil {
 		return nil, err
 	}
-	c.mountAgent(agents, "triage", "Passes a request to the agent that can meet it.", c.triage)
-	c.mountAgent(agents, "incident", "Reads and closes incidents in the ticket system.", c.incident)
-	return c, nil
+	guard, err := c.guard(c.ticketsURL + "/mcp")
+	if err != nil {
+		return nil, err
+	}
+	tickets.Handle("/mcp", c.Tickets.handler(guard))
+	return c, errors.Join(
+		c.mountAgent(agents, "triage", "Passes a request to the agent that can meet it.", c.triage),
+		c.mountAgent(agents, "incident", "Reads and closes incidents in the ticket system.", c.incident),
+	)
+}
+
+func (c *Cast) guard(audience string) (*waybill.Guard, error) {
+	return waybill.NewGuard(waybill.GuardConfig{GatewayURL: c.gatewayURL, Audience: audience, HTTPClient: c.toGateway})
 }
 
 func (c *Cast) serve(handler http.Handler) (url string, err error) {
@@ -106,12 +119,12 @@ func (c *Cast) Dana() (waybill.Grant, error) {
 
 // Nightly returns the grant with which the nightly agent begins a chain.
 func (c *Cast) Nightly() (waybill.Grant, error) {
-	return c.agentGrant("nightly")
+	jwt, err := c.agentJWT("nightly")
+	return waybill.Grant{Assertion: jwt}, err
 }
 
-func (c *Cast) agentGrant(name string) (waybill.Grant, error) {
-	jwt, err := c.Agents.Sign(map[string]any{"sub": name, "exp": time.Now().Add(jwtLifetime).Unix()})
-	return waybill.Grant{Assertion: jwt}, err
+func (c *Cast) agentJWT(name string) (string, error) {
+	return c.Agents.Sign(map[string]any{"sub": name, "exp": time.Now().Add(jwtLifetime).Unix()})
 }
 
 // Token trades a grant for a gateway token at the cast's gateway.

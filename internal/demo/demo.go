@@ -52,7 +52,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		}
 		defer (*port).Close()
 	}
-	if s.Cast, err = StartCast(gateway.URL()); err != nil {
+	if s.Cast, err = StartCast(gateway.URL(), nil); err != nil {
 		return err
 	}
 	defer s.Close()

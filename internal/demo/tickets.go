@@ -7,12 +7,15 @@ import (
 	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	waybill "github.com/waybill-gateway/waybill/sdk/go"
+	"github.com/waybill-gateway/waybill/sdk/go/waybillmcp"
 )
 
 // IncidentID is the one incident that the ticket system has.
 const IncidentID = 4711
 
-// Tickets is the MCP server at the end of the chain. It knows nothing of Waybill.
+// Tickets is the MCP server at the end of the chain. It runs the guard.
 type Tickets struct{ closed atomic.Bool }
 
 // Closed reports whether the incident has been closed.
@@ -22,7 +25,7 @@ type incidentArguments struct {
 	ID int `json:"id"`
 }
 
-func (t *Tickets) handler() http.Handler {
+func (t *Tickets) handler(guard *waybill.Guard) http.Handler {
 	server := mcp.NewServer(&mcp.Implementation{Name: "tickets", Version: "1"}, nil)
 	addTool := func(name, description string, act func()) {
 		mcp.AddTool(server, &mcp.Tool{Name: name, Description: description},
@@ -36,7 +39,7 @@ func (t *Tickets) handler() http.Handler {
 	}
 	addTool("get_incident", "Read an incident.", func() {})
 	addTool("close_incident", "Close an incident.", func() { t.closed.Store(true) })
-	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
+	return waybillmcp.NewHandler(server, guard, &mcp.StreamableHTTPOptions{Stateless: true})
 }
 
 func (t *Tickets) describe() string {

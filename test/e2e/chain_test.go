@@ -64,7 +64,7 @@ func (c *cluster) checkChain() {
 		"a: [{dana}] BeginChain",
 		"a: [{dana}] SendMessage incident/4711",
 		"b: [{dana} {triage}] ExtendChain",
-		"a: [{dana} {triage}] SendMessage incident/4711",
+		"b: [{dana} {triage}] SendMessage incident/4711",
 		"b: [{dana} {triage} {incident}] ExtendChain",
 		"b: [{dana} {triage} {incident}] tools/call incident/4711",
 	}

@@ -2,6 +2,7 @@
 package e2e_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -133,7 +134,7 @@ func (m *machine) receipts() []listed {
 }
 
 // A cluster is a controller, the replicas "a" and "b", and the story's cast. The
-// gateway's URL is a's, but the agents redeem tokens and call tools at b.
+// gateway's URL is a's, but the agents reach it at b.
 type cluster struct {
 	*machine
 	*demo.Cast
@@ -149,8 +150,12 @@ func newCluster(t *testing.T) *cluster {
 	c.env = append(c.env, "WAYBILL_CONTROLLER="+c.controllerURL)
 	c.a, c.b = c.startReplica("a"), c.startReplica("b")
 
+	toB := &http.Transport{DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, strings.TrimPrefix(c.b, "http://"))
+	}}
+	t.Cleanup(toB.CloseIdleConnections)
 	var err error
-	c.Cast, err = demo.StartCast(c.b)
+	c.Cast, err = demo.StartCast(c.a, &http.Client{Transport: toB})
 	must(t, err)
 	t.Cleanup(c.Close)
 	must(t, c.WriteResources(c.resources))
