@@ -11,6 +11,7 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/manifest"
+	"github.com/waybill-gateway/waybill/internal/narrate"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/termtext"
 )
@@ -76,10 +77,9 @@ arguments, its message or a URI's query.`,
 
 func printReplay(out io.Writer, report *waybillv1.ReplayReceiptsResponse) error {
 	if len(report.GetGroups()) > 0 {
-		name := func(p *waybillv1.Principal) string { return receipt.ChainText([]*waybillv1.Principal{p}) }
 		table := termtext.NewTable(out, "NOW", "PROPOSED", "CALLS", "SUBJECT", "ACTOR", "TARGET", "NEWEST")
 		for _, g := range report.GetGroups() {
-			table.Row(g.GetBefore(), g.GetAfter(), strconv.FormatInt(g.GetCalls(), 10), name(g.GetSubject()), name(g.GetActor()),
+			table.Row(g.GetBefore(), g.GetAfter(), strconv.FormatInt(g.GetCalls(), 10), narrate.Name(g.GetSubject()), narrate.Name(g.GetActor()),
 				receipt.TargetText(g.GetTarget()), g.GetExampleReceiptId())
 		}
 		if err := table.Flush(); err != nil {

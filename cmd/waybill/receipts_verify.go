@@ -35,7 +35,7 @@ own checkpoints. Only one that you saved earlier shows that.`,
 	}
 	var bundle, savePath string
 	admin, trust := addAdminFlags(command), addTrustFlags(command)
-	textFlag(command, &bundle, "bundle", "verify this exported `FILE` in place of the live log")
+	textFlag(command, &bundle, "bundle", "verify this exported `FILE`, or - for standard input, in place of the live log")
 	textFlag(command, &savePath, "save-checkpoint", "if all is well, save the checkpoint that was verified in `FILE`")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
@@ -43,7 +43,9 @@ own checkpoints. Only one that you saved earlier shows that.`,
 			return errors.New("a bundle cannot vouch for itself: give --key, a file saved from `waybill receipts key`")
 		}
 		report, err := trust.verify(command, func(options evidence.Options) (*evidence.Report, error) {
-			if bundle != "" {
+			if bundle == "-" {
+				return evidence.VerifyBundle(command.Context(), command.InOrStdin(), options)
+			} else if bundle != "" {
 				file, err := os.Open(bundle)
 				if err != nil {
 					return nil, err
@@ -87,12 +89,16 @@ the bundle can be held to that checkpoint even if it lies outside the run.`,
 	}
 	var path string
 	admin, trust, request := addAdminFlags(command), addTrustFlags(command), new(waybillv1.ReadLogRequest)
-	textFlag(command, &path, "out", "the `FILE` to write, which must not exist")
+	textFlag(command, &path, "out", "the `FILE` to write, which must not exist, or - for standard output")
 	addTimeRange(command, &request.Since, &request.Until)
 	_ = command.MarkFlagRequired("out")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if _, err := os.Lstat(path); err == nil {
+		write, summary := replaceFile, command.OutOrStdout()
+		if path == "-" {
+			write = func(_ string, export func(io.Writer) error) error { return export(command.OutOrStdout()) }
+			summary = command.ErrOrStderr()
+		} else if _, err := os.Lstat(path); err == nil {
 			return fmt.Errorf("%s exists, and may be the only copy of what it holds: remove it, or choose another name", path)
 		}
 		client, err := dial(admin, waybillv1connect.NewLogServiceClient)
@@ -100,16 +106,16 @@ the bundle can be held to that checkpoint even if it lies outside the run.`,
 			return err
 		}
 		report, err := trust.verify(command, func(options evidence.Options) (report *evidence.Report, err error) {
-			err = replaceFile(path, func(out io.Writer) (err error) {
+			err = write(path, func(out io.Writer) (err error) {
 				report, err = evidence.Export(command.Context(), client, request, out, options)
 				return admin.advise(err)
 			})
 			return report, err
 		})
 		if err != nil {
-			return errors.Join(errors.New("nothing was exported"), err)
+			return errors.Join(errors.New("no bundle was exported"), err)
 		}
-		return trust.print(command.OutOrStdout(), "exported", report)
+		return trust.print(summary, "exported", report)
 	}
 	return command
 }

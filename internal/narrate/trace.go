@@ -33,7 +33,7 @@ func Trace(out io.Writer, trace *waybillv1.TraceReceiptResponse, id string) erro
 	hops := trace.GetHops()
 	if len(hops) > 0 && hops[0].GetDecision().GetReceipt().GetSubject() != nil {
 		first := hops[0].GetDecision().GetReceipt()
-		p.say("Chain %s, begun by %s of %s", first.GetChainId(), receipt.ChainText(first.GetChain()[:1]), first.GetSubject().GetIssuer())
+		p.say("Chain %s, begun by %s of %s", first.GetChainId(), Name(first.GetSubject()), first.GetSubject().GetIssuer())
 	}
 	// rails[depth] is drawn below the latest hop at that depth.
 	var rails []string
@@ -66,11 +66,14 @@ func Trace(out io.Writer, trace *waybillv1.TraceReceiptResponse, id string) erro
 	return p.writeTo(out)
 }
 
+// Name words one principal.
+func Name(p *waybillv1.Principal) string { return receipt.ChainText([]*waybillv1.Principal{p}) }
+
 // call words who asked for what.
 func call(r *waybillv1.Receipt) string {
 	actor := "someone unauthenticated"
 	if r.GetActor() != nil {
-		actor = receipt.ChainText([]*waybillv1.Principal{r.GetActor()})
+		actor = Name(r.GetActor())
 	}
 	switch r.GetOperation() {
 	case receipt.BeginChain:

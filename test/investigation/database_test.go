@@ -1,0 +1,118 @@
+package investigation_test
+
+import (
+	"bytes"
+	"database/sql"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/waybill-gateway/waybill/controlplane"
+)
+
+func TestVerifyNamesTheFirstBadEntryInTheDatabase(t *testing.T) {
+	// In each, @ is the index of a receipt in the middle of the log.
+	for name, c := range map[string]struct{ statements, want string }{
+		"edit":       {`UPDATE entries SET entry = CAST(replace(entry, 'dana', 'erin') AS BLOB) WHERE position >= @`, "has been altered"},
+		"deletion":   {`DELETE FROM entries WHERE position = @`, "no pruning accounts for that"},
+		"attributes": {`UPDATE entries SET attributes = CAST(replace(attributes, 'responders', 'bystanders') AS BLOB) WHERE position = @`, "groups and claims"},
+		"insertion": {`UPDATE entries SET position = -position - 1 WHERE position >= @; UPDATE entries SET position = -position WHERE position < 0;
+			INSERT INTO entries (position, entry, attributes, tag) SELECT @, entry, attributes, tag FROM entries WHERE position = @ - 2`, "out of place"},
+		"swap": {`UPDATE entries SET position = -position WHERE position IN (@, @ + 2); UPDATE entries SET position = 2 * @ + 2 + position WHERE position < 0`, "out of place"},
+		"cut tail": {`DELETE FROM entries WHERE position >= @; DELETE FROM commits WHERE size > @;
+			DELETE FROM segments; DELETE FROM postings`, "the saved checkpoint is of"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.closeIncidents(3)
+			index := fmt.Sprint(w.Decision(w.tool(w.dana, "close_incident", 4711)).GetIndex())
+			w.closeIncidents(3)
+			w.expect(0, "receipts verify --save-checkpoint saved", "8 receipts")
+			saved := w.read("saved")
+
+			w.exec(strings.ReplaceAll(c.statements, "@", index))
+			w.expect(1, "receipts verify --checkpoint saved --save-checkpoint saved", "entry "+index+" is the first bad entry", c.want)
+			w.expect(1, "receipts export --checkpoint saved --out log.tar", "entry "+index+" is the first bad entry")
+			if left := must(os.ReadDir(w.dir)); len(left) != 1 || w.read("saved") != saved {
+				t.Errorf("a failure changed or left files: %v", left)
+			}
+		})
+	}
+}
+
+func TestAnEditIsNamedEvenIfItsHashIsRecomputed(t *testing.T) {
+	w := newWorld(t)
+	index := w.Decision(w.tool(w.dana, "close_incident", 4711)).GetIndex()
+	w.closeIncidents(3)
+	w.tamper(func(db *sql.DB) {
+		var entry, hashes []byte
+		var size int64
+		must(0, db.QueryRow(`SELECT entry, hashes, size FROM entries, commits WHERE position = $1 AND size > $1 ORDER BY size`, index).Scan(&entry, &hashes, &size))
+		forged := bytes.ReplaceAll(entry, []byte("dana"), []byte("erin"))
+		was, is := tlog.RecordHash(entry), tlog.RecordHash(forged)
+		must(db.Exec(`UPDATE entries SET entry = $1 WHERE position = $2`, forged, index))
+		must(db.Exec(`UPDATE commits SET hashes = $1 WHERE size = $2`, bytes.ReplaceAll(hashes, was[:], is[:]), size))
+	})
+	w.expect(1, "receipts verify", fmt.Sprintf("entry %d is the first bad entry", index))
+}
+
+func TestARewrittenPolicyAndARowOutsideEveryCommitAreFound(t *testing.T) {
+	w := newWorld(t)
+	w.closeIncidents(1)
+	w.exec(`INSERT INTO entries (position, entry, tag) VALUES (500, x'00', 0)`)
+	w.expect(1, "receipts verify", "entry 500 is the first bad entry")
+	w.exec(`UPDATE resources SET body = CAST(replace(body, 'responders', 'bystanders') AS BLOB) WHERE name = 'close'`)
+	w.expect(1, "receipts verify", `entry 2 is the first bad entry: the text of Policy "close"`)
+}
+
+func TestAForkIsPlacedBetweenSavedCheckpoints(t *testing.T) {
+	w := newWorld(t)
+	w.closeIncidents(2)
+	w.write("before", w.expect(0, "receipts checkpoint"))
+	backup := filepath.Join(w.dir, "backup.db")
+	w.tamper(func(db *sql.DB) { must(db.Exec(`VACUUM INTO $1`, backup)) })
+	index := w.Decision(w.tool(w.dana, "close_incident", 4711)).GetIndex()
+	w.write("after", w.expect(0, "receipts checkpoint"))
+
+	w.StopController()
+	must(0, os.Rename(backup, filepath.Join(w.DataDir, controlplane.DatabaseFile)))
+	w.StartController()
+	w.RestartReplicas()
+	w.closeIncidents(3)
+	w.expect(0, "receipts verify --checkpoint before")
+	forked := fmt.Sprintf("one of %d to %d: the log has forked", index, index+1)
+	w.expect(1, "receipts verify --checkpoint before --checkpoint after", forked)
+
+	w.write("log.key", w.expect(0, "receipts key"))
+	w.expect(0, "receipts export --out log.tar")
+	w.expect(1, "receipts verify --bundle log.tar --key log.key --checkpoint before --checkpoint after", forked)
+}
+
+func TestPruningKeepsTheLogVerifiableAndHidesNoChange(t *testing.T) {
+	w := newWorld(t)
+	old := w.tool(w.dana, "close_incident", 1)
+	w.Apply(strings.Replace(policies, "< 100", "< 200", 1))
+	w.write("saved", w.expect(0, "receipts checkpoint"))
+	w.write("log.key", w.expect(0, "receipts key"))
+	cutoff := time.Now().UTC().Format(time.RFC3339Nano)
+	kept := w.tool(w.dana, "close_incident", 2)
+
+	w.expect(0, "receipts prune --older-than 400d --confirm", "nothing to drop")
+	w.expect(0, "receipts prune --older-than "+cutoff, "would drop 4 entries", "--confirm")
+	w.expect(0, "receipts trace "+old)
+	w.expect(0, "receipts prune --confirm --older-than "+cutoff, "dropped 4 entries")
+	w.expect(1, "receipts trace "+old)
+	w.expect(0, "receipts explain "+kept, "close 3 allow match")
+	w.expect(0, "receipts changes", "admin.token - pruned before entry", `admin.token 4 updated Policy "refund"`)
+	w.expect(0, "receipts verify --checkpoint saved", "4 entries are pruned")
+	w.expect(0, "receipts export --out log.tar")
+	w.expect(0, "receipts verify --bundle log.tar --key log.key --checkpoint saved", "4 entries are pruned", "decided 1 again")
+
+	w.exec(`DELETE FROM entries WHERE position = (SELECT position FROM changes WHERE version = 4)`)
+	w.expect(1, "receipts verify", "decided at policy version 4, but the changes before it lead to version 3")
+}
