@@ -133,9 +133,12 @@ func addTrustFlags(command *cobra.Command) *trustFlags {
 	return f
 }
 
-// verifyGCPercent trades a few tens of megabytes for speed: a verifier keeps little,
-// so at the default it would collect garbage after nearly every part.
-const verifyGCPercent = 300
+// A verifier keeps little and makes much garbage. So it collects seldom, until its
+// heap nears a limit that leaves the whole process well under 200 MB.
+const (
+	verifyGCPercent = 400
+	verifyHeapBytes = 112 << 20
+)
 
 // verify reads the files, and runs a verification under a progress bar.
 func (f *trustFlags) verify(command *cobra.Command, run func(evidence.Options) (*evidence.Report, error)) (_ *evidence.Report, err error) {
@@ -155,6 +158,7 @@ func (f *trustFlags) verify(command *cobra.Command, run func(evidence.Options) (
 		options.Saved = append(options.Saved, strings.ReplaceAll(text, "\r\n", "\n")+"\n")
 	}
 	defer debug.SetGCPercent(debug.SetGCPercent(verifyGCPercent))
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(verifyHeapBytes))
 	return run(options)
 }
 

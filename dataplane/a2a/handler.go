@@ -22,6 +22,7 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane/sse"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/ruling"
 )
 
 // Config holds what the bridge needs.
@@ -119,7 +120,7 @@ func (c *call) admit(ctx context.Context, unreadable error) (*gate.Pass, error) 
 		Input: c.input, Forward: c.forward,
 	}
 	if c.op != nil {
-		hop.Operation, hop.ReachOnly = c.op.name, c.op.reach
+		hop.Operation, hop.ReachOnly = c.op.name, ruling.ReachAdmits(c.op.name)
 	}
 	if c.taskID != "" {
 		hop.Owned = append(hop.Owned, gate.Task(c.taskID))

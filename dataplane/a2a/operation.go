@@ -57,8 +57,6 @@ type operation struct {
 	// query lists the query parameters that are forwarded.
 	query []string
 
-	// reach says that reach alone admits the operation.
-	reach  bool
 	stream bool
 	// sends says that the request holds a message, and its reply may mint ids.
 	sends bool
@@ -97,20 +95,20 @@ var operations = []*operation{
 	},
 	{
 		name: "CancelTask", legacyName: "tasks/cancel", methods: post, route: taskRoute + ":cancel",
-		reach: true, read: (*request).readTask, inspect: (*reply).task,
+		read: (*request).readTask, inspect: (*reply).task,
 	},
 	{
 		name: "SubscribeToTask", legacyName: "tasks/resubscribe", methods: []string{"GET", "POST"}, route: taskRoute + ":subscribe",
-		reach: true, stream: true, read: (*request).readTask, inspect: (*reply).event,
+		stream: true, read: (*request).readTask, inspect: (*reply).event,
 	},
 	{
 		name: "GetTask", legacyName: "tasks/get", methods: get, route: taskRoute, query: []string{"historyLength"},
-		reach: true, read: (*request).readTask, inspect: (*reply).task,
+		read: (*request).readTask, inspect: (*reply).task,
 	},
 	{
 		name: listTasks, methods: get, route: "/tasks",
 		query: []string{"contextId", "status", "pageSize", "pageToken", "historyLength", "statusTimestampAfter", "lastUpdatedAfter", "includeArtifacts"},
-		reach: true, read: (*request).readList, inspect: (*reply).tasks,
+		read:  (*request).readList, inspect: (*reply).tasks,
 	},
 	{
 		name: "CreateTaskPushNotificationConfig", legacyName: "tasks/pushNotificationConfig/set", methods: post, route: configsRoute,
@@ -131,7 +129,7 @@ var operations = []*operation{
 	},
 	{
 		name: getExtendedCard, legacyName: "agent/getAuthenticatedExtendedCard", methods: get, route: "/extendedAgentCard", legacyRoute: "/card",
-		reach: true, read: func(*request, strictjson.Value) error { return nil }, inspect: func(*reply, strictjson.Value) {},
+		read: func(*request, strictjson.Value) error { return nil }, inspect: func(*reply, strictjson.Value) {},
 	},
 }
 

@@ -11,8 +11,11 @@ import (
 	"github.com/waybill-gateway/waybill/internal/replay"
 )
 
-// maxDelegationBytes bounds each of the two generations of remembered delegations.
-const maxDelegationBytes = 8 << 20
+const (
+	// maxDelegationBytes bounds each of the two generations of remembered delegations.
+	maxDelegationBytes = 8 << 20
+	mapSlotBytes       = 64
+)
 
 // Decisions counts a bundle's receipts by what deciding them again showed.
 type Decisions struct {
@@ -63,7 +66,7 @@ func (t *retrial) add(r *reading, attributes []byte, h *history) error {
 }
 
 func (t *retrial) remember(id string, attributes []byte) {
-	if t.recentBytes += len(id) + len(attributes); t.recent == nil || t.recentBytes > maxDelegationBytes {
+	if t.recentBytes += mapSlotBytes + len(id) + len(attributes); t.recent == nil || t.recentBytes > maxDelegationBytes {
 		t.recent, t.older, t.recentBytes = map[string][]byte{}, t.recent, 0
 	}
 	t.recent[id] = bytes.Clone(attributes)

@@ -58,6 +58,9 @@ func (r *FactRules) Evaluate(call *Call) Facts {
 
 // Failed returns those of facts that have an expression and no value.
 func (r *FactRules) Failed(facts Facts) (failed Partial) {
+	if r == nil {
+		return 0
+	}
 	if r.skill != nil && facts.Skill == "" {
 		failed |= PartialSkill
 	}

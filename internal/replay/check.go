@@ -23,11 +23,6 @@ var usualOperations = map[string]string{
 	policy.AccessResource: "resources/read", policy.AccessServer: "initialize",
 }
 
-// reachOperations are the A2A operations that reach alone admits.
-var reachOperations = map[string]bool{
-	"GetTask": true, "ListTasks": true, "SubscribeToTask": true, "CancelTask": true, "GetExtendedAgentCard": true, "GetAgentCard": true,
-}
-
 // Check decides and explains a call that nobody made. The error is a fault in the
 // description, and is safe to show.
 func (c *Config) Check(described *waybillv1.DescribedCall, now time.Time) (*waybillv1.Explanation, error) {
@@ -66,8 +61,10 @@ func (c *Config) Check(described *waybillv1.DescribedCall, now time.Time) (*wayb
 	}
 	call.Subject, call.Actor = &ends.Subject, &ends.Actor
 
-	verdict := c.check(call, rules, policy.Facts{Skill: described.GetSkill(), Action: described.GetAction(), Resource: described.GetResource()})
+	verdict, err := c.check(call, rules, policy.Facts{Skill: described.GetSkill(), Action: described.GetAction(), Resource: described.GetResource()})
 	switch {
+	case err != nil:
+		return nil, err
 	case verdict.CouldAllow:
 		verdict.detail = "The decision depends on the message or its facts, which the call does not describe."
 	case verdict.basis == receipt.BasisAdmission && verdict.Allowed():
@@ -76,29 +73,45 @@ func (c *Config) Check(described *waybillv1.DescribedCall, now time.Time) (*wayb
 	return c.explain(verdict), nil
 }
 
-func (c *Config) check(call *policy.Call, rules *ruling.Rules, given policy.Facts) Verdict {
+func (c *Config) check(call *policy.Call, rules *ruling.Rules, given policy.Facts) (Verdict, error) {
 	call.Facts = ruling.RequestFacts(call.Target)
-	reachOnly := call.Target.AccessType == policy.AccessServer || call.Target.AccessType == policy.AccessAgent && reachOperations[call.Operation]
-	basis, source := rules.Frame(call, reachOnly)
-	switch {
-	case basis == receipt.BasisAdmission:
+	reachOnly := call.Target.AccessType == policy.AccessServer || call.Target.AccessType == policy.AccessAgent && ruling.ReachAdmits(call.Operation)
+	basis, _ := rules.Frame(call, reachOnly)
+	switch basis {
+	case receipt.BasisAdmission:
 		if admission := c.ask(basis, call); !admission.Allowed() || given == (policy.Facts{}) {
-			return admission
+			return admission, nil
 		}
 		return c.ask(receipt.BasisFull, &policy.Call{
 			Subject: call.Subject, Actor: call.Actor, Target: call.Target, Operation: call.Operation, Time: call.Time, Facts: given, Input: noInput,
-		})
-	case basis == receipt.BasisFull:
-		call.Facts = policy.Facts{
-			Skill:    cmp.Or(given.Skill, call.Facts.Skill),
-			Action:   cmp.Or(given.Action, call.Facts.Action),
-			Resource: cmp.Or(given.Resource, call.Facts.Resource),
-		}
-		if source == receipt.FromFacts && call.Target.AccessType == policy.AccessAgent && call.Input("message") == nil {
-			call.Partial = rules.Facts(call.Target).Failed(call.Facts)
-		}
+		}), nil
+	case receipt.BasisFull:
+		return c.checkInFull(call, rules.Facts(call.Target), given)
 	}
-	return c.ask(basis, call)
+	return c.ask(basis, call), nil
+}
+
+// checkInFull takes given facts in place of those that expressions give. It refuses
+// any other, which would let a case pass that no real call could.
+func (c *Config) checkInFull(call *policy.Call, expressions *policy.FactRules, given policy.Facts) (Verdict, error) {
+	for _, fact := range []struct {
+		name, given string
+		value       *string
+		which       policy.Partial
+	}{
+		{"skill", given.Skill, &call.Facts.Skill, policy.PartialSkill},
+		{"action", given.Action, &call.Facts.Action, policy.PartialAction},
+		{"resource", given.Resource, &call.Facts.Resource, policy.PartialResource},
+	} {
+		if fact.given != "" && fact.given != *fact.value && expressions.Failed(policy.Facts{})&fact.which == 0 {
+			return Verdict{}, fmt.Errorf("%s: the target has no expression for it in `facts` and is not guarded, so no real call has this one", fact.name)
+		}
+		*fact.value = cmp.Or(fact.given, *fact.value)
+	}
+	if call.Target.AccessType == policy.AccessAgent && call.Input("message") == nil {
+		call.Partial = expressions.Failed(call.Facts)
+	}
+	return c.ask(receipt.BasisFull, call), nil
 }
 
 func checkTarget(target policy.Target) error {

@@ -76,6 +76,15 @@ func (r *Rules) Frame(call *policy.Call, reachOnly bool) (basis, factsSource str
 	return receipt.BasisFull, factsSource
 }
 
+// ReachAdmits reports whether reach alone admits an A2A operation.
+func ReachAdmits(operation string) bool {
+	switch operation {
+	case "GetTask", "ListTasks", "SubscribeToTask", "CancelTask", "GetExtendedAgentCard", "GetAgentCard":
+		return true
+	}
+	return false
+}
+
 // Question returns what policies are asked on a basis.
 func Question(basis string) policy.Question {
 	switch basis {
