@@ -44,6 +44,7 @@ func (c *call) forward(ctx context.Context, allowed *gate.Allowance) (*upstream.
 		return nil, err
 	}
 	request := &upstream.Request{Method: http.MethodPost, Header: c.upstreamHeader(len(body) > 0), Body: body, GRPC: c.binding == bindingGRPC}
+	request.GRPCStream = request.GRPC && c.op.stream
 	if c.binding == bindingREST {
 		request.Method = c.method
 	}

@@ -36,6 +36,8 @@ type Request struct {
 	Body   []byte
 	// GRPC sends Body as one gRPC message, over HTTP/2.
 	GRPC bool
+	// GRPCStream marks a method whose reply is a stream, which its headers do not show.
+	GRPCStream bool
 }
 
 // A Client reaches the upstreams that share one set of connection settings. Idle
@@ -74,7 +76,7 @@ func (c *Client) Host(target *url.URL) string {
 }
 
 // Do sends request. The response's body must be closed. It is bounded in time
-// unless it is an event stream, and ends when ctx does.
+// unless it is a stream with status 200, and ends when ctx does.
 //
 // Errors, from reading the body too, are refusals. If ctx was cancelled with a
 // refusal as its cause, they are that one.

@@ -15,6 +15,8 @@ import (
 // ErrNotSent is in the error of a request that no upstream saw.
 var ErrNotSent = errors.New("not sent")
 
+var errTimedOut = receipt.Refuse(receipt.UpstreamTimeout, "the upstream did not answer within its timeout; the call may have run")
+
 // unsent explains a failure to connect. Like interrupted, it keeps the upstream's
 // address and its words from the caller.
 func unsent(ctx context.Context, err error) error {
@@ -44,7 +46,7 @@ func interrupted(ctx context.Context, err error) error {
 	case ctx.Err() != nil:
 		return cancelled(ctx)
 	case timedOut(err):
-		return receipt.Refuse(receipt.UpstreamTimeout, "the upstream did not answer within its timeout; the call may have run")
+		return errTimedOut
 	case broken || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
 		return receipt.Refuse(receipt.UpstreamLost, "the upstream closed the connection before it had answered; the call may have run")
 	default:

@@ -8,7 +8,9 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptrace"
+	"strings"
 	"sync/atomic"
+	"time"
 )
 
 func (c *Client) newHTTP2() *http.Transport {
@@ -21,7 +23,6 @@ func (c *Client) newHTTP2() *http.Transport {
 		TLSClientConfig:        c.tls.Clone(),
 		TLSHandshakeTimeout:    connectTimeout,
 		IdleConnTimeout:        c.idleTimeout,
-		ResponseHeaderTimeout:  c.timeout,
 		MaxResponseHeaderBytes: maxHeaderBytes,
 		DisableCompression:     true,
 		// This is all that a slow reader can make one stream hold.
@@ -31,28 +32,45 @@ func (c *Client) newHTTP2() *http.Transport {
 
 func (c *Client) doGRPC(ctx context.Context, request *Request) (*http.Response, error) {
 	frame := binary.BigEndian.AppendUint32(make([]byte, 1, 5+len(request.Body)), uint32(len(request.Body)))
+	call, cancel := context.WithCancelCause(ctx)
+	timeout := time.AfterFunc(c.timeout, func() { cancel(errTimedOut) })
+	end := func() {
+		timeout.Stop()
+		cancel(nil)
+	}
 	var connected atomic.Bool
-	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
+	traced := httptrace.WithClientTrace(call, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 	// The transport sends a request again only if the server says that it was not processed.
 	outbound, err := http.NewRequestWithContext(traced, request.Method, request.URL.String(), bytes.NewReader(append(frame, request.Body...)))
 	if err != nil {
+		end()
 		return nil, unsent(ctx, err)
 	}
 	outbound.Header, outbound.Host = request.Header, c.Host(request.URL)
 	response, err := c.http2.RoundTrip(outbound)
-	switch {
-	case err != nil && connected.Load():
-		return nil, interrupted(ctx, err)
-	case err != nil:
+	if err != nil {
+		defer end()
+		if connected.Load() {
+			return nil, interrupted(call, err)
+		}
 		return nil, unsent(ctx, err)
 	}
-	response.Body = grpcBody{response.Body, ctx}
+	if request.GRPCStream && response.StatusCode == http.StatusOK && strings.HasPrefix(response.Header.Get("Content-Type"), "application/grpc") {
+		timeout.Stop()
+	}
+	response.Body = grpcBody{response.Body, call, end}
 	return response, nil
 }
 
 type grpcBody struct {
 	io.ReadCloser
 	ctx context.Context
+	end func()
+}
+
+func (b grpcBody) Close() error {
+	defer b.end()
+	return b.ReadCloser.Close()
 }
 
 func (b grpcBody) Read(p []byte) (int, error) {

@@ -46,7 +46,7 @@ func (c *Client) doHTTP1(ctx context.Context, request *Request) (*http.Response,
 		conn.abort()
 		return nil, interrupted(ctx, err)
 	}
-	if sse.IsStream(response.Header) {
+	if response.StatusCode == http.StatusOK && sse.IsStream(response.Header) {
 		_ = conn.SetDeadline(time.Time{})
 	}
 	response.Body = &http1Body{
