@@ -196,11 +196,29 @@ func policyClauses(spec *waybillv1.Policy) []clause {
 	list.addPrincipal(0, spec.GetSubject())
 	list.addPrincipal(toActor, spec.GetActor())
 	list.addName(fieldAccessType, target.GetAccessType())
-	list.addPatterns(attribute{field: fieldNames}, target.GetNames()...)
+	names, resources := target.GetNames(), spec.GetResources()
+	if effects[spec.GetEffect()] != allow {
+		if resources = withNormalized(resources); target.GetAccessType() == AccessResource {
+			names = withNormalized(names)
+		}
+	}
+	list.addPatterns(attribute{field: fieldNames}, names...)
 	list.addPatterns(attribute{field: fieldSkills}, spec.GetSkills()...)
 	list.addPatterns(attribute{field: fieldActions}, spec.GetActions()...)
-	list.addPatterns(attribute{field: fieldResources}, spec.GetResources()...)
+	list.addPatterns(attribute{field: fieldResources}, resources...)
 	return list
+}
+
+// withNormalized adds the normal form of each pattern that has another. A deny is
+// also asked about a resource's normal form, which "a%20b" as written would miss.
+func withNormalized(patterns []string) []string {
+	all := slices.Clip(patterns)
+	for _, written := range patterns {
+		if normal, err := pattern.Normalize(written); err == nil && normal != written {
+			all = append(all, normal)
+		}
+	}
+	return all
 }
 
 // Matches reports whether a principal is known to match. A nil one does not.

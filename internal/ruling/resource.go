@@ -2,32 +2,18 @@ package ruling
 
 import (
 	"cmp"
-	"encoding/hex"
-	"regexp"
-	"strings"
-	"unicode"
 
+	"github.com/waybill-gateway/waybill/internal/pattern"
 	"github.com/waybill-gateway/waybill/internal/policy"
-	"github.com/waybill-gateway/waybill/internal/receipt"
-)
-
-// maxDecodings is how many layers of percent-encoding a resource may have.
-const maxDecodings = 3
-
-var (
-	escape     = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
-	dotSegment = regexp.MustCompile(`(?:^|[/\\:])\.\.?(?:$|[/\\?#;])`)
-	// schemeAndHost is the part of a URI in which case means nothing.
-	schemeAndHost = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*://[^/?#]*`)
 )
 
 // plainReading returns the call as an upstream that normalizes its resource would
 // read it, or nil if that is the same call.
 func plainReading(call *policy.Call) (*policy.Call, error) {
-	resource, resourceErr := normalize(call.Facts.Resource)
+	resource, resourceErr := pattern.Normalize(call.Facts.Resource)
 	name, nameErr := call.Target.Name, error(nil)
 	if call.Target.AccessType == policy.AccessResource {
-		name, nameErr = normalize(name)
+		name, nameErr = pattern.Normalize(name)
 	}
 	if err := cmp.Or(resourceErr, nameErr); err != nil || resource == call.Facts.Resource && name == call.Target.Name {
 		return nil, err
@@ -38,30 +24,4 @@ func plainReading(call *policy.Call) (*policy.Call, error) {
 	}
 	plain.Facts.Resource, plain.Target.Name = resource, name
 	return plain, nil
-}
-
-// normalize decodes a resource, and refuses one that could name something outside
-// the pattern that it matches.
-func normalize(resource string) (string, error) {
-	for decodings := 0; strings.Contains(resource, "%") && escape.MatchString(resource); decodings++ {
-		if decodings == maxDecodings {
-			return "", receipt.Refuse(receipt.MalformedRequest, "the resource is percent-encoded more than %d times over", maxDecodings)
-		}
-		resource = escape.ReplaceAllStringFunc(resource, func(escaped string) string {
-			decoded, _ := hex.DecodeString(escaped[1:])
-			return string(decoded)
-		})
-	}
-	// URL parsers drop tabs, line ends and surrounding spaces.
-	if strings.ContainsFunc(resource, unicode.IsControl) {
-		return "", receipt.Refuse(receipt.MalformedRequest, "the resource holds a control character")
-	}
-	resource = strings.TrimSpace(resource)
-	if strings.Contains(resource, ".") && dotSegment.MatchString(resource) {
-		return "", receipt.Refuse(receipt.MalformedRequest, "the resource holds a dot segment")
-	}
-	if strings.Contains(resource, "://") {
-		resource = schemeAndHost.ReplaceAllStringFunc(strings.ReplaceAll(resource, `\`, "/"), strings.ToLower)
-	}
-	return resource, nil
 }

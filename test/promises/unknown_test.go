@@ -77,7 +77,7 @@ func TestNoSpellingOfAResourceGetsRoundADeny(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.useFacts()
-	w.Apply(policy("secrets", "deny", `resources: ["file://host/secret/*"]`))
+	w.Apply(policy("secrets", "deny", `resources: ["file://host/secret/*", "file://host/HR%20files/*", "db://Prod/*"]`))
 	token := w.PersonToken("dana")
 	for resource, want := range map[string]receipt.Reason{
 		"file://host/public/a%20b":          receipt.Allowed,
@@ -89,6 +89,10 @@ func TestNoSpellingOfAResourceGetsRoundADeny(t *testing.T) {
 		"FILE://HOST/secret/a":              receipt.DeniedByPolicy,
 		" file://host/secret/a":             receipt.DeniedByPolicy,
 		`file://host\\secret\\a`:            receipt.DeniedByPolicy,
+		"file://host/HR%20files/a":          receipt.DeniedByPolicy,
+		"file://host/HR%20%66iles/a":        receipt.DeniedByPolicy,
+		"file://host/HR files/a":            receipt.DeniedByPolicy,
+		"db://prod/a":                       receipt.DeniedByPolicy,
 		"file://host/public/../secret/a":    receipt.MalformedRequest,
 		"file://host/./secret/a":            receipt.MalformedRequest,
 		"file://host/public/%2e%2E/secret/": receipt.MalformedRequest,
