@@ -147,7 +147,7 @@ func (e *exchange) begin(ctx context.Context) error {
 	if required := person.RequiredActor; required != nil && (e.actor == nil || !policy.Matches(required, e.actor)) {
 		return receipt.Refuse(receipt.WrongActor, "provider %q requires one of its requiredActor agents to be acting", person.Principal.Provider)
 	}
-	if person.MayAct != nil && e.actor != nil {
+	if person.MayAct != nil {
 		return e.checkMayAct(*person.MayAct)
 	}
 	return nil

@@ -171,6 +171,7 @@ func TestAPersonsJWTIsExchangedOnlyByTheAgentsThatItOrItsProviderNames(t *testin
 	w := newWorld(t)
 	naming := w.Sign(w.People, map[string]any{"sub": "dana", "may_act": map[string]any{"iss": w.Agents.URL(), "sub": "triage"}})
 	w.refuseExchange(receipt.WrongActor, "invalid_request", naming, w.AgentJWT("other"))
+	w.refuseExchange(receipt.WrongActor, "invalid_request", naming, "")
 	if got := w.expect(receipt.Allowed, w.Token(naming, w.AgentJWT("triage")), "incident", hello); got.GetActor().GetSubject() != "triage" {
 		t.Errorf("the receipt is %v", got)
 	}
