@@ -89,8 +89,11 @@ func withoutTokens(text string) string {
 	return string(scrubbed)
 }
 
-// uriParts splits a URI around its password and its query.
-var uriParts = regexp.MustCompile(`(?s)^([A-Za-z][A-Za-z0-9+.-]*:)(?:(//[^/?#:]*:)([^/?#]*)@)?([^?]*)(?:\?(.*))?$`)
+// A URI may follow other text, as in "jdbc:postgresql://" or a fact's own prefix.
+var (
+	uriPassword = regexp.MustCompile(`//[^/?#:]*:[^/?#]*@`)
+	uriScheme   = regexp.MustCompile(`^\s*[A-Za-z][A-Za-z0-9+.-]*:|://`)
+)
 
 // conceal replaces a URI's password and query, which may be credentials, with a
 // keyed hash: equal URIs stay equal, and a weak password cannot be guessed from it.
@@ -98,18 +101,17 @@ func (d *docket) conceal(resource string) string {
 	if !strings.ContainsAny(resource, "@?") {
 		return resource
 	}
-	parts := uriParts.FindStringSubmatch(resource)
-	if parts == nil {
-		return resource
-	}
 	hash := func(secret string) string {
 		return receipt.Concealed + hex.EncodeToString(d.snapshot.Tokens.MAC("conceal", secret)[:12])
 	}
-	concealed, user, password, rest, query := parts[1], parts[2], parts[3], parts[4], parts[5]
-	if user != "" {
-		concealed += user + hash(password) + "@"
+	location, query, _ := strings.Cut(resource, "?")
+	if !uriScheme.MatchString(location) {
+		return resource
 	}
-	concealed += rest
+	concealed := uriPassword.ReplaceAllStringFunc(location, func(userinfo string) string {
+		user, password, _ := strings.Cut(strings.TrimSuffix(userinfo, "@"), ":")
+		return user + ":" + hash(password) + "@"
+	})
 	if query != "" {
 		concealed += "?" + hash(query)
 	}

@@ -41,6 +41,9 @@ func TestNoCredentialIsInAnyOutputOrStoredFile(t *testing.T) {
 		}
 		fmt.Fprint(&output,
 			w.post(gateway, "incident", about("https://dana:"+marker+"@host/path?key="+marker)),
+			w.post(gateway, "incident", about("jdbc:postgresql://dana:"+marker+"@host/db")),
+			w.post(gateway, "incident", about("page/https://dana:"+marker+"@host/?key="+marker)),
+			w.post(gateway, "incident", about(" https://host/?key="+marker)),
 			w.post(gateway, "incident", about(subject)),
 			w.post(gateway, "triage", message(gateway, "{}")),
 			w.post(gateway, "triage", strings.Replace(hello, "hello", marker, 1)),
