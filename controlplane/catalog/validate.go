@@ -58,9 +58,7 @@ func checkAlone(r *waybillv1.Resource, report reporter) {
 }
 
 func checkCA(field, ca string, report reporter) {
-	if strings.Contains(ca, "PRIVATE KEY") {
-		report(field, "holds a private key; give only certificates")
-	} else if _, err := trust.TLSConfig(ca); err != nil {
+	if err := trust.CheckCA(ca); err != nil {
 		report(field, err.Error())
 	}
 }

@@ -40,10 +40,7 @@ func CheckKeys(spec *waybillv1.IdentityProvider) (field string, err error) {
 	if origin.url == "" && (err != nil || !isDiscoverable(issuer)) {
 		return "issuer", errors.New("must be an http or https URL with no query or fragment, unless jwksUrl or jwks is set")
 	}
-	if strings.Contains(origin.ca, "PRIVATE KEY") {
-		return "ca", errors.New("holds a private key; give only certificates")
-	}
-	if _, err := trust.TLSConfig(origin.ca); err != nil {
+	if err := trust.CheckCA(origin.ca); err != nil {
 		return "ca", err
 	}
 	if origin.tokenFile != "" && !isPrivate(cmp.Or(origin.url, origin.issuer)) {

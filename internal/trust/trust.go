@@ -4,8 +4,11 @@ package trust
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
+	"fmt"
 	"net/http"
+	"strings"
 )
 
 // TLSConfig returns a client configuration that trusts the PEM certificates in
@@ -20,6 +23,25 @@ func TLSConfig(ca string) (*tls.Config, error) {
 		return nil, errors.New("the CA holds no PEM certificate")
 	}
 	return config, nil
+}
+
+// CheckCA refuses a ca that a resource should not hold. Every version of one is
+// kept, so it may hold no secret, and TLSConfig would skip a damaged certificate.
+func CheckCA(ca string) error {
+	if strings.Contains(ca, "PRIVATE KEY") {
+		return errors.New("holds a private key; give only certificates")
+	}
+	certificates := 0
+	for block, rest := pem.Decode([]byte(ca)); block != nil; block, rest = pem.Decode(rest) {
+		if _, err := x509.ParseCertificate(block.Bytes); err == nil && block.Type == "CERTIFICATE" {
+			certificates++
+		}
+	}
+	if blocks := strings.Count(ca, "-----BEGIN"); blocks != certificates {
+		return fmt.Errorf("has %d PEM blocks, and only %d of them are whole certificates", blocks, certificates)
+	}
+	_, err := TLSConfig(ca)
+	return err
 }
 
 // NoRedirects is an http.Client's CheckRedirect. Waybill fetches only the URLs
