@@ -100,11 +100,11 @@ func (f *fetcher) get(ctx context.Context, location string, declared bool) ([]by
 	}
 	request.Header.Set("Accept", "application/json, application/jwk-set+json")
 	if declared && f.tokenFile != "" {
-		bearer, err := os.ReadFile(f.tokenFile)
+		bearer, err := readJWT(f.tokenFile)
 		if err != nil {
 			return nil, fmt.Errorf("tokenFile: %w", err)
 		}
-		request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(bearer)))
+		request.Header.Set("Authorization", "Bearer "+bearer)
 	}
 	response, err := f.client.Do(request)
 	if err != nil {
@@ -119,4 +119,23 @@ func (f *fetcher) get(ctx context.Context, location string, declared bool) ([]by
 		return nil, fmt.Errorf("read %.256q, which may be at most %d bytes: %w", location, maxDocumentBytes, err)
 	}
 	return text, nil
+}
+
+// readJWT returns the JWT in a file. An admin chooses both the file and where it is
+// sent, so nothing else will do: not replica.token, nor admin.token, nor a key.
+func readJWT(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxTokenBytes+1))
+	if err != nil {
+		return "", err
+	}
+	jwt := strings.TrimSpace(string(text))
+	if _, err := parseToken(jwt); err != nil {
+		return "", fmt.Errorf("%q does not hold a JWT, and nothing else is sent", path)
+	}
+	return jwt, nil
 }

@@ -72,8 +72,8 @@ func TestFetchesOnlyWhatWasDeclared(t *testing.T) {
 	redirect := httptest.NewServer(http.RedirectHandler(plain.URL, http.StatusFound))
 	defer redirect.Close()
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw})
-	file := filepath.Join(t.TempDir(), "token")
-	must(0, os.WriteFile(file, []byte("marker\n"), 0o600))
+	file, bearer := filepath.Join(t.TempDir(), "token"), sign(rsaKey, nil)
+	must(0, os.WriteFile(file, []byte(bearer+"\n"), 0o600))
 
 	for _, c := range []struct {
 		named, keys string
@@ -89,8 +89,17 @@ func TestFetchesOnlyWhatWasDeclared(t *testing.T) {
 	for _, location := range []string{redirect.URL, huge.URL} {
 		expect(t, providers(spec(`"jwksUrl":%q`, location)), sign(rsaKey, nil), 0, receipt.ProviderUnavailable)
 	}
-	if issuer.authorization.Load() != "Bearer marker" || keys.authorization.Load() != "" || plain.requests.Load() != 0 {
+	if issuer.authorization.Load() != "Bearer "+bearer || keys.authorization.Load() != "" || plain.requests.Load() != 0 {
 		t.Errorf("sent %q to the issuer, %q to its keys, and %d plain requests", issuer.authorization.Load(), keys.authorization.Load(), plain.requests.Load())
+	}
+}
+
+func TestATokenFileIsSentOnlyIfItHoldsAJWT(t *testing.T) {
+	keys, file := serve(t, httptest.NewServer, jwks(rsaKey)), filepath.Join(t.TempDir(), "replica.token")
+	must(0, os.WriteFile(file, []byte("waybill_MARKER\n"), 0o600))
+	expect(t, providers(spec(`"jwksUrl":%q,"tokenFile":%q`, keys.URL, file)), sign(rsaKey, nil), 0, receipt.ProviderUnavailable)
+	if keys.requests.Load() != 0 {
+		t.Errorf("sent %q", keys.authorization.Load())
 	}
 }
 

@@ -33,6 +33,9 @@ var algorithms = []jose.SignatureAlgorithm{
 	jose.EdDSA,
 }
 
+// Algorithms returns those with which a provider's JWT may be signed.
+func Algorithms() []jose.SignatureAlgorithm { return slices.Clone(algorithms) }
+
 // A token is a parsed JWT. Nothing in it is trusted until a key has verified it.
 type token struct {
 	signed *jose.JSONWebSignature
@@ -124,6 +127,10 @@ func (t *token) checkUsable(now time.Time) error {
 	}
 	if _, present := t.claims["act"]; present {
 		return invalid("the JWT has an act claim, and to drop that actor would widen access; send the subject's own JWT")
+	}
+	// RFC 7800: its issuer meant it to be useless to anyone who lacks a key.
+	if _, present := t.claims["cnf"]; present {
+		return invalid("the JWT has a cnf claim, which binds it to a key that Waybill does not check; send a bearer JWT")
 	}
 	return nil
 }

@@ -75,6 +75,7 @@ func TestRefusals(t *testing.T) {
 			sign(rsaKey, object{"iss": nil}),
 			sign(rsaKey, object{"nbf": now.Unix() + 60}),
 			sign(rsaKey, object{"act": object{"sub": "agent"}}),
+			sign(rsaKey, object{"cnf": object{"jkt": "thumbprint"}}),
 			sign(rsaKey, object{"may_act": "agent"}),
 			sign(rsaKey, object{"pad": strings.Repeat("x", 16<<10)}),
 		},
