@@ -7,6 +7,7 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane/gate"
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	"github.com/waybill-gateway/waybill/dataplane/token"
+	"github.com/waybill-gateway/waybill/internal/identity"
 )
 
 const (
@@ -57,12 +58,11 @@ func writeMetadata(w http.ResponseWriter, current *snapshot.Snapshot) {
 		"waybill_log_key_uri":                   current.URL + logKeyPath,
 		"grant_types_supported":                 []string{grantClientCredentials, grantTokenExchange},
 		"token_endpoint_auth_methods_supported": []string{"private_key_jwt", "none"},
-		"token_endpoint_auth_signing_alg_values_supported": []string{
-			"RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA",
-		},
-		// MCP clients and OpenID discovery refuse a document without these.
+		"token_endpoint_auth_signing_alg_values_supported": identity.Algorithms(),
+		// MCP clients, OpenID discovery and AWS IAM refuse a document without these.
 		"authorization_endpoint":                current.URL + authorizePath,
-		"response_types_supported":              []string{"none"},
+		"response_types_supported":              []string{"id_token"},
+		"claims_supported":                      []string{"iss", "sub", "aud", "iat", "exp", "jti"},
 		"code_challenge_methods_supported":      []string{"S256"},
 		"subject_types_supported":               []string{"public"},
 		"id_token_signing_alg_values_supported": []string{"ES256"},

@@ -2,6 +2,7 @@ package oauth_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -101,6 +102,10 @@ func TestMetadataFollowsTheGatewaysURLAtOnce(t *testing.T) {
 		response.Body.Close()
 		if metadata["issuer"] != "https://gateway.example.com/edge" || metadata["token_endpoint"] != "https://gateway.example.com/edge/token" {
 			t.Errorf("%s: %v, %v", path, metadata, err)
+		}
+		forIAM := fmt.Sprint(metadata["response_types_supported"], metadata["subject_types_supported"], metadata["id_token_signing_alg_values_supported"], metadata["claims_supported"])
+		if forIAM != "[id_token] [public] [ES256] [iss sub aud iat exp jti]" {
+			t.Errorf("%s tells AWS IAM %s", path, forIAM)
 		}
 	}
 }

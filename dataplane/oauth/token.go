@@ -44,6 +44,7 @@ func (s server) serveToken(w http.ResponseWriter, r *http.Request) {
 	}
 
 	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("Pragma", "no-cache") // RFC 6749 section 5.1
 	issued, err := s.gate.Exchange(r.Context(), grant)
 	if err != nil {
 		refuse(w, err, form.Get("client_assertion") != "")
