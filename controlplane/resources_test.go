@@ -41,6 +41,8 @@ func TestAnInvalidApplyNamesTheFieldAndChangesNothing(t *testing.T) {
 		with(tickets, "https://", "https://me:secret@"):                               "1 McpServer/tickets url",
 		with(tickets, "default", "missing"):                                           "1 McpServer/tickets gateway",
 		with(tickets, "'url'", "'upstream': {'ca': 'x'}, 'url'"):                      "1 McpServer/tickets upstream.ca",
+		with(tickets, "'url'", "'upstream': {'timeout': '10ms'}, 'url'"):              "1 McpServer/tickets upstream.timeout",
+		with(tickets, "'url'", "'upstream': {'idleTimeout': '0.000001ms'}, 'url'"):    "1 McpServer/tickets upstream.idleTimeout",
 		with(tickets, "'url'", "'credential': {}, 'url'"):                             "1 McpServer/tickets credential",
 		with(tickets, "'url'", "'facts': [{'names': ['*'], 'action': '1 +'}], 'url'"): "1 McpServer/tickets facts[0].action",
 		withSecret: "1 McpServer/tickets credential.header.secret",

@@ -73,7 +73,7 @@ var (
 	//
 	// optional bool base_url = 50003;
 	E_BaseUrl = &file_waybill_v1_rules_proto_extTypes[2]
-	// A positive length of time, such as "90s", "15m" or "1h30m".
+	// A length of time of a second or more, such as "90s", "15m" or "1h30m".
 	//
 	// optional bool time_span = 50004;
 	E_TimeSpan = &file_waybill_v1_rules_proto_extTypes[3]
@@ -93,10 +93,10 @@ const file_waybill_v1_rules_proto_rawDesc = "" +
 	"\x0fstring.http_url\x1a\x97\x02!rule ? '' :size(this) > 512 ? 'must be at most 512 characters' :this.matches('^[^/]*//[^/?#]*@') ? 'must not hold a user name or password' :!this.isUri() || !this.matches('^https?://[^/?#:]') ? 'must be an http or https URL' :this.contains('#') ? 'must not have a fragment' : ''R\ahttpUrl:\x83\x01\n" +
 	"\bbase_url\x12\x19.buf.validate.StringRules\x18ӆ\x03 \x01(\bBK\xc2HH\n" +
 	"F\n" +
-	"\x0fstring.base_url\x12\x15must not have a query\x1a\x1c!rule || !this.contains('?')R\abaseUrl:\xf6\x01\n" +
-	"\ttime_span\x12\x19.buf.validate.StringRules\x18Ԇ\x03 \x01(\bB\xbb\x01\xc2H\xb7\x01\n" +
-	"\xb4\x01\n" +
-	"\x10string.time_span\x123must be a positive duration such as 90s, 15m or 12h\x1ak!rule || (this.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}$') && duration(this) > duration('0s'))R\btimeSpanB\xa2\x01\n" +
+	"\x0fstring.base_url\x12\x15must not have a query\x1a\x1c!rule || !this.contains('?')R\abaseUrl:\xfe\x01\n" +
+	"\ttime_span\x12\x19.buf.validate.StringRules\x18Ԇ\x03 \x01(\bB\xc3\x01\xc2H\xbf\x01\n" +
+	"\xbc\x01\n" +
+	"\x10string.time_span\x12:must be a duration of at least 1s, such as 90s, 15m or 12h\x1al!rule || (this.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}$') && duration(this) >= duration('1s'))R\btimeSpanB\xa2\x01\n" +
 	"\x0ecom.waybill.v1B\n" +
 	"RulesProtoP\x01Z;github.com/waybill-gateway/waybill/gen/waybill/v1;waybillv1\xa2\x02\x03WXX\xaa\x02\n" +
 	"Waybill.V1\xca\x02\n" +
