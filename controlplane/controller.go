@@ -41,8 +41,12 @@ type Config struct {
 	// KeyFile holds the key that the database's keys and secrets are encrypted
 	// under. The default is in DataDir. The first start makes it if it is missing.
 	KeyFile string
-	// GatewayURL is the URL that the first start gives the Gateway "default".
+	// GatewayURL is the URL that the first start gives the Gateway "default". A
+	// later start refuses one that the gateway has never had.
 	GatewayURL string
+	// ReplicaURL is where a replica in this process listens, if one does. It stands
+	// in for a missing GatewayURL at the first start.
+	ReplicaURL string
 	Logger     *slog.Logger
 	// Now is the clock. The default is time.Now.
 	Now func() time.Time

@@ -51,6 +51,33 @@ func TestOpenRefusesWhatItWouldHarm(t *testing.T) {
 	h.wantOpenToFail("a newer Waybill")
 }
 
+func TestAGatewayURLIsNeverQuietlyIgnored(t *testing.T) {
+	t.Parallel()
+	h := start(t)
+	h.apply(`{'gateway': {'name': 'default', 'url': 'https://moved.example.com'}}`)
+	h.apply(corp)
+	h.stop()
+	for given, want := range map[[2]string]string{
+		{"", ""}:                            "",
+		{"https://moved.example.com/", ""}:  "",
+		{"", "https://moved.example.com"}:   "",
+		{"", "http://127.0.0.1:9"}:          "not where it listens",
+		{"https://gateway.example.com", ""}: "out of date",
+		{"https://new.example.com", ""}:     "start without the flag",
+	} {
+		var output strings.Builder
+		c, err := controlplane.Open(h.Context(), controlplane.Config{DataDir: h.dir, GatewayURL: given[0], ReplicaURL: given[1], Logger: slog.New(slog.NewTextHandler(&output, nil))})
+		if err == nil {
+			c.Close()
+		} else {
+			output.WriteString(err.Error())
+		}
+		if said := output.String(); !strings.Contains(said, want) || (said == "") != (want == "") || (err != nil) != strings.Contains(given[0], "new") {
+			t.Errorf("%q: got %q", given, said)
+		}
+	}
+}
+
 func (h *harness) files() map[string][]byte {
 	files := map[string][]byte{}
 	for _, file := range must(os.ReadDir(h.dir)) {

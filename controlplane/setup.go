@@ -14,6 +14,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	"github.com/waybill-gateway/waybill/controlplane/vault"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/resource"
 )
 
 const logKeyPurpose = "log key"
@@ -59,10 +60,7 @@ func (c *Controller) setUp(ctx context.Context, config Config) error {
 		return err
 	}
 	if state.Version > 0 {
-		if stored := state.GatewayURL(catalog.DefaultGateway); config.GatewayURL != "" && stored != strings.TrimRight(config.GatewayURL, "/") {
-			c.logger.Info("the default gateway keeps its stored URL; apply changes it", "url", stored)
-		}
-		return nil
+		return c.checkGatewayURL(ctx, state, config)
 	}
 	for _, token := range []store.Token{
 		{Name: AdminTokenFile, Role: string(admin)},
@@ -77,9 +75,37 @@ func (c *Controller) setUp(ctx context.Context, config Config) error {
 			return err
 		}
 	}
-	gateway := catalog.NewDefaultGateway(cmp.Or(config.GatewayURL, catalog.DefaultURL))
+	gateway := catalog.NewDefaultGateway(cmp.Or(config.GatewayURL, config.ReplicaURL, catalog.DefaultURL))
 	if _, err := c.catalog.Apply(ctx, "first start", &waybillv1.ApplyResourcesRequest{Resources: []*waybillv1.Resource{gateway}}); err != nil {
 		return fmt.Errorf("make the default gateway: %w", err)
 	}
 	return nil
+}
+
+// checkGatewayURL sees that no start is given a URL and quietly serves under another.
+// Moving a gateway ends all its tokens, so only an admin's logged change does that.
+// A URL that it has been moved from is only a setting left behind, and stops nothing.
+func (c *Controller) checkGatewayURL(ctx context.Context, state *catalog.State, config Config) error {
+	stored, given := state.GatewayURL(catalog.DefaultGateway), strings.TrimRight(config.GatewayURL, "/")
+	if given == "" {
+		if config.ReplicaURL != "" && config.ReplicaURL != stored {
+			c.logger.Warn("tokens and cards carry the Gateway's url, which is not where it listens; apply changes it", "url", stored, "listening", config.ReplicaURL)
+		}
+		return nil
+	}
+	for version := state.Version; version > 0; {
+		gateway, err := c.catalog.Get(ctx, resource.Key{Kind: "Gateway", Name: catalog.DefaultGateway}, version)
+		if err != nil {
+			return err
+		}
+		if gateway.GetGateway().GetUrl() == given {
+			if given != stored {
+				c.logger.Warn("--gateway-url is out of date: an admin has moved the Gateway since", "url", stored, "given", given)
+			}
+			return nil
+		}
+		version = resource.Version(gateway) - 1
+	}
+	return fmt.Errorf("--gateway-url is %s, but the Gateway %q in %s has the url %s; to move it, start without the flag and apply the Gateway with its new url",
+		given, catalog.DefaultGateway, config.DataDir, stored)
 }

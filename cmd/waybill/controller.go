@@ -20,7 +20,7 @@ admin.token for the command line, and replica.token for that gateway's replicas.
   waybill controller --listen :8420 --tls-cert-file tls.crt --tls-key-file tls.key`,
 		Args: argumentCount(0, 0),
 	}
-	config := addControllerSettings(command, "http://"+defaultGatewayAddress)
+	config := addControllerSettings(command)
 	address := addListenFlags(command, "controller", "", defaultControllerAddress)
 	logs := addLogFlags(command)
 
@@ -45,10 +45,10 @@ admin.token for the command line, and replica.token for that gateway's replicas.
 }
 
 // addControllerSettings adds the flags that `controller` and `serve` share.
-func addControllerSettings(command *cobra.Command, gatewayURL string) *controlplane.Config {
+func addControllerSettings(command *cobra.Command) *controlplane.Config {
 	config, flags := &controlplane.Config{}, command.Flags()
 	flags.StringVar(&config.DataDir, "data-dir", defaultDataDir(), "the `DIR` for the database and the tokens")
 	flags.StringVar(&config.KeyFile, "key-file", "", "the `FILE` with the key that encrypts keys and secrets in the database, if not in --data-dir")
-	urlFlag(flags, &config.GatewayURL, "gateway-url", gatewayURL, "the `URL` that the first start gives the Gateway \"default\"; apply changes it later")
+	urlFlag(flags, &config.GatewayURL, "gateway-url", "", "the `URL` that the first start gives the Gateway \"default\", if not a local replica's; apply changes it later")
 	return config
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -27,7 +26,7 @@ gateway moves.`,
     --gateway-url https://gateway.example.com`,
 		Args: argumentCount(0, 0),
 	}
-	controller, replica := addControllerSettings(command, ""), addReplicaSettings(command)
+	controller, replica := addControllerSettings(command), addReplicaSettings(command)
 	adminAddress := addListenFlags(command, "controller", "controller-", defaultControllerAddress)
 	gatewayAddress := addListenFlags(command, "gateway", "", defaultGatewayAddress)
 	logs := addLogFlags(command)
@@ -47,7 +46,7 @@ gateway moves.`,
 		}
 		defer gateway.Close()
 
-		controller.GatewayURL = cmp.Or(controller.GatewayURL, anyHostToLoopback.Replace(gateway.URL()))
+		controller.ReplicaURL = anyHostToLoopback.Replace(gateway.URL())
 		controller.Logger = logs.logger(command)
 		config := standalone.Config{Controller: *controller, Replica: *replica, Admin: admin, Gateway: gateway}
 		return standalone.Run(command.Context(), config, func(ctx context.Context) error {
