@@ -50,6 +50,8 @@ func (h *handler) serveCard(w http.ResponseWriter, r *http.Request, q *request) 
 	if errors.Is(err, errCardNeedsToken) || errors.Is(err, errTooManyGuesses) && r.Header.Get("Authorization") != "" {
 		published, err = h.privateCard(w, r, q)
 		caching = "no-store"
+	} else if errors.Is(err, errTooManyGuesses) {
+		err = h.Gate.Limit(errTooManyGuesses)
 	}
 	if err != nil {
 		q.refuse(w, receipt.AsRefusal(err, receipt.InternalError))

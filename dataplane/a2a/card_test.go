@@ -216,4 +216,9 @@ func TestStrangersCannotHammerAnAgentHost(t *testing.T) {
 	}
 	f.base = known
 	f.wantText(f.card().text, known)
+
+	f.RestartReplicas()
+	if tallied := f.Tallied(); tallied[receipt.RateLimited] != int64(limited) {
+		t.Errorf("%d were limited, and the log counts %v", limited, tallied)
+	}
 }

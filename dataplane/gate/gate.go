@@ -99,8 +99,11 @@ func (g *Gate) MaxBodyBytes() int64 { return g.config.MaxBodyBytes }
 // answers, the last that this replica had.
 func (g *Gate) Current() (*snapshot.Snapshot, error) {
 	current, err := g.link.SnapshotAfter(nil, time.Now().Add(g.link.Wait()))
-	if err != nil || !g.link.InTouch() {
-		return current, err
+	if err != nil {
+		return nil, g.count(link.ErrUnavailable)
+	}
+	if !g.link.InTouch() {
+		return current, nil
 	}
 	deadline := time.Now().Add(catchUpWait)
 	answer, _, err := g.link.Commit(nil, deadline)

@@ -19,6 +19,9 @@ type tally struct {
 	current *waybillv1.Tally
 }
 
+// Limit counts a request that was turned away for its rate, before any decision.
+func (g *Gate) Limit(refusal *receipt.Refusal) error { return g.count(refusal) }
+
 // count notes a refusal that has no receipt, and returns it.
 func (g *Gate) count(refusal *receipt.Refusal) *receipt.Refusal {
 	g.tally.mu.Lock()
@@ -40,14 +43,15 @@ func (g *Gate) reportTallies(ctx context.Context) {
 		case <-ctx.Done():
 		case <-ticker.C:
 		}
-		if !g.link.InTouch() {
+		current, _ := g.link.Snapshot()
+		if current == nil || !g.link.InTouch() {
 			continue
 		}
 		g.tally.mu.Lock()
 		counted := g.tally.current
 		g.tally.current = nil
 		g.tally.mu.Unlock()
-		if current, _ := g.link.Snapshot(); counted != nil {
+		if counted != nil {
 			counted.Id, counted.Gateway = receipt.NewID(), current.Gateway.GetName()
 			g.link.Post(&waybillv1.Submission{Record: &waybillv1.Submission_Tally{Tally: counted}})
 		}

@@ -158,8 +158,8 @@ func TestStrangersAreRecordedUpToARateAndKnownCallersAlways(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.expect(receipt.MissingToken, "", "triage", hello)
+	var counted atomic.Int64
 	rig.Eventually(t, "a refusal with no receipt", func() bool {
-		var counted atomic.Bool
 		var flood sync.WaitGroup
 		for range 50 {
 			flood.Go(func() {
@@ -167,15 +167,21 @@ func TestStrangersAreRecordedUpToARateAndKnownCallersAlways(t *testing.T) {
 				if got.status != http.StatusUnauthorized || !strings.HasPrefix(got.header.Get("WWW-Authenticate"), "Bearer") {
 					t.Errorf("a stranger got %d %v", got.status, got.header)
 				}
-				counted.CompareAndSwap(false, got.receiptID == "")
+				if got.receiptID == "" {
+					counted.Add(1)
+				}
 			})
 		}
 		flood.Wait()
-		return counted.Load()
+		return counted.Load() > 0
 	})
 	token := w.PersonToken("dana")
 	w.Delete("Policy", "all")
 	for range 30 {
 		w.expect(receipt.NoMatchingPolicy, token, "triage", hello)
+	}
+	w.RestartReplicas()
+	if tallied := w.Tallied(); tallied[receipt.InvalidToken] != counted.Load() {
+		t.Errorf("%d refusals had no receipt, and the log counts %v", counted.Load(), tallied)
 	}
 }
