@@ -47,10 +47,16 @@ var access = map[string][]role{
 
 	api.AccessServiceRotateAdminTokenProcedure: {admin},
 
+	api.ApprovalServiceListAccessRequestsProcedure:  {auditor, signedIn},
+	api.ApprovalServiceGetAccessRequestProcedure:    {auditor, signedIn},
+	api.ApprovalServiceAnswerAccessRequestProcedure: {signedIn},
+	api.ApprovalServiceDeleteGrantProcedure:         {admin, signedIn},
+
 	api.ReplicaServiceWatchSnapshotsProcedure: {replica},
 	api.ReplicaServiceConfirmProcedure:        {replica},
 	api.ReplicaServiceCommitProcedure:         {replica},
 	api.ReplicaServiceLookUpOwnersProcedure:   {replica},
+	api.ReplicaServiceLookUpRequestsProcedure: {replica},
 	api.ReplicaServiceGetAttributesProcedure:  {replica},
 
 	"/grpc.health.v1.Health/Check":                                   {auditor, signedIn, replica},

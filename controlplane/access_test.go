@@ -39,13 +39,17 @@ func TestEveryProcedureIsInTheTableAndNeedsItsToken(t *testing.T) {
 	protoregistry.GlobalFiles.RangeFilesByPackage("waybill.v1", func(file protoreflect.FileDescriptor) bool {
 		for i := range file.Services().Len() {
 			service := file.Services().Get(i)
-			for j := 0; j < service.Methods().Len() && service.Name() != decisionService; j++ {
+			for j := 0; j < service.Methods().Len() && service.Name() != decisionService && service.Name() != "GrantService"; j++ {
 				declared++
 				procedure, rightToken, wrongToken := fmt.Sprintf("/%s/%s", service.FullName(), service.Methods().Get(j).Name()), AdminTokenFile, ReplicaTokenFile
 				if service.Name() == "ReplicaService" {
 					rightToken, wrongToken = wrongToken, rightToken
 				}
-				if right := status(procedure, rightToken); right != http.StatusMethodNotAllowed && right != http.StatusUnsupportedMediaType {
+				if right := status(procedure, rightToken); strings.HasSuffix(procedure, "/AnswerAccessRequest") {
+					if right != http.StatusForbidden {
+						t.Errorf("%s, which is only for people, answers %s with %d", procedure, rightToken, right)
+					}
+				} else if right != http.StatusMethodNotAllowed && right != http.StatusUnsupportedMediaType {
 					t.Errorf("%s is not served to %s: %d", procedure, rightToken, right)
 				}
 				if wrong := status(procedure, wrongToken); wrong != http.StatusForbidden {

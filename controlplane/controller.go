@@ -20,6 +20,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/waybill-gateway/waybill/controlplane/approval"
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	"github.com/waybill-gateway/waybill/controlplane/ledger"
 	"github.com/waybill-gateway/waybill/controlplane/store"
@@ -114,6 +115,10 @@ func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 	if err := c.finishRotation(ctx); err != nil {
 		return nil, err
 	}
+	var clerking sync.WaitGroup
+	clerk := &approval.Clerk{DB: c.db, Webhook: c.catalog.Webhook, Logger: c.logger, Now: c.now}
+	clerking.Go(func() { clerk.Run(c.draining) })
+	c.closers = append(c.closers, func() error { clerking.Wait(); return nil })
 	c.routes = c.newRoutes()
 	return c, nil
 }

@@ -9,6 +9,7 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/waybill-gateway/waybill/controlplane/approval"
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	"github.com/waybill-gateway/waybill/controlplane/ledger"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
@@ -43,8 +44,10 @@ func (c *Controller) word(procedure string, err error) error {
 		return worded
 	}
 	switch {
-	case errors.Is(err, catalog.ErrNotFound), errors.Is(err, ledger.ErrNotFound):
+	case errors.Is(err, catalog.ErrNotFound), errors.Is(err, ledger.ErrNotFound), errors.Is(err, approval.ErrNotFound):
 		return connect.NewError(connect.CodeNotFound, err)
+	case errors.Is(err, approval.ErrWrongState):
+		return connect.NewError(connect.CodeFailedPrecondition, err)
 	case errors.Is(err, ledger.ErrOutOfRange):
 		return connect.NewError(connect.CodeOutOfRange, err)
 	case errors.Is(err, context.Canceled):

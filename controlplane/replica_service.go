@@ -93,3 +93,7 @@ func (s replicaService) GetAttributes(ctx context.Context, request *waybillv1.Ge
 	}
 	return &waybillv1.GetAttributesResponse{Attributes: entry.Attributes}, nil
 }
+
+func (s replicaService) LookUpRequests(ctx context.Context, request *waybillv1.LookUpRequestsRequest) (*waybillv1.LookUpRequestsResponse, error) {
+	return s.log.Requests(ctx, gatewayOf(ctx), request)
+}

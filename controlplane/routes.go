@@ -30,7 +30,7 @@ func (c *Controller) newRoutes() http.Handler {
 
 	services := []string{
 		api.ResourceServiceName, api.SecretServiceName, api.ReceiptServiceName, api.LogServiceName, api.PolicyServiceName,
-		api.AccessServiceName, api.RevocationServiceName,
+		api.AccessServiceName, api.RevocationServiceName, api.ApprovalServiceName,
 		api.ReplicaServiceName,
 	}
 	reflector := grpcreflect.NewStaticReflector(append(services, grpchealth.HealthV1ServiceName)...)
@@ -42,6 +42,7 @@ func (c *Controller) newRoutes() http.Handler {
 	mux.Handle(api.NewPolicyServiceHandler(newPolicyService(c), strict))
 	mux.Handle(api.NewRevocationServiceHandler(revocationService{c}, strict))
 	mux.Handle(api.NewAccessServiceHandler(accessService{c}, strict))
+	mux.Handle(api.NewApprovalServiceHandler(approvalService{c}, strict))
 	mux.Handle(api.NewReplicaServiceHandler(replicaService{c}, strict))
 	mux.Handle(grpchealth.NewHandler(grpchealth.NewStaticChecker(services...), common))
 	mux.Handle(grpcreflect.NewHandlerV1(reflector, common))

@@ -14,7 +14,7 @@ func newDeleteCommand() *cobra.Command {
 		Use:   "delete KIND NAME",
 		Short: "Delete a resource",
 		Long: `Delete a resource that no other refers to. Its earlier versions are kept, and
-get --version still shows them.`,
+get --version still shows them. The kind "grant" ends a grant at once.`,
 		Example:           `  waybill delete policy readers`,
 		Args:              argumentCount(2, 2),
 		ValidArgsFunction: completeKind,
@@ -22,6 +22,9 @@ get --version still shows them.`,
 	admin := addAdminFlags(command)
 
 	command.RunE = func(command *cobra.Command, args []string) error {
+		if isGrantKind(args[0]) {
+			return deleteGrant(command, admin, args[1])
+		}
 		kind, err := parseKind(args[0])
 		if err != nil {
 			return err

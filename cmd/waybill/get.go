@@ -26,11 +26,13 @@ func newGetCommand() *cobra.Command {
 		Short: "List resources, or print one",
 		Long: `List the resources of a kind, or of all but Revocation, or print one as YAML.
 The kinds are ` + strings.Join(resource.Kinds(), ", ") + `.
+The kind "grants" lists the access requests that are approved and still of use.
 
 YAML and JSON can be applied again. They hold the version that last changed the
 resource, so apply refuses them if it has changed since; --export leaves that out.`,
 		Example: `  waybill get policies
   waybill get bridge ops
+  waybill get grants
   waybill get policy readers --version 12 --export | waybill apply -f -
   waybill get all -o yaml --export > backup.yaml`,
 		Args:              argumentCount(1, 2),
@@ -48,6 +50,9 @@ resource, so apply refuses them if it has changed since; --export leaves that ou
 	_ = flags.SetAnnotation("version", variableKey, []string{"WAYBILL_POLICY_VERSION"})
 
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
+		if isGrantKind(args[0]) {
+			return getGrants(command, admin, args[1:], output)
+		}
 		var kind string
 		if args[0] != "all" {
 			if kind, err = parseKind(args[0]); err != nil {
@@ -143,7 +148,7 @@ func summary(r *waybillv1.Resource) string {
 		return strings.Join(places, ", ")
 	case *waybillv1.Policy:
 		target := spec.GetTarget()
-		return fmt.Sprintf("%s %s %s/%s", spec.GetEffect(), target.GetAccessType(),
+		return fmt.Sprintf("%s %s %s/%s", strings.TrimSpace(spec.GetMode()+" "+spec.GetEffect()), target.GetAccessType(),
 			cmp.Or(target.GetBridge(), target.GetServer(), "*"), cmp.Or(strings.Join(target.GetNames(), ","), "*"))
 	case *waybillv1.Revocation:
 		return revocationState(spec) + " " + revocation.Text(spec)

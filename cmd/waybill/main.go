@@ -57,7 +57,7 @@ func newRootCommand() *cobra.Command {
 	root := group("waybill", "Authorize, record and prove calls between AI agents and to their tools",
 		newDemoCommand(), newServeCommand(), newControllerCommand(), newDataplaneCommand(),
 		newApplyCommand(), newGetCommand(), newDeleteCommand(), newSecretsCommand(),
-		newRevokeCommand(), newRevocationsCommand(), newAdminTokenCommand(),
+		newRequestsCommand(), newRevokeCommand(), newRevocationsCommand(), newAdminTokenCommand(),
 		newTokenCommand(), newReceiptsCommand(), newPolicyCommand(), newCheckCommand(), newVersionCommand(),
 	)
 	root.Long = `Waybill is a gateway for calls between AI agents (A2A) and from agents to tools

@@ -8,6 +8,7 @@ import (
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/resource"
 	"github.com/waybill-gateway/waybill/internal/termtext"
 )
@@ -16,7 +17,7 @@ func newChangesCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "changes",
 		Short:   "List what admins did, newest first",
-		Long:    `List what admins did, newest first, with who did it and the policy version that it began.`,
+		Long:    `List what admins and approvers did, newest first, with who did it and the policy version that it began.`,
 		Example: `  waybill receipts changes --since 7d`,
 		Args:    argumentCount(0, 0),
 	}
@@ -65,6 +66,16 @@ func addChangeRows(table *termtext.Table, entry *waybillv1.Entry) {
 			what += fmt.Sprintf(" (and %d more refusals)", unlogged)
 		}
 		row(record.RefusedCall.GetAuthor(), "", what)
+	case *waybillv1.Entry_Answer:
+		a := record.Answer
+		what := fmt.Sprintf("%s request %s: %s -> %s", a.GetAction(), a.GetRequestId(), receipt.ChainText(a.GetChain()), receipt.TargetText(a.GetTarget()))
+		if a.GetResource() != "" {
+			what += fmt.Sprintf(", resource %q", a.GetResource())
+		}
+		if a.GetComment() != "" {
+			what += fmt.Sprintf(", saying %q", a.GetComment())
+		}
+		row(a.GetAuthor(), "", what)
 	case *waybillv1.Entry_Pruning:
 		row(record.Pruning.GetAuthor(), "", fmt.Sprintf("pruned before entry %d (%s)", record.Pruning.GetBeforeIndex(), timeCell(record.Pruning.GetBeforeTime())))
 	}

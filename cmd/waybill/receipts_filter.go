@@ -26,6 +26,7 @@ func addFilterFlags(command *cobra.Command) *waybillv1.ReceiptFilter {
 	textFlag(command, &filter.Task, "task", "only calls about the task with this `ID`")
 	textFlag(command, &filter.Message, "message", "only the message with this `ID`, and its retries")
 	textFlag(command, &filter.Chain, "chain", "only the chain with this `ID`")
+	textFlag(command, &filter.Observed, "observed", "only calls that this `POLICY` would have stopped, had it not been observing")
 	choiceFlag(command, &filter.Outcome, "outcome", "", "only decisions with this `OUTCOME`", receipt.Allow, receipt.Deny)
 	addTimeRange(command, &filter.Since, &filter.Until)
 	return filter

@@ -119,6 +119,9 @@ func (c *Catalog) Apply(ctx context.Context, author string, request *waybillv1.A
 		return nil, err
 	}
 	p, err := planApply(before, request.GetResources(), request.GetPrune())
+	if err == nil {
+		err = c.checkWebhookSecrets(p)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -195,7 +198,7 @@ func (c *Catalog) carryOut(ctx context.Context, author string, p *plan) (int64, 
 				return err
 			}
 		}
-		return nil
+		return c.voidRequests(ctx, tx, p)
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/chain"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/resource"
 )
@@ -84,18 +85,30 @@ func (r references) check(checked *waybillv1.Resource) {
 		r.find("", "gateway", gatewayKind, kind.Bridge.GetGateway())
 	case *waybillv1.Resource_McpServer:
 		r.find("", "gateway", gatewayKind, kind.McpServer.GetGateway())
-		if field, name := secretOf(kind.McpServer); name != "" {
-			if _, ok := r.after.secrets[name]; !ok {
-				_, existed := r.before.secrets[name]
-				r.missing(field, resource.Key{Kind: secretKind, Name: name}, existed)
-			}
-		}
+		r.secret(secretOf(kind.McpServer))
+	case *waybillv1.Resource_Gateway:
+		r.secret("requestWebhook.secret", kind.Gateway.GetRequestWebhook().GetSecret())
 	case *waybillv1.Resource_RoleBinding:
 		r.principals("subject", kind.RoleBinding.GetSubject())
 	case *waybillv1.Resource_Policy:
 		r.principals("subject", kind.Policy.GetSubject())
 		r.principals("actor", kind.Policy.GetActor())
 		r.target(kind.Policy.GetTarget())
+		r.approvers(kind.Policy.GetReview().GetApprovers())
+	}
+}
+
+func (r references) secret(field, name string) {
+	if _, ok := r.after.secrets[name]; !ok && name != "" {
+		_, existed := r.before.secrets[name]
+		r.missing(field, resource.Key{Kind: secretKind, Name: name}, existed)
+	}
+}
+
+func (r references) approvers(matcher *waybillv1.PrincipalMatcher) {
+	r.principals("review.approvers", matcher)
+	if r.after.get(providerKind, matcher.GetProvider()).GetIdentityProvider().GetPrincipalKind() == chain.Agent {
+		r.report("review.approvers.provider", "vouches for agents, and approvers must be people")
 	}
 }
 

@@ -46,6 +46,9 @@ func (c *Catalog) SetSecret(ctx context.Context, author, name, value string) (in
 	if err != nil {
 		return 0, err
 	}
+	if err := checkWebhookSecret(before, name, value); err != nil {
+		return 0, err
+	}
 	change := &waybillv1.ChangedResource{Ref: &waybillv1.ResourceRef{Kind: secretKind, Name: name}, Action: created}
 	if _, exists := before.secrets[name]; exists {
 		change.Action = updated

@@ -32,6 +32,8 @@ func checkAlone(r *waybillv1.Resource, report reporter) {
 		return
 	}
 	switch kind := r.GetKind().(type) {
+	case *waybillv1.Resource_Gateway:
+		checkCA("requestWebhook.ca", kind.Gateway.GetRequestWebhook().GetCa(), report)
 	case *waybillv1.Resource_IdentityProvider:
 		if field, err := identity.CheckKeys(kind.IdentityProvider); err != nil {
 			report(field, err.Error())
@@ -51,7 +53,10 @@ func checkAlone(r *waybillv1.Resource, report reporter) {
 			checkFacts(fmt.Sprintf("facts[%d].", i), policy.AccessTool, "", facts.GetAction(), facts.GetResource(), report)
 		}
 	case *waybillv1.Resource_Policy:
-		if _, err := policy.Compile(kind.Policy); err != nil {
+		_, err := policy.Compile(kind.Policy)
+		if fault, ok := errors.AsType[*policy.ShowError](err); ok {
+			report(fmt.Sprintf("review.show[%d]", fault.Index), fault.Err.Error())
+		} else if err != nil {
 			report("when", err.Error())
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
@@ -31,6 +32,7 @@ const (
 	Task       Field = 13
 	Message    Field = 14
 	AskedFor   Field = 15 // the admission under which a guard asked for a skill
+	Observed   Field = 16 // a policy that applied in observe mode
 )
 
 // A Term is a value of a field.
@@ -45,8 +47,8 @@ func (t Term) hash() uint64 {
 	return binary.BigEndian.Uint64(sum[:])
 }
 
-// terms calls yield with each term that entry is found by.
-func terms(entry *waybillv1.Entry, yield func(Term)) {
+// terms calls yield with each term that entry is found by. attributes are the bytes beside it.
+func terms(entry *waybillv1.Entry, attributes []byte, yield func(Term)) {
 	add := func(field Field, value string) {
 		if value != "" {
 			yield(Term{field, value})
@@ -76,6 +78,18 @@ func terms(entry *waybillv1.Entry, yield func(Term)) {
 		if r.GetOperation() == receipt.Authorize {
 			add(AskedFor, r.GetParentId())
 		}
+		for _, verdict := range r.GetPolicies() {
+			if verdict.GetObserved() {
+				add(Observed, verdict.GetName())
+			}
+		}
+		if r.GetPoliciesOmitted() > 0 {
+			beside := new(waybillv1.Attributes)
+			_ = proto.Unmarshal(attributes, beside) // damage is for verification to name
+			for _, name := range beside.GetObserved() {
+				add(Observed, name)
+			}
+		}
 		principal(Subject, r.GetSubject())
 		principal(Actor, r.GetActor())
 		for i := 1; i < len(r.GetChain())-1; i++ {
@@ -98,12 +112,12 @@ type Keys struct {
 	Claims []Claim
 }
 
-// KeysOf returns the keys of an entry.
-func KeysOf(entry *waybillv1.Entry) Keys {
+// KeysOf returns the keys of an entry and the attributes beside it.
+func KeysOf(entry *waybillv1.Entry, attributes []byte) Keys {
 	var scratch [24]uint64
 	hashes := scratch[:0]
 	keys := Keys{ids: noIDs}
-	terms(entry, func(term Term) {
+	terms(entry, attributes, func(term Term) {
 		hashes = append(hashes, term.hash())
 		if at, ok := term.idTime(); ok {
 			keys.ids = keys.ids.join(span{at, at})

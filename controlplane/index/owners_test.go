@@ -31,7 +31,7 @@ func TestOwnersAreFoundWhileTheyMoveDownTheTree(t *testing.T) {
 	x := must(index.Open(t.Context(), db.Reader, db, 400))
 	const claims = 8000
 	add := func(claims ...index.Claim) {
-		keys := index.KeysOf(nil)
+		keys := index.KeysOf(nil, nil)
 		keys.Claims = claims
 		x.Add(keys)
 	}

@@ -37,10 +37,10 @@ func Is(value string, fields ...Field) Clause {
 
 // Matches reports whether entry meets every clause. Search goes by 64-bit hashes,
 // so this has the last word on what it finds.
-func (q Query) Matches(entry *waybillv1.Entry) bool {
+func (q Query) Matches(entry *waybillv1.Entry, attributes []byte) bool {
 	for _, clause := range q.Clauses {
 		_, met := slices.BinarySearch(clause.Positions, entry.GetIndex())
-		terms(entry, func(term Term) { met = met || slices.Contains(clause.Terms, term) })
+		terms(entry, attributes, func(term Term) { met = met || slices.Contains(clause.Terms, term) })
 		if !met {
 			return false
 		}

@@ -42,9 +42,14 @@ func (l *Ledger) begin(ctx context.Context, entries int) (*draft, error) {
 		return nil, ErrDamaged
 	}
 	return &draft{
-		head: head, time: time.Unix(0, max(l.now().UnixNano(), head.time.UnixNano())), version: head.Version, prunedBefore: head.PrunedBefore,
+		head: head, time: l.timeAfter(head), version: head.Version, prunedBefore: head.PrunedBefore,
 		entries: make([]store.Entry, 0, entries), leaves: make([]tlog.Hash, 0, entries), keys: make([]index.Keys, 0, entries),
 	}, nil
+}
+
+// timeAfter returns the time of the commit after head, which never goes back.
+func (l *Ledger) timeAfter(head *Head) time.Time {
+	return time.Unix(0, max(l.now().UnixNano(), head.time.UnixNano()))
 }
 
 // add appends a record to a draft and returns its position.
@@ -68,10 +73,8 @@ func (l *Ledger) commit(ctx context.Context, d *draft, alongside func(store.Tx) 
 	}
 	commit := store.Commit{Size: tree.N, Version: d.version, Time: d.time.UnixNano(), Checkpoint: checkpoint, Hashes: d.growth.StoredHashes()}
 	err = l.writer.Write(ctx, func(tx store.Tx) error {
-		if alongside != nil {
-			if err := alongside(tx); err != nil {
-				return err
-			}
+		if err := alongside(tx); err != nil {
+			return err
 		}
 		return tx.Append(ctx, d.entries, commit)
 	})
@@ -97,7 +100,7 @@ func (l *Ledger) alone(ctx context.Context, kind receipt.Record, done proto.Mess
 	if err != nil {
 		return err
 	}
-	return finish(d, l.add(d, &record{kind: kind, body: body, keys: index.KeysOf(nil)}))
+	return finish(d, l.add(d, &record{kind: kind, body: body, keys: index.KeysOf(nil, nil)}))
 }
 
 // Amend logs a change, in one transaction with the rows that write stores for it.
@@ -120,6 +123,6 @@ func (l *Ledger) Amend(ctx context.Context, change *waybillv1.Change, write func
 // NoteRefusal logs a refused call among the admins' entries.
 func (l *Ledger) NoteRefusal(ctx context.Context, call *waybillv1.RefusedCall) error {
 	return l.alone(ctx, receipt.RefusedRecord, call, func(d *draft, position int64) error {
-		return l.commit(ctx, d, func(tx store.Tx) error { return tx.MarkRefusedCall(ctx, position) })
+		return l.commit(ctx, d, func(tx store.Tx) error { return tx.MarkKept(ctx, position) })
 	})
 }

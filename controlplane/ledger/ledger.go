@@ -205,7 +205,7 @@ func (l *Ledger) reindex(ctx context.Context, size int64) error {
 		if next := l.index.Size(); next < position {
 			l.logger.Error("entries are missing or altered: run `waybill receipts verify`", "first", next, "count", position-next)
 			for range position - next {
-				l.index.Add(index.KeysOf(nil))
+				l.index.Add(index.KeysOf(nil, nil))
 			}
 		}
 	}
@@ -219,7 +219,7 @@ func (l *Ledger) reindex(ctx context.Context, size int64) error {
 			entry := new(waybillv1.Entry)
 			if l.key.tag(tlog.RecordHash(row.Leaf)) == row.Tag && proto.Unmarshal(row.Leaf, entry) == nil && entry.GetIndex() == row.Position {
 				skipTo(row.Position)
-				l.index.Add(index.KeysOf(entry))
+				l.index.Add(index.KeysOf(entry, row.Attributes))
 			}
 			next = row.Position + 1
 		}

@@ -83,6 +83,7 @@ func (l *Ledger) Receipts(ctx context.Context, head *Head, filter *waybillv1.Rec
 	for _, clause := range []index.Clause{
 		index.Is(filter.GetMessage(), index.Message),
 		index.Is(filter.GetChain(), index.Chain),
+		index.Is(filter.GetObserved(), index.Observed),
 		index.Is(filter.GetResource(), index.Resource),
 		index.Is(filter.GetSubject(), index.Subject),
 		index.Is(filter.GetActor(), index.Actor),

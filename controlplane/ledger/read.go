@@ -54,7 +54,7 @@ func (l *Ledger) search(ctx context.Context, head *Head, query index.Query) iter
 			case err != nil:
 				yield(nil, err)
 				return
-			case query.Matches(entry.Entry) && !yield(entry, nil):
+			case query.Matches(entry.Entry, entry.Attributes) && !yield(entry, nil):
 				return
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/waybill-gateway/waybill/controlplane/approval"
 	"github.com/waybill-gateway/waybill/controlplane/index"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
@@ -27,6 +28,8 @@ type record struct {
 	// receipt is nil for other kinds, which never expire or go stale.
 	receipt    *waybillv1.Receipt
 	freeAtSize int64
+	// approvals is what the record does to access requests and grants, if anything.
+	approvals *approval.Effect
 
 	// The writer's answer. A position and a time come with COMMITTED.
 	status    waybillv1.CommitStatus
@@ -69,8 +72,9 @@ func (r *record) read(gateway string, submission *waybillv1.Submission) (err err
 	if common.GetGateway() != gateway {
 		return fmt.Errorf("it names the gateway %.63q", common.GetGateway())
 	}
-	r.keys = index.KeysOf(&entry)
-	return nil
+	r.keys = index.KeysOf(&entry, r.attributes)
+	r.approvals, err = approval.EffectOf(&entry, submission.GetRequests())
+	return err
 }
 
 func checkReceipt(r *waybillv1.Receipt, attributes []byte) error {

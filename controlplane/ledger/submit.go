@@ -7,7 +7,9 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/waybill-gateway/waybill/controlplane/approval"
 	"github.com/waybill-gateway/waybill/controlplane/index"
+	"github.com/waybill-gateway/waybill/controlplane/store"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
@@ -79,6 +81,7 @@ func (l *Ledger) commitBatches(ctx context.Context, batches []*batch) (*draft, e
 		return nil, err
 	}
 	a := admission{Ledger: l, draft: d, now: l.now(), ids: make(map[string]*record, count), owners: make(map[index.Key]index.Owner, count)}
+	a.book = approval.NewBook(l.reader, d.time)
 	for _, b := range batches {
 		for i := range b.records {
 			if r := &b.records[i]; r.status != invalid {
@@ -91,7 +94,7 @@ func (l *Ledger) commitBatches(ctx context.Context, batches []*batch) (*draft, e
 	if len(d.entries) == 0 {
 		return d, nil
 	}
-	return d, l.commit(ctx, d, nil)
+	return d, l.commit(ctx, d, func(tx store.Tx) error { return a.book.Write(ctx, tx) })
 }
 
 // An admission decides what goes into one draft. It remembers what the index
@@ -102,6 +105,7 @@ type admission struct {
 	now    time.Time
 	ids    map[string]*record
 	owners map[index.Key]index.Owner
+	book   *approval.Book
 }
 
 // admit adds a record to the draft, or says why not.
@@ -117,6 +121,11 @@ func (a *admission) admit(ctx context.Context, r *record) (waybillv1.CommitStatu
 			return stale, nil
 		}
 		if taken, err := a.taken(ctx, r); taken || err != nil {
+			return contested, err
+		}
+	}
+	if r.approvals != nil {
+		if taken, err := a.book.Take(ctx, r.approvals); !taken || err != nil {
 			return contested, err
 		}
 	}

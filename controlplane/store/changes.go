@@ -10,8 +10,8 @@ func (tx Tx) MarkChange(ctx context.Context, position, version int64) error {
 	return tx.exec(ctx, `INSERT INTO changes (position, version) VALUES ($1, $2)`, position, version)
 }
 
-// MarkRefusedCall notes that the entry at a position is a refused call.
-func (tx Tx) MarkRefusedCall(ctx context.Context, position int64) error {
+// MarkKept notes that the entry at a position, a refused call or an answer, is never pruned.
+func (tx Tx) MarkKept(ctx context.Context, position int64) error {
 	return tx.exec(ctx, `INSERT INTO changes (position) VALUES ($1)`, position)
 }
 

@@ -140,6 +140,9 @@ func (q *request) errorInfo(refusal *receipt.Refusal) *errdetails.ErrorInfo {
 	if refusal.ReceiptID != "" {
 		metadata["receiptId"] = refusal.ReceiptID
 	}
+	if refusal.RequestID != "" {
+		metadata["requestId"] = refusal.RequestID
+	}
 	return &errdetails.ErrorInfo{Reason: q.kindOf(refusal.Reason).name, Domain: "a2a-protocol.org", Metadata: metadata}
 }
 

@@ -1,5 +1,5 @@
-// Package decision serves DecisionService: it reads a guard's question, and words
-// the gate's answer.
+// Package decision serves DecisionService and GrantService: it reads a guard's or
+// a caller's question, and words the gate's answer.
 package decision
 
 import (
@@ -22,13 +22,16 @@ const (
 	readTimeout     = 30 * time.Second
 )
 
-// Mount adds the service to mux.
+// Mount adds the services to mux.
 func Mount(mux *http.ServeMux, g *gate.Gate) {
-	path, handler := waybillv1connect.NewDecisionServiceHandler(service{g}, connect.WithReadMaxBytes(maxRequestBytes))
-	mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout))
-		handler.ServeHTTP(w, r)
-	})
+	mount := func(path string, handler http.Handler) {
+		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout))
+			handler.ServeHTTP(w, r)
+		})
+	}
+	mount(waybillv1connect.NewDecisionServiceHandler(service{g}, connect.WithReadMaxBytes(maxRequestBytes)))
+	mount(waybillv1connect.NewGrantServiceHandler(service{g}, connect.WithReadMaxBytes(maxDescriptionBytes)))
 }
 
 type service struct{ gate *gate.Gate }
@@ -52,6 +55,8 @@ func (s service) Authorize(ctx context.Context, request *waybillv1.AuthorizeRequ
 	case receipt.InternalError:
 		return nil, connect.NewError(connect.CodeInternal, refusal)
 	default:
-		return &waybillv1.AuthorizeResponse{Outcome: receipt.Deny, Reason: string(refusal.Reason), Detail: refusal.Detail, ReceiptId: refusal.ReceiptID}, nil
+		return &waybillv1.AuthorizeResponse{
+			Outcome: receipt.Deny, Reason: string(refusal.Reason), Detail: refusal.Detail, ReceiptId: refusal.ReceiptID, RequestId: refusal.RequestID,
+		}, nil
 	}
 }

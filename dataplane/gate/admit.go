@@ -33,17 +33,10 @@ func (g *Gate) Admit(ctx context.Context, hop *Hop) (*Pass, error) {
 // judge makes every check on a hop, in order, and prepares the pass.
 func (g *Gate) judge(ctx context.Context, pass *Pass, hop *Hop) (err error) {
 	d := pass.docket
-	unfit := d.describe(hop)
-	if err := cmp.Or(g.identify(d, hop.Caller), hop.Unreadable, unfit); err != nil {
+	if pass.route, err = g.approach(d, hop); err != nil {
 		return err
 	}
-	if pass.route, err = d.route(hop.Target); err != nil {
-		return err
-	}
-	if resources := hop.Caller.bearer.access.Resources; len(resources) > 0 && !slices.Contains(resources, pass.route.PublicURL) {
-		return receipt.Refuse(receipt.WrongAudience, "the token was issued for another resource; ask for %s", pass.route.PublicURL)
-	}
-	decision, err := d.decide(hop, pass.route)
+	decision, err := g.decide(ctx, d, hop, pass.route)
 	if err != nil {
 		return err
 	}
@@ -57,13 +50,30 @@ func (g *Gate) judge(ctx context.Context, pass *Pass, hop *Hop) (err error) {
 	return pass.bind(ctx, hop.Body)
 }
 
+// approach names a hop and its caller in the docket, and finds its route. It makes
+// the checks that come before policy.
+func (g *Gate) approach(d *docket, hop *Hop) (*snapshot.Route, error) {
+	unfit := d.describe(hop)
+	if err := cmp.Or(g.identify(d, hop.Caller), hop.Unreadable, unfit); err != nil {
+		return nil, err
+	}
+	route, err := d.route(hop.Target)
+	if err != nil {
+		return nil, err
+	}
+	if resources := hop.Caller.bearer.access.Resources; len(resources) > 0 && !slices.Contains(resources, route.PublicURL) {
+		return nil, receipt.Refuse(receipt.WrongAudience, "the token was issued for another resource; ask for %s", route.PublicURL)
+	}
+	return route, nil
+}
+
 // decide finds a hop's facts and asks the policies.
-func (d *docket) decide(hop *Hop, route *snapshot.Route) (policy.Decision, error) {
+func (g *Gate) decide(ctx context.Context, d *docket, hop *Hop, route *snapshot.Route) (policy.Decision, error) {
 	call := d.party.calling(hop.Target, d.now)
 	call.Operation, call.Facts, call.Input = hop.Operation, hop.Facts, hop.Input
 	basis, source := route.Rules.Frame(call, hop.ReachOnly)
 	d.receipt.FactsSource = source
-	return d.ask(basis, call)
+	return g.askWithGrants(ctx, d, basis, call, nil)
 }
 
 // ask puts a call to the policies, and notes the question and the answer.
@@ -87,7 +97,7 @@ func refusalOf(decision policy.Decision) error {
 	case receipt.DeniedByPolicy:
 		return receipt.Refuse(decision.Reason, "policy %q denies this call", decision.Policies[0].GetName())
 	case receipt.ReviewRequired:
-		return receipt.Refuse(decision.Reason, "policy %q holds this call for review", decision.Policies[0].GetName())
+		return receipt.Refuse(decision.Reason, "policy %q holds this call for review", decision.Reviews[0].Policy)
 	default:
 		return receipt.Refuse(receipt.NoMatchingPolicy, "no policy allows this subject and actor to make this call")
 	}

@@ -71,11 +71,21 @@ func (g *Gate) judgeQuestion(ctx context.Context, d *docket, question Question) 
 	// past. They see no input, which makes an expression that reads it unknown.
 	call := d.party.calling(target, d.now)
 	call.Operation, call.Facts = hop.GetOperation(), question.Facts
-	decision, err := d.ask(receipt.BasisFull, call)
-	if err != nil && decision.NeedsInput {
+	decision, err := g.askWithGrants(ctx, d, receipt.BasisFull, call, inheritance(hop, d.receipt))
+	if err != nil && decision.NeedsInput && decision.Reason != receipt.ReviewRequired {
 		return receipt.Refuse(decision.Reason, "%s; a `when` reads the message, metadata or arguments, which are unknown to Authorize", receipt.AsRefusal(err, decision.Reason).Detail)
 	}
 	return err
+}
+
+// inheritance returns the grants that a hop has spent and that also answer its
+// guard's question: those for a whole message, or for the very same facts.
+func inheritance(hop, question *waybillv1.Receipt) []*waybillv1.GrantUse {
+	if hop.GetBasis() == receipt.BasisAdmission ||
+		hop.GetSkill() == question.GetSkill() && hop.GetAction() == question.GetAction() && hop.GetResource() == question.GetResource() {
+		return hop.GetGrants()
+	}
+	return nil
 }
 
 // provenHop returns the receipt in a proof, if this gateway dispatched it with

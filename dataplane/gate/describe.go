@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"encoding/hex"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/waybill-gateway/waybill/dataplane/token"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
@@ -58,8 +61,48 @@ func (d *docket) describeFacts(facts policy.Facts) error {
 }
 
 func (d *docket) describePolicies(decision policy.Decision) {
-	listed := min(len(decision.Policies), maxListedPolicies)
-	d.receipt.Policies, d.receipt.PoliciesOmitted = decision.Policies[:listed], int32(len(decision.Policies)-listed)
+	d.verdicts = decision.Policies
+	d.listPolicies(min(len(d.verdicts), maxListedPolicies))
+}
+
+func (d *docket) listPolicies(listed int) {
+	d.receipt.Policies, d.receipt.PoliciesOmitted = d.verdicts[:listed], int32(len(d.verdicts)-listed)
+}
+
+// encode encodes the receipt, and finds the attributes that go beside it.
+//
+// Policies that only observe must neither be lost nor push a call over the size of
+// a proof. They come last, and those that do not fit are named in the attributes.
+func (d *docket) encode() (err error) {
+	for {
+		if d.party != nil {
+			d.party.sign(d.receipt)
+			if err := d.attachAttributes(); err != nil {
+				return err
+			}
+		}
+		d.encoded, err = proto.Marshal(d.receipt)
+		last := len(d.receipt.GetPolicies()) - 1
+		if err != nil || len(d.encoded) <= receipt.MaxBytes || last < 0 || !d.verdicts[last].GetObserved() {
+			return err
+		}
+		d.listPolicies(last)
+	}
+}
+
+func (d *docket) attachAttributes() (err error) {
+	var observed []string
+	for _, verdict := range d.verdicts[len(d.receipt.GetPolicies()):] {
+		if verdict.GetObserved() {
+			observed = append(observed, verdict.GetName())
+		}
+	}
+	if d.attributes = d.party.attributes; observed != nil {
+		// One encoded message after another reads as the two merged.
+		d.attributes, err = proto.MarshalOptions{}.MarshalAppend(slices.Clip(d.attributes), &waybillv1.Attributes{Observed: observed})
+		d.receipt.AttributesHash = receipt.Hash(string(d.attributes))
+	}
+	return err
 }
 
 // note sets a field to a caller's text. Text that a receipt cannot hold exactly

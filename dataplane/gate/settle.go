@@ -4,7 +4,6 @@ import (
 	"errors"
 	"time"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/waybill-gateway/waybill/dataplane/link"
@@ -28,10 +27,17 @@ type docket struct {
 	authenticated bool
 	// freeAtSize is the size of the log when the ids that receipt owns were free.
 	freeAtSize int64
+	// verdicts are those of every policy that applied, of which receipt lists some.
+	verdicts []*waybillv1.PolicyVerdict
+	// reason is a caller's for asking ahead, and requests are those that receipt opens.
+	reason   string
+	requests []*waybillv1.AccessRequest
+	// obstacle is the request that stands in the call's way, if one does.
+	obstacle *waybillv1.AccessRequest
 
 	// These are set once the receipt is durable.
-	encoded []byte
-	answer  link.Answer
+	encoded, attributes []byte
+	answer              link.Answer
 }
 
 // settle has judge decide a call, and makes its receipt durable. judge fills in
@@ -97,12 +103,9 @@ func (g *Gate) newDocket(current *snapshot.Snapshot) *docket {
 // conclude writes a judge's verdict into the receipt and encodes it. It returns
 // the refusal, if the call is denied.
 func (g *Gate) conclude(d *docket, verdict error) *receipt.Refusal {
-	if d.party != nil {
-		d.party.sign(d.receipt)
-	}
 	if verdict == nil {
 		d.receipt.Outcome, d.receipt.Reason = receipt.Allow, string(receipt.Allowed)
-		d.encoded, verdict = proto.Marshal(d.receipt)
+		verdict = d.encode()
 		if size := len(d.encoded); size > receipt.MaxBytes && d.receipt.GetDispatch().GetSessionTokenHash() != nil {
 			verdict = receipt.Refuse(receipt.ProofTooLarge, "the receipt is %d bytes and a proof holds %d; shorten the chain, its names or the ids", size, receipt.MaxBytes)
 		}
@@ -119,8 +122,7 @@ func (g *Gate) conclude(d *docket, verdict error) *receipt.Refusal {
 	d.receipt.Outcome, d.receipt.Reason = receipt.Deny, string(refusal.Reason)
 	d.receipt.Detail = withoutTokens(refusal.Detail)
 	d.receipt.Dispatch, d.receipt.DispatchDigest, d.receipt.Owns = nil, "", nil
-	var err error
-	if d.encoded, err = proto.Marshal(d.receipt); err != nil {
+	if err := d.encode(); err != nil {
 		g.config.Logger.Error("cannot encode a receipt", "receipt", d.receipt.GetId(), "error", err)
 		return link.ErrUnavailable
 	}
@@ -129,9 +131,9 @@ func (g *Gate) conclude(d *docket, verdict error) *receipt.Refusal {
 
 // commit returns what the log did with the receipt, or no status if that is not known.
 func (g *Gate) commit(d *docket, deadline time.Time) waybillv1.CommitStatus {
-	submission := &waybillv1.Submission{Record: &waybillv1.Submission_Receipt{Receipt: d.encoded}, FreeAtSize: d.freeAtSize}
-	if d.party != nil {
-		submission.Attributes = d.party.attributes
+	submission := &waybillv1.Submission{
+		Record:     &waybillv1.Submission_Receipt{Receipt: d.encoded},
+		Attributes: d.attributes, FreeAtSize: d.freeAtSize, Requests: d.requests,
 	}
 	var inDoubt bool
 	d.answer, inDoubt, _ = g.link.Commit(submission, deadline)
@@ -160,5 +162,5 @@ func (d *docket) result(result *waybillv1.Result) *waybillv1.Submission {
 
 // withReceipt returns a copy, because a refusal may be shared between calls.
 func withReceipt(refusal *receipt.Refusal, id string) *receipt.Refusal {
-	return &receipt.Refusal{Reason: refusal.Reason, Detail: withoutTokens(refusal.Detail), ReceiptID: id}
+	return &receipt.Refusal{Reason: refusal.Reason, Detail: withoutTokens(refusal.Detail), ReceiptID: id, RequestID: refusal.RequestID}
 }

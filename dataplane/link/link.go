@@ -141,6 +141,15 @@ func (l *Link) Attributes(ctx context.Context, receiptID string) ([]byte, error)
 	return response.GetAttributes(), nil
 }
 
+// Requests returns the access requests and grants that bear on a call.
+func (l *Link) Requests(ctx context.Context, request *waybillv1.LookUpRequestsRequest) (*waybillv1.LookUpRequestsResponse, error) {
+	response, err := ask(ctx, l, l.controller.LookUpRequests, request)
+	if err != nil {
+		return nil, ErrUnavailable
+	}
+	return response, nil
+}
+
 // ask makes a read-only call, and repeats it for as long as calls wait. A caller
 // that leaves does not stop it, or the decision that needs it would go unrecorded.
 func ask[Request, Response any](ctx context.Context, l *Link, call func(context.Context, *Request) (*Response, error), request *Request) (*Response, error) {

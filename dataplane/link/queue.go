@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	"google.golang.org/protobuf/proto"
+
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 )
 
@@ -94,6 +96,9 @@ func (q *queue) next() []*pending {
 			p.sent = true
 			batch = append(batch, p)
 			size += len(p.submission.GetReceipt()) + len(p.submission.GetAttributes())
+			for _, request := range p.submission.GetRequests() {
+				size += proto.Size(request)
+			}
 		}
 	}
 	q.waiting, q.inFlight = slices.Delete(q.waiting, 0, taken), len(batch)

@@ -122,7 +122,7 @@ func TestMiddleOfTheChainNeverChangesADecision(t *testing.T) {
 		var policies []string
 		for _, name := range []string{"tools", "second", "third", "fourth", "fifth"} {
 			policies = append(policies, fmt.Sprintf("{kind: Policy, name: %s, subject: %s, actor: %s, target: {accessType: tool, server: notes, names: [%q]}, when: %q, effect: %s}",
-				name, matcher(), matcher(), pick("*", "x", "y"), pick("true", "true", "actor.subject != '"+agent()+"'"), pick("allow", "allow", "allow", "deny", "review")))
+				name, matcher(), matcher(), pick("*", "x", "y"), pick("true", "true", "actor.subject != '"+agent()+"'"), pick("allow", "allow", "allow", "deny", "review, review: {approvers: {any: true}}")))
 		}
 		f.rig.Apply(strings.Join(policies, "\n---\n"))
 		for _, group := range groups {

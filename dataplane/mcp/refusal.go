@@ -71,6 +71,9 @@ func (c *call) failure(refusal *receipt.Refusal, form wording) jsonrpc.Error {
 		if refusal.ReceiptID != "" {
 			form.data = append(append(form.data, `,"receiptId":`...), strictjson.Quote(refusal.ReceiptID)...)
 		}
+		if refusal.RequestID != "" {
+			form.data = append(append(form.data, `,"requestId":`...), strictjson.Quote(refusal.RequestID)...)
+		}
 		form.data = append(form.data, '}')
 	}
 	return jsonrpc.Error{ID: c.id, Code: cmp.Or(form.code, jsonrpc.Code(refusal.Reason)), Message: refusal.Error(), Data: form.data}

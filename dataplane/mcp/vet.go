@@ -83,6 +83,9 @@ func (c *call) vetResult(ctx context.Context, result strictjson.Value) (outcome 
 			task = value
 		case string(name) == "resultType" && kind == strictjson.String && value.Text() == "task":
 			task = result
+		case string(name) == "resultType" && kind == strictjson.String && value.Text() == "input_required":
+			// In a session, this might be the answer to another request with the same id.
+			outcome.Unfinished = isStateless(c.r.Header) && c.session == ""
 		case string(name) == "status" && kind == strictjson.String && c.hop.TaskID != "":
 			outcome.TaskID, outcome.TaskState = c.hop.TaskID, value.Text()
 		}

@@ -65,7 +65,7 @@ func (p *page) explanation(e *waybillv1.Explanation) {
 		table := termtext.NewTable(p, "POLICY", "VERSION", "EFFECT", "VERDICT", "FIELD", "THE CALL HAD")
 		for _, one := range e.GetPolicies() {
 			spec := one.GetPolicy()
-			table.Row(spec.GetName(), strconv.FormatInt(spec.GetVersion(), 10), spec.GetEffect(), one.GetVerdict(), one.GetField(), one.GetDetail())
+			table.Row(spec.GetName(), strconv.FormatInt(spec.GetVersion(), 10), joined(" ", spec.GetEffect(), spec.GetMode()), one.GetVerdict(), one.GetField(), one.GetDetail())
 		}
 		_ = table.Flush() // A page takes every write.
 	} else if e.GetBasis() != "" {

@@ -105,7 +105,16 @@ func grounds(r *waybillv1.Receipt) string {
 	if names := Policies(r); names != "" {
 		policies = fmt.Sprintf("policy %s at version %d", names, r.GetPolicyVersion())
 	}
-	return joined("; ", refusal, policies)
+	return joined("; ", refusal, policies, Grants(r))
+}
+
+// Grants names the grants that answered a call's reviews, and their approvers.
+func Grants(r *waybillv1.Receipt) string {
+	var grants []string
+	for _, grant := range r.GetGrants() {
+		grants = append(grants, fmt.Sprintf("approved by %s in grant %s", receipt.ChainText([]*waybillv1.Principal{grant.GetApprover()}), grant.GetId()))
+	}
+	return strings.Join(grants, "; ")
 }
 
 // Policies names the policies that applied to a call, with any effect but allow.
@@ -113,7 +122,9 @@ func Policies(r *waybillv1.Receipt) string {
 	var names []string
 	for _, policy := range r.GetPolicies() {
 		name := policy.GetName()
-		if policy.GetVerdict() != receipt.Allow || r.GetOutcome() != receipt.Allow {
+		if policy.GetObserved() {
+			name += " (" + policy.GetVerdict() + ", only observed)"
+		} else if policy.GetVerdict() != receipt.Allow || r.GetOutcome() != receipt.Allow {
 			name += " (" + policy.GetVerdict() + ")"
 		}
 		names = append(names, name)

@@ -61,6 +61,8 @@ type Call struct {
 	Time  time.Time
 	// Partial is for calls that are rebuilt from receipts.
 	Partial Partial
+	// Granted names the reviews that a grant answers. They still apply, and hold nothing back.
+	Granted []string
 
 	arguments, message, metadata ref.Val // nil until read
 

@@ -57,13 +57,18 @@ func newDialect(result *cel.Type, own ...string) *dialect {
 	return d
 }
 
-// The dialects of conditions and of facts, by access type.
+// The dialects of conditions, shown values and facts, by access type.
 var (
 	conditionDialects = map[string]*dialect{
 		AccessAgent:    newDialect(cel.BoolType, "skill", "action", "resource", "message", "metadata"),
 		AccessTool:     newDialect(cel.BoolType, "skill", "action", "resource", "arguments"),
 		AccessPrompt:   newDialect(cel.BoolType, "skill", "action", "resource", "arguments"),
 		AccessResource: newDialect(cel.BoolType, "skill", "action", "resource"),
+	}
+	showDialects = map[string]*dialect{
+		AccessAgent:  newDialect(cel.DynType, "message", "metadata"),
+		AccessTool:   newDialect(cel.DynType, "arguments"),
+		AccessPrompt: newDialect(cel.DynType, "arguments"),
 	}
 	factDialects = map[string]*dialect{
 		AccessAgent: newDialect(cel.StringType, "message", "metadata"),
@@ -91,7 +96,7 @@ func (d *dialect) compile(source string) (*expression, error) {
 	if issues.Err() != nil {
 		return nil, d.describe(issues.Errors()[0])
 	}
-	if got := checked.OutputType(); !got.IsExactType(d.result) && !got.IsExactType(cel.DynType) {
+	if got := checked.OutputType(); d.result != cel.DynType && !got.IsExactType(d.result) && !got.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("must give a %s, not %s", d.result, got)
 	}
 

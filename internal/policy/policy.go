@@ -25,6 +25,8 @@ const (
 	deny effect = iota
 	review
 	allow
+	// observe is that of a deny or review that is only being tried out.
+	observe
 )
 
 var effects = map[string]effect{"deny": deny, "review": review, "allow": allow}
@@ -36,13 +38,14 @@ type Policy struct {
 	clauses     []clause    // in the order of their attributes
 	when        *expression // nil if there is none
 	delegateFor time.Duration
+	review      *Review // nil unless it is written as a review
 
 	// Every decision shares these, so that it allocates no verdict.
 	verdict, unknownVerdict *waybillv1.PolicyVerdict
 }
 
 // Compile compiles a policy that has passed the API's validation. The error is
-// that of its `when`.
+// a *ShowError, or that of its `when`.
 func Compile(spec *waybillv1.Policy) (*Policy, error) {
 	p := &Policy{
 		name:           spec.GetName(),
@@ -51,6 +54,15 @@ func Compile(spec *waybillv1.Policy) (*Policy, error) {
 		delegateFor:    defaultDelegateFor,
 		verdict:        &waybillv1.PolicyVerdict{Name: spec.GetName(), Verdict: spec.GetEffect()},
 		unknownVerdict: &waybillv1.PolicyVerdict{Name: spec.GetName(), Verdict: spec.GetEffect(), Unknown: true},
+	}
+	if spec.GetMode() == "observe" {
+		p.effect, p.verdict.Observed, p.unknownVerdict.Observed = observe, true, true
+	}
+	if effects[spec.GetEffect()] == review {
+		var err error
+		if p.review, err = compileReview(spec); err != nil {
+			return nil, err
+		}
 	}
 	if span, err := time.ParseDuration(spec.GetDelegateFor()); err == nil {
 		p.delegateFor = span
@@ -108,7 +120,7 @@ func (q Question) heeds(p *Policy) bool {
 	if p.effect == allow {
 		return true
 	}
-	if q == Reach && p.effect == review {
+	if q == Reach && p.review != nil {
 		return false
 	}
 	return (p.when == nil || q.asksWhen(p.when)) &&

@@ -12,9 +12,12 @@ import (
 type Decision struct {
 	// Reason is receipt.Allowed, or why not.
 	Reason receipt.Reason
-	// Policies are all that applied: denies, reviews, then allows, each by name.
+	// Policies are all that applied: denies, reviews, allows, then those that only
+	// observe, each by name.
 	// The verdicts are shared and must not be changed.
 	Policies []*waybillv1.PolicyVerdict
+	// Reviews are those among them that hold the call back.
+	Reviews []*Review
 	// DelegateFor is the longest that any of the allows gives. It is zero unless
 	// the call is allowed.
 	DelegateFor time.Duration
@@ -67,17 +70,32 @@ func (s *Set) Ask(call *Call, q Question) Decision {
 	return s.answer(call, q)
 }
 
-// InPlay names the policies that the call does not rule out, in a decision's order.
+// AskEither is Ask for a call that an upstream may also read as other. Only the
+// call itself can be allowed, and whatever restricts either reading applies.
+func (s *Set) AskEither(call, other *Call, q Question) Decision {
+	var t tally
+	for _, p := range s.candidates(s.candidates(make([]*Policy, 0, 16), call, q), other, q) {
+		m := p.match(call, q)
+		if p.effect != allow {
+			second := p.match(other, q)
+			m = match{max(m.truth, second.truth), max(m.atBest, second.atBest)}
+		}
+		t.add(p, m, call.Granted)
+	}
+	return t.decision()
+}
+
+// InPlay names the policies that could bear on the call's outcome, in a decision's order.
 func (s *Set) InPlay(call *Call, q Question) (names []string) {
 	for _, p := range s.candidates(make([]*Policy, 0, 16), call, q) {
-		if p.match(call, q).truth != no {
+		if p.effect != observe && p.match(call, q).truth != no {
 			names = append(names, p.name)
 		}
 	}
 	return names
 }
 
-// candidates appends to an empty buffer the policies that the index offers for a call.
+// candidates merges into a buffer the policies that the index offers for a call.
 func (s *Set) candidates(buffer []*Policy, call *Call, q Question) []*Policy {
 	s.index.search(call, q, func(policies []*Policy) bool {
 		buffer = append(buffer, policies...)
@@ -88,38 +106,57 @@ func (s *Set) candidates(buffer []*Policy, call *Call, q Question) []*Policy {
 }
 
 func (s *Set) answer(call *Call, q Question) Decision {
-	var decision Decision
-	var applied, atBest effectSet
-	var longest time.Duration
+	var t tally
 	for _, p := range s.candidates(make([]*Policy, 0, 16), call, q) {
-		m := p.match(call, q)
-		if p.applies(m.atBest) {
-			atBest[p.effect] = true
-		}
-		if !p.applies(m.truth) {
-			continue
-		}
-		applied[p.effect] = true
-		verdict := p.verdict
-		if m.truth == unknown {
-			verdict = p.unknownVerdict
-		}
-		decision.Policies = append(decision.Policies, verdict)
-		if p.effect == allow {
-			longest = max(longest, p.delegateFor)
-		}
+		t.add(p, p.match(call, q), call.Granted)
 	}
-	decision.Reason = applied.reason()
-	decision.NeedsInput = decision.Reason != atBest.reason()
-	decision.CouldAllow = decision.NeedsInput && atBest.reason() == receipt.Allowed
-	if decision.Allowed() {
-		decision.DelegateFor = longest
+	return t.decision()
+}
+
+// A tally sums up how policies fit a call.
+type tally struct {
+	applied, atBest effectSet
+	verdicts        []*waybillv1.PolicyVerdict
+	reviews         []*Review
+	longest         time.Duration
+}
+
+func (t *tally) add(p *Policy, m match, granted []string) {
+	counts := p.effect != review || !slices.Contains(granted, p.name)
+	if counts && p.applies(m.atBest) {
+		t.atBest[p.effect] = true
 	}
-	return decision
+	if !p.applies(m.truth) {
+		return
+	}
+	verdict := p.verdict
+	if m.truth == unknown {
+		verdict = p.unknownVerdict
+	}
+	t.verdicts = append(t.verdicts, verdict)
+	if !counts {
+		return
+	}
+	switch t.applied[p.effect] = true; p.effect {
+	case review:
+		t.reviews = append(t.reviews, p.review)
+	case allow:
+		t.longest = max(t.longest, p.delegateFor)
+	}
+}
+
+func (t *tally) decision() Decision {
+	d := Decision{Reason: t.applied.reason(), Policies: t.verdicts, Reviews: t.reviews}
+	d.NeedsInput = d.Reason != t.atBest.reason()
+	d.CouldAllow = d.NeedsInput && t.atBest.reason() == receipt.Allowed
+	if d.Allowed() {
+		d.DelegateFor = t.longest
+	}
+	return d
 }
 
 // An effectSet says which effects the policies that applied have.
-type effectSet [allow + 1]bool
+type effectSet [observe + 1]bool
 
 func (e effectSet) reason() receipt.Reason {
 	switch {

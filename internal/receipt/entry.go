@@ -17,6 +17,7 @@ const (
 	TallyRecord   Record = 6
 	PruningRecord Record = 7
 	RefusedRecord Record = 8
+	AnswerRecord  Record = 9
 )
 
 // AppendEntry appends the bytes of the Entry that holds an encoded record.

@@ -41,13 +41,25 @@ const (
 	FromRequest = "request"
 	FromFacts   = "facts"
 	FromGuard   = "guard"
+	FromCaller  = "caller"
 )
 
 // The operations that are Waybill's own.
 const (
-	BeginChain  = "BeginChain"
-	ExtendChain = "ExtendChain"
-	Authorize   = "Authorize"
+	BeginChain    = "BeginChain"
+	ExtendChain   = "ExtendChain"
+	Authorize     = "Authorize"
+	RequestAccess = "RequestAccess"
+)
+
+// The states of an access request.
+const (
+	RequestOpen     = "open"
+	RequestApproved = "approved"
+	RequestDenied   = "denied"
+	RequestSpent    = "spent"
+	RequestExpired  = "expired"
+	RequestVoid     = "void"
 )
 
 // A result's status. StatusUnknown is never logged: it is an allow with no result.

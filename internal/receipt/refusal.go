@@ -17,6 +17,8 @@ type Refusal struct {
 	Detail string
 	// ReceiptID is the call's receipt, if it has one.
 	ReceiptID string
+	// RequestID is the access request that stands in the call's way, if one does.
+	RequestID string
 }
 
 // Refuse returns a refusal with a formatted detail. Quote a caller's text with %q.

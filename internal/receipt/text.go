@@ -2,6 +2,7 @@ package receipt
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
@@ -26,4 +27,11 @@ func TargetText(target *waybillv1.Target) string {
 		path += "/"
 	}
 	return strings.TrimSpace(target.GetAccessType() + " " + path + target.GetName())
+}
+
+// InChain reports whether a principal is any link of a chain.
+func InChain(principal *waybillv1.Principal, chain []*waybillv1.Principal) bool {
+	return slices.ContainsFunc(chain, func(link *waybillv1.Principal) bool {
+		return link.GetIssuer() == principal.GetIssuer() && link.GetSubject() == principal.GetSubject()
+	})
 }

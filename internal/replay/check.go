@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/types/known/structpb"
-
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/chain"
 	"github.com/waybill-gateway/waybill/internal/policy"
@@ -17,17 +14,11 @@ import (
 	"github.com/waybill-gateway/waybill/internal/ruling"
 )
 
-// usualOperations are the defaults, by access type.
-var usualOperations = map[string]string{
-	policy.AccessAgent: "SendMessage", policy.AccessTool: "tools/call", policy.AccessPrompt: "prompts/get",
-	policy.AccessResource: "resources/read", policy.AccessServer: "initialize",
-}
-
 // Check decides and explains a call that nobody made. The error is a fault in the
 // description, and is safe to show.
 func (c *Config) Check(described *waybillv1.DescribedCall, now time.Time) (*waybillv1.Explanation, error) {
-	call := &policy.Call{Target: ruling.TargetOf(described.GetTarget()), Input: inputOf(described), Time: now}
-	call.Operation = cmp.Or(described.GetOperation(), usualOperations[call.Target.AccessType])
+	call := &policy.Call{Target: ruling.TargetOf(described.GetTarget()), Input: ruling.InputOf(described), Time: now}
+	call.Operation = cmp.Or(described.GetOperation(), ruling.UsualOperation(call.Target.AccessType))
 	if described.GetTime() != nil {
 		call.Time = described.GetTime().AsTime()
 	}
@@ -116,7 +107,7 @@ func (c *Config) checkInFull(call *policy.Call, expressions *policy.FactRules, g
 
 func checkTarget(target policy.Target) error {
 	switch isAgent := target.AccessType == policy.AccessAgent; {
-	case usualOperations[target.AccessType] == "":
+	case ruling.UsualOperation(target.AccessType) == "":
 		return fmt.Errorf("target.accessType: %q is not agent, tool, prompt, resource or server", target.AccessType)
 	case isAgent != (target.Bridge != "") || isAgent == (target.Server != ""):
 		return errors.New("target: an agent has a bridge, and anything else a server")
@@ -149,24 +140,4 @@ func (c *Config) vouch(described *waybillv1.DescribedPrincipal) (chain.Principal
 		Identity: chain.Identity{Issuer: provider.Spec.GetIssuer(), Subject: described.GetSubject()},
 		Provider: described.GetProvider(), ProviderCreated: provider.Created, Claims: claims,
 	}, nil
-}
-
-// inputOf gives expressions what the bindings would: arguments and metadata that
-// are left out are empty.
-func inputOf(described *waybillv1.DescribedCall) policy.Input {
-	return func(variable string) []byte {
-		var value *structpb.Struct
-		switch {
-		case variable == "arguments":
-			value = described.GetArguments()
-		case variable == "message" && described.GetMessage() == nil:
-			return nil
-		case variable == "message":
-			value = described.GetMessage()
-		default:
-			value = described.GetMetadata()
-		}
-		text, _ := protojson.Marshal(cmp.Or(value, new(structpb.Struct)))
-		return text
-	}
 }

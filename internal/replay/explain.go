@@ -40,6 +40,10 @@ func (c *Config) Explain(recorded Recorded) *waybillv1.Explanation {
 	case verdict.NeedsInput && verdict.call != nil:
 		e.Note = "The decision depended on arguments, a message or a URI's query, which receipts do not keep. The receipt lists the policies that applied."
 	}
+	for _, grant := range r.GetGrants() {
+		approver := receipt.ChainText([]*waybillv1.Principal{grant.GetApprover()})
+		e.Note = strings.TrimSpace(fmt.Sprintf("%s The review %s was answered by grant %s, which %s approved.", e.GetNote(), grant.GetPolicy(), grant.GetId(), approver))
+	}
 	return e
 }
 

@@ -86,6 +86,12 @@ func (c *Config) Decide(recorded Recorded) Verdict {
 func (c *Config) decide(recorded Recorded, baseline *Config) Verdict {
 	r := recorded.Receipt
 	call := &policy.Call{Target: ruling.TargetOf(r.GetTarget()), Operation: r.GetOperation(), Time: r.GetTime().AsTime()}
+	for _, grant := range r.GetGrants() {
+		call.Granted = append(call.Granted, grant.GetPolicy())
+	}
+	if r.GetOperation() == receipt.RequestAccess {
+		call.Operation = ruling.UsualOperation(call.Target.AccessType)
+	}
 	if r.GetOperation() == receipt.ExtendChain {
 		if NeedsParent(r) && recorded.ParentAttributes == nil {
 			return Verdict{
@@ -110,7 +116,7 @@ func (c *Config) decide(recorded Recorded, baseline *Config) Verdict {
 	call.Subject, call.Actor = &ends.Subject, &ends.Actor
 
 	basis := receipt.BasisFull
-	if r.GetFactsSource() == receipt.FromGuard {
+	if source := r.GetFactsSource(); source == receipt.FromGuard || source == receipt.FromCaller {
 		// Authorize has no input, and sees the operation of a hop that may be either kind of send.
 		call.Facts, call.Input, call.Partial = factsOf(r), noInput, policy.PartialOperation
 	} else {

@@ -33,7 +33,7 @@ func (c *Config) unchangedSince(v Verdict, r *waybillv1.Receipt) bool {
 	}
 	inPlay := c.inPlay(v)
 	for _, applied := range r.GetPolicies() {
-		if !slices.ContainsFunc(inPlay, func(p *waybillv1.Policy) bool { return p.GetName() == applied.GetName() }) {
+		if !applied.GetObserved() && !slices.ContainsFunc(inPlay, func(p *waybillv1.Policy) bool { return p.GetName() == applied.GetName() }) {
 			return false
 		}
 	}

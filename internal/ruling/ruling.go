@@ -5,6 +5,8 @@
 package ruling
 
 import (
+	"cmp"
+
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/pattern"
 	"github.com/waybill-gateway/waybill/internal/policy"
@@ -105,18 +107,19 @@ func Ask(policies *policy.Set, basis string, call *policy.Call) (policy.Decision
 		return policy.Decision{}, nil, err
 	}
 	decision := policies.Ask(call, Question(basis))
-	if plain != nil && decision.Allowed() {
-		// An upstream may read the resource either way, so no deny may match either.
-		if second := policies.Ask(plain, Question(basis)); !second.Allowed() && second.Reason != receipt.NoMatchingPolicy {
-			call, decision = plain, second
-			// Had nothing matched the second reading, the first would have stood.
-			decision.CouldAllow = decision.NeedsInput
+	reading, ambiguous := call, call.Ambiguous()
+	if plain != nil {
+		// An upstream may read the resource either way, so what restricts either applies.
+		either := policies.AskEither(call, plain, Question(basis))
+		if either.Reason != decision.Reason {
+			reading = plain
 		}
+		decision, ambiguous = either, cmp.Or(ambiguous, plain.Ambiguous())
 	}
-	if key := call.Ambiguous(); key != "" {
-		return policy.Decision{}, nil, receipt.Refuse(receipt.MalformedRequest, "the request holds another spelling of the key %q, which servers read differently", key)
+	if ambiguous != "" {
+		return policy.Decision{}, nil, receipt.Refuse(receipt.MalformedRequest, "the request holds another spelling of the key %q, which servers read differently", ambiguous)
 	}
-	return decision, call, nil
+	return decision, reading, nil
 }
 
 // TargetOf returns the target that a receipt names.
@@ -135,4 +138,13 @@ func RequestFacts(target policy.Target) policy.Facts {
 	default:
 		return policy.Facts{}
 	}
+}
+
+// UsualOperation returns the operation by which a kind of target is called, or ""
+// if nothing is of that kind.
+func UsualOperation(accessType string) string {
+	return map[string]string{
+		policy.AccessAgent: "SendMessage", policy.AccessTool: "tools/call", policy.AccessPrompt: "prompts/get",
+		policy.AccessResource: "resources/read", policy.AccessServer: "initialize",
+	}[accessType]
 }

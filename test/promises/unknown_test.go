@@ -31,7 +31,7 @@ func TestWhatIsNotAllowedOrNotUnderstoodIsDenied(t *testing.T) {
 	w.expect(receipt.MalformedRequest, token, "triage", strings.Replace(hello, "m1", strings.Repeat("m", 257), 1))
 	w.expect(receipt.UnsupportedOperation, token, "triage", message("RunAnything", "{}"))
 	w.expect(receipt.UnknownTarget, token, "Triage", hello)
-	w.Apply(policy("second-look", "review", "skills: [close]"))
+	w.Apply(policy("second-look", "review", "skills: [close], review: {approvers: {any: true}}"))
 	w.expect(receipt.ReviewRequired, token, "triage", hello)
 	w.Delete("Policy", "all")
 	w.expect(receipt.NoMatchingPolicy, token, "triage", hello)

@@ -54,6 +54,24 @@ CREATE TABLE tokens (
     gateway TEXT NOT NULL
 ) STRICT;
 
+-- Access requests, which are grants once approved. `body` is an AccessRequest, and
+-- the columns before it are for finding one. `announce` is when next to try its
+-- webhook, and null when there is nothing more to try.
+CREATE TABLE requests (
+    id       TEXT PRIMARY KEY,
+    caller   BLOB NOT NULL,
+    binding  BLOB NOT NULL,
+    state    TEXT NOT NULL,
+    expires  INTEGER NOT NULL,
+    body     BLOB NOT NULL,
+    announce INTEGER,
+    attempts INTEGER NOT NULL DEFAULT 0
+) STRICT;
+CREATE INDEX requests_by_binding ON requests (binding, state, expires);
+CREATE INDEX requests_by_caller ON requests (caller, state, expires);
+CREATE INDEX requests_by_expiry ON requests (expires);
+CREATE INDEX requests_to_announce ON requests (announce) WHERE announce IS NOT NULL;
+
 -- What package index writes behind the commit.
 CREATE TABLE segments (
     start    INTEGER PRIMARY KEY,

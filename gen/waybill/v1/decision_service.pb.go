@@ -105,7 +105,9 @@ type AuthorizeResponse struct {
 	// For a denial, what to fix.
 	Detail string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
 	// The child receipt.
-	ReceiptId     string `protobuf:"bytes,4,opt,name=receipt_id,json=receiptId,proto3" json:"receipt_id,omitempty"`
+	ReceiptId string `protobuf:"bytes,4,opt,name=receipt_id,json=receiptId,proto3" json:"receipt_id,omitempty"`
+	// For "review_required", the access request that stands in the way.
+	RequestId     string `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -168,6 +170,13 @@ func (x *AuthorizeResponse) GetReceiptId() string {
 	return ""
 }
 
+func (x *AuthorizeResponse) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
 var File_waybill_v1_decision_service_proto protoreflect.FileDescriptor
 
 const file_waybill_v1_decision_service_proto_rawDesc = "" +
@@ -178,13 +187,15 @@ const file_waybill_v1_decision_service_proto_rawDesc = "" +
 	"\areceipt\x18\x01 \x01(\tR\areceipt\x12\x14\n" +
 	"\x05skill\x18\x02 \x01(\tR\x05skill\x12\x16\n" +
 	"\x06action\x18\x03 \x01(\tR\x06action\x12\x1a\n" +
-	"\bresource\x18\x04 \x01(\tR\bresource\"|\n" +
+	"\bresource\x18\x04 \x01(\tR\bresource\"\x9b\x01\n" +
 	"\x11AuthorizeResponse\x12\x18\n" +
 	"\aoutcome\x18\x01 \x01(\tR\aoutcome\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x1d\n" +
 	"\n" +
-	"receipt_id\x18\x04 \x01(\tR\treceiptId2[\n" +
+	"receipt_id\x18\x04 \x01(\tR\treceiptId\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x05 \x01(\tR\trequestId2[\n" +
 	"\x0fDecisionService\x12H\n" +
 	"\tAuthorize\x12\x1c.waybill.v1.AuthorizeRequest\x1a\x1d.waybill.v1.AuthorizeResponseB\xac\x01\n" +
 	"\x0ecom.waybill.v1B\x14DecisionServiceProtoP\x01Z;github.com/waybill-gateway/waybill/gen/waybill/v1;waybillv1\xa2\x02\x03WXX\xaa\x02\n" +

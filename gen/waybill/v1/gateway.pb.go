@@ -38,6 +38,8 @@ type Gateway struct {
 	ChainLifetime *string `protobuf:"bytes,5,opt,name=chain_lifetime,json=chainLifetime,proto3,oneof" json:"chain_lifetime,omitempty"`
 	// Browser origins, besides the gateway's own, that may call its MCP servers.
 	AllowedOrigins []string `protobuf:"bytes,6,rep,name=allowed_origins,json=allowedOrigins,proto3" json:"allowed_origins,omitempty"`
+	// Where the controller announces this gateway's new access requests.
+	RequestWebhook *Webhook `protobuf:"bytes,7,opt,name=request_webhook,json=requestWebhook,proto3" json:"request_webhook,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -114,12 +116,83 @@ func (x *Gateway) GetAllowedOrigins() []string {
 	return nil
 }
 
+func (x *Gateway) GetRequestWebhook() *Webhook {
+	if x != nil {
+		return x.RequestWebhook
+	}
+	return nil
+}
+
+// A Webhook receives events that are signed as Standard Webhooks describes.
+type Webhook struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where to post them. Redirects are not followed.
+	Url string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	// The name of the secret to sign with: "whsec_" and 24 to 64 bytes in base64.
+	Secret string `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
+	// PEM certificates to trust in place of the system's.
+	Ca            string `protobuf:"bytes,3,opt,name=ca,proto3" json:"ca,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Webhook) Reset() {
+	*x = Webhook{}
+	mi := &file_waybill_v1_gateway_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Webhook) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Webhook) ProtoMessage() {}
+
+func (x *Webhook) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_gateway_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Webhook.ProtoReflect.Descriptor instead.
+func (*Webhook) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_gateway_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Webhook) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *Webhook) GetSecret() string {
+	if x != nil {
+		return x.Secret
+	}
+	return ""
+}
+
+func (x *Webhook) GetCa() string {
+	if x != nil {
+		return x.Ca
+	}
+	return ""
+}
+
 var File_waybill_v1_gateway_proto protoreflect.FileDescriptor
 
 const file_waybill_v1_gateway_proto_rawDesc = "" +
 	"\n" +
 	"\x18waybill/v1/gateway.proto\x12\n" +
-	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x16waybill/v1/rules.proto\"\xb9\x02\n" +
+	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x16waybill/v1/rules.proto\"\xf7\x02\n" +
 	"\aGateway\x12\x1d\n" +
 	"\x04name\x18\x01 \x01(\tB\t\xbaH\x06r\x04\x88\xb5\x18\x01R\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\x12\"\n" +
@@ -127,9 +200,14 @@ const file_waybill_v1_gateway_proto_rawDesc = "" +
 	"\n" +
 	"max_actors\x18\x04 \x01(\x05B\t\xbaH\x06\x1a\x04\x18\x10(\x01H\x00R\tmaxActors\x88\x01\x01\x125\n" +
 	"\x0echain_lifetime\x18\x05 \x01(\tB\t\xbaH\x06r\x04\xa0\xb5\x18\x01H\x01R\rchainLifetime\x88\x01\x01\x12I\n" +
-	"\x0fallowed_origins\x18\x06 \x03(\tB \xbaH\x1d\x92\x01\x1a\"\x18r\x162\x14^https?://[^/?#@*]+$R\x0eallowedOriginsB\r\n" +
+	"\x0fallowed_origins\x18\x06 \x03(\tB \xbaH\x1d\x92\x01\x1a\"\x18r\x162\x14^https?://[^/?#@*]+$R\x0eallowedOrigins\x12<\n" +
+	"\x0frequest_webhook\x18\a \x01(\v2\x13.waybill.v1.WebhookR\x0erequestWebhookB\r\n" +
 	"\v_max_actorsB\x11\n" +
-	"\x0f_chain_lifetimeB\xa4\x01\n" +
+	"\x0f_chain_lifetime\"Y\n" +
+	"\aWebhook\x12\x1e\n" +
+	"\x03url\x18\x01 \x01(\tB\f\xbaH\t\xc8\x01\x01r\x04\x90\xb5\x18\x01R\x03url\x12\x1e\n" +
+	"\x06secret\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x06secret\x12\x0e\n" +
+	"\x02ca\x18\x03 \x01(\tR\x02caB\xa4\x01\n" +
 	"\x0ecom.waybill.v1B\fGatewayProtoP\x01Z;github.com/waybill-gateway/waybill/gen/waybill/v1;waybillv1\xa2\x02\x03WXX\xaa\x02\n" +
 	"Waybill.V1\xca\x02\n" +
 	"Waybill\\V1\xe2\x02\x16Waybill\\V1\\GPBMetadata\xea\x02\vWaybill::V1b\x06proto3"
@@ -146,16 +224,18 @@ func file_waybill_v1_gateway_proto_rawDescGZIP() []byte {
 	return file_waybill_v1_gateway_proto_rawDescData
 }
 
-var file_waybill_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_waybill_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_waybill_v1_gateway_proto_goTypes = []any{
 	(*Gateway)(nil), // 0: waybill.v1.Gateway
+	(*Webhook)(nil), // 1: waybill.v1.Webhook
 }
 var file_waybill_v1_gateway_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	1, // 0: waybill.v1.Gateway.request_webhook:type_name -> waybill.v1.Webhook
+	1, // [1:1] is the sub-list for method output_type
+	1, // [1:1] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_gateway_proto_init() }
@@ -171,7 +251,7 @@ func file_waybill_v1_gateway_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_v1_gateway_proto_rawDesc), len(file_waybill_v1_gateway_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -40,6 +40,7 @@ type Entry struct {
 	//	*Entry_Tally
 	//	*Entry_Pruning
 	//	*Entry_RefusedCall
+	//	*Entry_Answer
 	Record        isEntry_Record `protobuf_oneof:"record"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -150,6 +151,15 @@ func (x *Entry) GetRefusedCall() *RefusedCall {
 	return nil
 }
 
+func (x *Entry) GetAnswer() *Answer {
+	if x != nil {
+		if x, ok := x.Record.(*Entry_Answer); ok {
+			return x.Answer
+		}
+	}
+	return nil
+}
+
 type isEntry_Record interface {
 	isEntry_Record()
 }
@@ -184,6 +194,11 @@ type Entry_RefusedCall struct {
 	RefusedCall *RefusedCall `protobuf:"bytes,8,opt,name=refused_call,json=refusedCall,proto3,oneof"`
 }
 
+type Entry_Answer struct {
+	// A person's answer to an access request.
+	Answer *Answer `protobuf:"bytes,9,opt,name=answer,proto3,oneof"`
+}
+
 func (*Entry_Receipt) isEntry_Record() {}
 
 func (*Entry_Result) isEntry_Record() {}
@@ -195,6 +210,8 @@ func (*Entry_Tally) isEntry_Record() {}
 func (*Entry_Pruning) isEntry_Record() {}
 
 func (*Entry_RefusedCall) isEntry_Record() {}
+
+func (*Entry_Answer) isEntry_Record() {}
 
 // A Result says what became of an allowed call. A stream that reveals an id has
 // one then, and another when it ends.
@@ -223,9 +240,12 @@ type Result struct {
 	// The task's last known state, such as "completed".
 	TaskState string `protobuf:"bytes,10,opt,name=task_state,json=taskState,proto3" json:"task_state,omitempty"`
 	// Ids that the upstream minted, which the caller owns from this entry on.
-	Owns          *Ownership `protobuf:"bytes,11,opt,name=owns,proto3" json:"owns,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Owns *Ownership `protobuf:"bytes,11,opt,name=owns,proto3" json:"owns,omitempty"`
+	// Grants that get their use back, because the server asked for more input in
+	// place of finishing the call.
+	ReturnedGrants []string `protobuf:"bytes,12,rep,name=returned_grants,json=returnedGrants,proto3" json:"returned_grants,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
@@ -331,6 +351,13 @@ func (x *Result) GetTaskState() string {
 func (x *Result) GetOwns() *Ownership {
 	if x != nil {
 		return x.Owns
+	}
+	return nil
+}
+
+func (x *Result) GetReturnedGrants() []string {
+	if x != nil {
+		return x.ReturnedGrants
 	}
 	return nil
 }
@@ -714,12 +741,158 @@ func (x *RefusedCall) GetUnlogged() int64 {
 	return 0
 }
 
+// An Answer records that an access request was approved or denied, or its grant
+// deleted. It holds none of the values shown, and is never pruned.
+type Answer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A UUIDv7.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Who answered, in the form of a Change's author.
+	Author string `protobuf:"bytes,2,opt,name=author,proto3" json:"author,omitempty"`
+	// "approved", "denied" or "deleted".
+	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
+	// The request, and so the grant.
+	RequestId string `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The receipt that opened the request.
+	ReceiptId string `protobuf:"bytes,5,opt,name=receipt_id,json=receiptId,proto3" json:"receipt_id,omitempty"`
+	// The review that held the call.
+	Policy string `protobuf:"bytes,6,opt,name=policy,proto3" json:"policy,omitempty"`
+	// The chain that asked.
+	Chain []*Principal `protobuf:"bytes,7,rep,name=chain,proto3" json:"chain,omitempty"`
+	// What it asked to call.
+	Target *Target `protobuf:"bytes,8,opt,name=target,proto3" json:"target,omitempty"`
+	// The skill, or empty if unknown.
+	Skill string `protobuf:"bytes,9,opt,name=skill,proto3" json:"skill,omitempty"`
+	// The action on the resource, or empty if unknown.
+	CallAction string `protobuf:"bytes,10,opt,name=call_action,json=callAction,proto3" json:"call_action,omitempty"`
+	// The resource, or empty if unknown.
+	Resource string `protobuf:"bytes,11,opt,name=resource,proto3" json:"resource,omitempty"`
+	// The author's note.
+	Comment       string `protobuf:"bytes,12,opt,name=comment,proto3" json:"comment,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Answer) Reset() {
+	*x = Answer{}
+	mi := &file_waybill_v1_log_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Answer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Answer) ProtoMessage() {}
+
+func (x *Answer) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_log_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Answer.ProtoReflect.Descriptor instead.
+func (*Answer) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_log_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Answer) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Answer) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
+}
+
+func (x *Answer) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *Answer) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *Answer) GetReceiptId() string {
+	if x != nil {
+		return x.ReceiptId
+	}
+	return ""
+}
+
+func (x *Answer) GetPolicy() string {
+	if x != nil {
+		return x.Policy
+	}
+	return ""
+}
+
+func (x *Answer) GetChain() []*Principal {
+	if x != nil {
+		return x.Chain
+	}
+	return nil
+}
+
+func (x *Answer) GetTarget() *Target {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *Answer) GetSkill() string {
+	if x != nil {
+		return x.Skill
+	}
+	return ""
+}
+
+func (x *Answer) GetCallAction() string {
+	if x != nil {
+		return x.CallAction
+	}
+	return ""
+}
+
+func (x *Answer) GetResource() string {
+	if x != nil {
+		return x.Resource
+	}
+	return ""
+}
+
+func (x *Answer) GetComment() string {
+	if x != nil {
+		return x.Comment
+	}
+	return ""
+}
+
 var File_waybill_v1_log_proto protoreflect.FileDescriptor
 
 const file_waybill_v1_log_proto_rawDesc = "" +
 	"\n" +
 	"\x14waybill/v1/log.proto\x12\n" +
-	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\"\x8b\x03\n" +
+	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\"\xb9\x03\n" +
 	"\x05Entry\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x03R\x05index\x12;\n" +
 	"\vcommit_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -729,8 +902,9 @@ const file_waybill_v1_log_proto_rawDesc = "" +
 	"\x06change\x18\x05 \x01(\v2\x12.waybill.v1.ChangeH\x00R\x06change\x12)\n" +
 	"\x05tally\x18\x06 \x01(\v2\x11.waybill.v1.TallyH\x00R\x05tally\x12/\n" +
 	"\apruning\x18\a \x01(\v2\x13.waybill.v1.PruningH\x00R\apruning\x12<\n" +
-	"\frefused_call\x18\b \x01(\v2\x17.waybill.v1.RefusedCallH\x00R\vrefusedCallB\b\n" +
-	"\x06record\"\xc3\x02\n" +
+	"\frefused_call\x18\b \x01(\v2\x17.waybill.v1.RefusedCallH\x00R\vrefusedCall\x12,\n" +
+	"\x06answer\x18\t \x01(\v2\x12.waybill.v1.AnswerH\x00R\x06answerB\b\n" +
+	"\x06record\"\xec\x02\n" +
 	"\x06Result\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
@@ -748,7 +922,8 @@ const file_waybill_v1_log_proto_rawDesc = "" +
 	"\n" +
 	"task_state\x18\n" +
 	" \x01(\tR\ttaskState\x12)\n" +
-	"\x04owns\x18\v \x01(\v2\x15.waybill.v1.OwnershipR\x04owns\"\x85\x01\n" +
+	"\x04owns\x18\v \x01(\v2\x15.waybill.v1.OwnershipR\x04owns\x12'\n" +
+	"\x0freturned_grants\x18\f \x03(\tR\x0ereturnedGrants\"\x85\x01\n" +
 	"\x06Change\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06author\x18\x02 \x01(\tR\x06author\x12\x18\n" +
@@ -779,7 +954,24 @@ const file_waybill_v1_log_proto_rawDesc = "" +
 	"\x06author\x18\x02 \x01(\tR\x06author\x12\x1c\n" +
 	"\tprocedure\x18\x03 \x01(\tR\tprocedure\x12\x16\n" +
 	"\x06detail\x18\x04 \x01(\tR\x06detail\x12\x1a\n" +
-	"\bunlogged\x18\x05 \x01(\x03R\bunloggedB\xa0\x01\n" +
+	"\bunlogged\x18\x05 \x01(\x03R\bunlogged\"\xe4\x02\n" +
+	"\x06Answer\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06author\x18\x02 \x01(\tR\x06author\x12\x16\n" +
+	"\x06action\x18\x03 \x01(\tR\x06action\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x04 \x01(\tR\trequestId\x12\x1d\n" +
+	"\n" +
+	"receipt_id\x18\x05 \x01(\tR\treceiptId\x12\x16\n" +
+	"\x06policy\x18\x06 \x01(\tR\x06policy\x12+\n" +
+	"\x05chain\x18\a \x03(\v2\x15.waybill.v1.PrincipalR\x05chain\x12*\n" +
+	"\x06target\x18\b \x01(\v2\x12.waybill.v1.TargetR\x06target\x12\x14\n" +
+	"\x05skill\x18\t \x01(\tR\x05skill\x12\x1f\n" +
+	"\vcall_action\x18\n" +
+	" \x01(\tR\n" +
+	"callAction\x12\x1a\n" +
+	"\bresource\x18\v \x01(\tR\bresource\x12\x18\n" +
+	"\acomment\x18\f \x01(\tR\acommentB\xa0\x01\n" +
 	"\x0ecom.waybill.v1B\bLogProtoP\x01Z;github.com/waybill-gateway/waybill/gen/waybill/v1;waybillv1\xa2\x02\x03WXX\xaa\x02\n" +
 	"Waybill.V1\xca\x02\n" +
 	"Waybill\\V1\xe2\x02\x16Waybill\\V1\\GPBMetadata\xea\x02\vWaybill::V1b\x06proto3"
@@ -796,7 +988,7 @@ func file_waybill_v1_log_proto_rawDescGZIP() []byte {
 	return file_waybill_v1_log_proto_rawDescData
 }
 
-var file_waybill_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_waybill_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_waybill_v1_log_proto_goTypes = []any{
 	(*Entry)(nil),                 // 0: waybill.v1.Entry
 	(*Result)(nil),                // 1: waybill.v1.Result
@@ -805,31 +997,37 @@ var file_waybill_v1_log_proto_goTypes = []any{
 	(*Tally)(nil),                 // 4: waybill.v1.Tally
 	(*Pruning)(nil),               // 5: waybill.v1.Pruning
 	(*RefusedCall)(nil),           // 6: waybill.v1.RefusedCall
-	nil,                           // 7: waybill.v1.Tally.RefusalsEntry
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
-	(*Receipt)(nil),               // 9: waybill.v1.Receipt
-	(*Ownership)(nil),             // 10: waybill.v1.Ownership
-	(*ResourceRef)(nil),           // 11: waybill.v1.ResourceRef
+	(*Answer)(nil),                // 7: waybill.v1.Answer
+	nil,                           // 8: waybill.v1.Tally.RefusalsEntry
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*Receipt)(nil),               // 10: waybill.v1.Receipt
+	(*Ownership)(nil),             // 11: waybill.v1.Ownership
+	(*ResourceRef)(nil),           // 12: waybill.v1.ResourceRef
+	(*Principal)(nil),             // 13: waybill.v1.Principal
+	(*Target)(nil),                // 14: waybill.v1.Target
 }
 var file_waybill_v1_log_proto_depIdxs = []int32{
-	8,  // 0: waybill.v1.Entry.commit_time:type_name -> google.protobuf.Timestamp
-	9,  // 1: waybill.v1.Entry.receipt:type_name -> waybill.v1.Receipt
+	9,  // 0: waybill.v1.Entry.commit_time:type_name -> google.protobuf.Timestamp
+	10, // 1: waybill.v1.Entry.receipt:type_name -> waybill.v1.Receipt
 	1,  // 2: waybill.v1.Entry.result:type_name -> waybill.v1.Result
 	2,  // 3: waybill.v1.Entry.change:type_name -> waybill.v1.Change
 	4,  // 4: waybill.v1.Entry.tally:type_name -> waybill.v1.Tally
 	5,  // 5: waybill.v1.Entry.pruning:type_name -> waybill.v1.Pruning
 	6,  // 6: waybill.v1.Entry.refused_call:type_name -> waybill.v1.RefusedCall
-	10, // 7: waybill.v1.Result.owns:type_name -> waybill.v1.Ownership
-	3,  // 8: waybill.v1.Change.resources:type_name -> waybill.v1.ChangedResource
-	11, // 9: waybill.v1.ChangedResource.ref:type_name -> waybill.v1.ResourceRef
-	8,  // 10: waybill.v1.Tally.start_time:type_name -> google.protobuf.Timestamp
-	7,  // 11: waybill.v1.Tally.refusals:type_name -> waybill.v1.Tally.RefusalsEntry
-	8,  // 12: waybill.v1.Pruning.before_time:type_name -> google.protobuf.Timestamp
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	7,  // 7: waybill.v1.Entry.answer:type_name -> waybill.v1.Answer
+	11, // 8: waybill.v1.Result.owns:type_name -> waybill.v1.Ownership
+	3,  // 9: waybill.v1.Change.resources:type_name -> waybill.v1.ChangedResource
+	12, // 10: waybill.v1.ChangedResource.ref:type_name -> waybill.v1.ResourceRef
+	9,  // 11: waybill.v1.Tally.start_time:type_name -> google.protobuf.Timestamp
+	8,  // 12: waybill.v1.Tally.refusals:type_name -> waybill.v1.Tally.RefusalsEntry
+	9,  // 13: waybill.v1.Pruning.before_time:type_name -> google.protobuf.Timestamp
+	13, // 14: waybill.v1.Answer.chain:type_name -> waybill.v1.Principal
+	14, // 15: waybill.v1.Answer.target:type_name -> waybill.v1.Target
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_log_proto_init() }
@@ -846,6 +1044,7 @@ func file_waybill_v1_log_proto_init() {
 		(*Entry_Tally)(nil),
 		(*Entry_Pruning)(nil),
 		(*Entry_RefusedCall)(nil),
+		(*Entry_Answer)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -853,7 +1052,7 @@ func file_waybill_v1_log_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_v1_log_proto_rawDesc), len(file_waybill_v1_log_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -50,7 +50,12 @@ type Policy struct {
 	// "allow", "deny", or "review", which holds back a call that an allow permits.
 	Effect string `protobuf:"bytes,10,opt,name=effect,proto3" json:"effect,omitempty"`
 	// How long the agent called may carry the chain on. The default is "1h".
-	DelegateFor   *string `protobuf:"bytes,11,opt,name=delegate_for,json=delegateFor,proto3,oneof" json:"delegate_for,omitempty"`
+	DelegateFor *string `protobuf:"bytes,11,opt,name=delegate_for,json=delegateFor,proto3,oneof" json:"delegate_for,omitempty"`
+	// For a review, who may let a call through and what that is good for.
+	Review *Review `protobuf:"bytes,12,opt,name=review,proto3" json:"review,omitempty"`
+	// "enforce", the default, or "observe", which changes no outcome and is only
+	// noted in receipts.
+	Mode          *string `protobuf:"bytes,13,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -162,6 +167,94 @@ func (x *Policy) GetDelegateFor() string {
 	return ""
 }
 
+func (x *Policy) GetReview() *Review {
+	if x != nil {
+		return x.Review
+	}
+	return nil
+}
+
+func (x *Policy) GetMode() string {
+	if x != nil && x.Mode != nil {
+		return *x.Mode
+	}
+	return ""
+}
+
+// A Review says how the calls that a policy holds are approved.
+type Review struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Who may approve. An approver must also be a person, and nowhere in the chain.
+	Approvers *PrincipalMatcher `protobuf:"bytes,1,opt,name=approvers,proto3" json:"approvers,omitempty"`
+	// How long a grant lasts from its approval. The default is "1h".
+	Duration *string `protobuf:"bytes,2,opt,name=duration,proto3,oneof" json:"duration,omitempty"`
+	// How many calls a grant lets through. The default is 1.
+	Uses *int32 `protobuf:"varint,3,opt,name=uses,proto3,oneof" json:"uses,omitempty"`
+	// The values that the approver sees and the grant binds. Each is the name of an
+	// argument, or a CEL expression such as "message.data[0].amount".
+	Show          []string `protobuf:"bytes,4,rep,name=show,proto3" json:"show,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Review) Reset() {
+	*x = Review{}
+	mi := &file_waybill_v1_policy_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Review) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Review) ProtoMessage() {}
+
+func (x *Review) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_policy_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Review.ProtoReflect.Descriptor instead.
+func (*Review) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_policy_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Review) GetApprovers() *PrincipalMatcher {
+	if x != nil {
+		return x.Approvers
+	}
+	return nil
+}
+
+func (x *Review) GetDuration() string {
+	if x != nil && x.Duration != nil {
+		return *x.Duration
+	}
+	return ""
+}
+
+func (x *Review) GetUses() int32 {
+	if x != nil && x.Uses != nil {
+		return *x.Uses
+	}
+	return 0
+}
+
+func (x *Review) GetShow() []string {
+	if x != nil {
+		return x.Show
+	}
+	return nil
+}
+
 // A PrincipalMatcher is `any`, a principal_kind, or a provider with at least one
 // of subjects, groups and claims. All that is set must match.
 type PrincipalMatcher struct {
@@ -184,7 +277,7 @@ type PrincipalMatcher struct {
 
 func (x *PrincipalMatcher) Reset() {
 	*x = PrincipalMatcher{}
-	mi := &file_waybill_v1_policy_proto_msgTypes[1]
+	mi := &file_waybill_v1_policy_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -196,7 +289,7 @@ func (x *PrincipalMatcher) String() string {
 func (*PrincipalMatcher) ProtoMessage() {}
 
 func (x *PrincipalMatcher) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_policy_proto_msgTypes[1]
+	mi := &file_waybill_v1_policy_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -209,7 +302,7 @@ func (x *PrincipalMatcher) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PrincipalMatcher.ProtoReflect.Descriptor instead.
 func (*PrincipalMatcher) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_policy_proto_rawDescGZIP(), []int{1}
+	return file_waybill_v1_policy_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *PrincipalMatcher) GetAny() bool {
@@ -274,7 +367,7 @@ type TargetMatcher struct {
 
 func (x *TargetMatcher) Reset() {
 	*x = TargetMatcher{}
-	mi := &file_waybill_v1_policy_proto_msgTypes[2]
+	mi := &file_waybill_v1_policy_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -286,7 +379,7 @@ func (x *TargetMatcher) String() string {
 func (*TargetMatcher) ProtoMessage() {}
 
 func (x *TargetMatcher) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_policy_proto_msgTypes[2]
+	mi := &file_waybill_v1_policy_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -299,7 +392,7 @@ func (x *TargetMatcher) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetMatcher.ProtoReflect.Descriptor instead.
 func (*TargetMatcher) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_policy_proto_rawDescGZIP(), []int{2}
+	return file_waybill_v1_policy_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *TargetMatcher) GetService() string {
@@ -342,7 +435,8 @@ var File_waybill_v1_policy_proto protoreflect.FileDescriptor
 const file_waybill_v1_policy_proto_rawDesc = "" +
 	"\n" +
 	"\x17waybill/v1/policy.proto\x12\n" +
-	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x16waybill/v1/rules.proto\"\xb1\a\n" +
+	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x16waybill/v1/rules.proto\"\x8d\n" +
+	"\n" +
 	"\x06Policy\x12\x1d\n" +
 	"\x04name\x18\x01 \x01(\tB\t\xbaH\x06r\x04\x88\xb5\x18\x01R\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\x12>\n" +
@@ -356,11 +450,24 @@ const file_waybill_v1_policy_proto_rawDesc = "" +
 	"\xbaH\ar\x05\x10\x01(\x80 H\x00R\x04when\x88\x01\x01\x122\n" +
 	"\x06effect\x18\n" +
 	" \x01(\tB\x1a\xbaH\x17r\x15R\x05allowR\x04denyR\x06reviewR\x06effect\x121\n" +
-	"\fdelegate_for\x18\v \x01(\tB\t\xbaH\x06r\x04\xa0\xb5\x18\x01H\x01R\vdelegateFor\x88\x01\x01:\x96\x03\xbaH\x92\x03\x1a\xdd\x01\n" +
+	"\fdelegate_for\x18\v \x01(\tB\t\xbaH\x06r\x04\xa0\xb5\x18\x01H\x01R\vdelegateFor\x88\x01\x01\x12*\n" +
+	"\x06review\x18\f \x01(\v2\x12.waybill.v1.ReviewR\x06review\x120\n" +
+	"\x04mode\x18\r \x01(\tB\x17\xbaH\x14r\x12R\aenforceR\aobserveH\x02R\x04mode\x88\x01\x01:\x8b\x05\xbaH\x87\x05\x1a\xdd\x01\n" +
 	"\x13policy.allow_target\x12?an allow needs target.names, and target.bridge or target.server\x1a\x84\x01this.effect != 'allow' || !has(this.target) || ((has(this.target.bridge) || has(this.target.server)) && size(this.target.names) > 0)\x1a\xaf\x01\n" +
-	"\x13policy.delegate_for\x12=delegateFor applies only to an allow whose target is an agent\x1aY!has(this.delegate_for) || (this.effect == 'allow' && this.target.access_type == 'agent')B\a\n" +
+	"\x13policy.delegate_for\x12=delegateFor applies only to an allow whose target is an agent\x1aY!has(this.delegate_for) || (this.effect == 'allow' && this.target.access_type == 'agent')\x1a\x8f\x01\n" +
+	"\rpolicy.review\x12O`effect: review` needs a `review` with approvers, and no other effect takes one\x1a-has(this.review) == (this.effect == 'review')\x1aa\n" +
+	"\vpolicy.mode\x12'mode applies only to a deny or a review\x1a)!has(this.mode) || this.effect != 'allow'B\a\n" +
 	"\x05_whenB\x0f\n" +
-	"\r_delegate_for\"\xb5\x05\n" +
+	"\r_delegate_forB\a\n" +
+	"\x05_mode\"\xb6\x02\n" +
+	"\x06Review\x12B\n" +
+	"\tapprovers\x18\x01 \x01(\v2\x1c.waybill.v1.PrincipalMatcherB\x06\xbaH\x03\xc8\x01\x01R\tapprovers\x12*\n" +
+	"\bduration\x18\x02 \x01(\tB\t\xbaH\x06r\x04\xa0\xb5\x18\x01H\x00R\bduration\x88\x01\x01\x12 \n" +
+	"\x04uses\x18\x03 \x01(\x05B\a\xbaH\x04\x1a\x02(\x01H\x01R\x04uses\x88\x01\x01\x12'\n" +
+	"\x04show\x18\x04 \x03(\tB\x13\xbaH\x10\x92\x01\r\x10\x10\x18\x01\"\ar\x05\x10\x01(\x80\x02R\x04show:[\xbaHX\x1aV\n" +
+	"\x10review.approvers\x12\x18approvers must be people\x1a(this.approvers.principal_kind != 'agent'B\v\n" +
+	"\t_durationB\a\n" +
+	"\x05_uses\"\xb5\x05\n" +
 	"\x10PrincipalMatcher\x12\x10\n" +
 	"\x03any\x18\x01 \x01(\bR\x03any\x12@\n" +
 	"\x0eprincipal_kind\x18\x02 \x01(\tB\x14\xbaH\x11r\x0fR\x06personR\x05agentH\x00R\rprincipalKind\x88\x01\x01\x12(\n" +
@@ -403,23 +510,26 @@ func file_waybill_v1_policy_proto_rawDescGZIP() []byte {
 	return file_waybill_v1_policy_proto_rawDescData
 }
 
-var file_waybill_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_waybill_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_waybill_v1_policy_proto_goTypes = []any{
 	(*Policy)(nil),           // 0: waybill.v1.Policy
-	(*PrincipalMatcher)(nil), // 1: waybill.v1.PrincipalMatcher
-	(*TargetMatcher)(nil),    // 2: waybill.v1.TargetMatcher
-	nil,                      // 3: waybill.v1.PrincipalMatcher.ClaimsEntry
+	(*Review)(nil),           // 1: waybill.v1.Review
+	(*PrincipalMatcher)(nil), // 2: waybill.v1.PrincipalMatcher
+	(*TargetMatcher)(nil),    // 3: waybill.v1.TargetMatcher
+	nil,                      // 4: waybill.v1.PrincipalMatcher.ClaimsEntry
 }
 var file_waybill_v1_policy_proto_depIdxs = []int32{
-	1, // 0: waybill.v1.Policy.subject:type_name -> waybill.v1.PrincipalMatcher
-	1, // 1: waybill.v1.Policy.actor:type_name -> waybill.v1.PrincipalMatcher
-	2, // 2: waybill.v1.Policy.target:type_name -> waybill.v1.TargetMatcher
-	3, // 3: waybill.v1.PrincipalMatcher.claims:type_name -> waybill.v1.PrincipalMatcher.ClaimsEntry
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	2, // 0: waybill.v1.Policy.subject:type_name -> waybill.v1.PrincipalMatcher
+	2, // 1: waybill.v1.Policy.actor:type_name -> waybill.v1.PrincipalMatcher
+	3, // 2: waybill.v1.Policy.target:type_name -> waybill.v1.TargetMatcher
+	1, // 3: waybill.v1.Policy.review:type_name -> waybill.v1.Review
+	2, // 4: waybill.v1.Review.approvers:type_name -> waybill.v1.PrincipalMatcher
+	4, // 5: waybill.v1.PrincipalMatcher.claims:type_name -> waybill.v1.PrincipalMatcher.ClaimsEntry
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_policy_proto_init() }
@@ -431,13 +541,14 @@ func file_waybill_v1_policy_proto_init() {
 	file_waybill_v1_policy_proto_msgTypes[0].OneofWrappers = []any{}
 	file_waybill_v1_policy_proto_msgTypes[1].OneofWrappers = []any{}
 	file_waybill_v1_policy_proto_msgTypes[2].OneofWrappers = []any{}
+	file_waybill_v1_policy_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_v1_policy_proto_rawDesc), len(file_waybill_v1_policy_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -45,8 +45,8 @@ type Receipt struct {
 	Chain []*Principal `protobuf:"bytes,8,rep,name=chain,proto3" json:"chain,omitempty"`
 	// What was called.
 	Target *Target `protobuf:"bytes,9,opt,name=target,proto3" json:"target,omitempty"`
-	// The A2A operation by its 1.0 name, the MCP method, "Authorize", or at the
-	// token endpoint "BeginChain" or "ExtendChain".
+	// The A2A operation by its 1.0 name, the MCP method, "Authorize", "RequestAccess",
+	// or at the token endpoint "BeginChain" or "ExtendChain".
 	Operation string `protobuf:"bytes,10,opt,name=operation,proto3" json:"operation,omitempty"`
 	// The skill, or empty if unknown.
 	Skill string `protobuf:"bytes,11,opt,name=skill,proto3" json:"skill,omitempty"`
@@ -85,7 +85,7 @@ type Receipt struct {
 	// call was settled without them.
 	Basis string `protobuf:"bytes,27,opt,name=basis,proto3" json:"basis,omitempty"`
 	// Where skill, action and resource came from: "request" if the protocol names
-	// them, "facts" for the operator's expressions, or "guard".
+	// them, "facts" for the operator's expressions, "guard", or in RequestAccess "caller".
 	FactsSource string `protobuf:"bytes,28,opt,name=facts_source,json=factsSource,proto3" json:"facts_source,omitempty"`
 	// For a denial, what to fix.
 	Detail string `protobuf:"bytes,29,opt,name=detail,proto3" json:"detail,omitempty"`
@@ -98,7 +98,11 @@ type Receipt struct {
 	// Ids that the caller invented, and owns from this entry on.
 	Owns *Ownership `protobuf:"bytes,33,opt,name=owns,proto3" json:"owns,omitempty"`
 	// When the chain ends.
-	ChainEndTime  *timestamppb.Timestamp `protobuf:"bytes,34,opt,name=chain_end_time,json=chainEndTime,proto3" json:"chain_end_time,omitempty"`
+	ChainEndTime *timestamppb.Timestamp `protobuf:"bytes,34,opt,name=chain_end_time,json=chainEndTime,proto3" json:"chain_end_time,omitempty"`
+	// The grants that answered its reviews. Only an allow spends them.
+	Grants []*GrantUse `protobuf:"bytes,35,rep,name=grants,proto3" json:"grants,omitempty"`
+	// For a call that reviews hold, the access requests that stand in its way.
+	RequestIds    []string `protobuf:"bytes,36,rep,name=request_ids,json=requestIds,proto3" json:"request_ids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -371,6 +375,93 @@ func (x *Receipt) GetChainEndTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Receipt) GetGrants() []*GrantUse {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
+func (x *Receipt) GetRequestIds() []string {
+	if x != nil {
+		return x.RequestIds
+	}
+	return nil
+}
+
+// A GrantUse names a grant that a call was decided by.
+type GrantUse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The grant, which has the id of its request.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The review that it answers.
+	Policy string `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
+	// Who approved it.
+	Approver *Principal `protobuf:"bytes,3,opt,name=approver,proto3" json:"approver,omitempty"`
+	// The parent hop spent it, and this is that hop's guard asking.
+	Inherited     bool `protobuf:"varint,4,opt,name=inherited,proto3" json:"inherited,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GrantUse) Reset() {
+	*x = GrantUse{}
+	mi := &file_waybill_v1_receipt_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GrantUse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GrantUse) ProtoMessage() {}
+
+func (x *GrantUse) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_receipt_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GrantUse.ProtoReflect.Descriptor instead.
+func (*GrantUse) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_receipt_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *GrantUse) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *GrantUse) GetPolicy() string {
+	if x != nil {
+		return x.Policy
+	}
+	return ""
+}
+
+func (x *GrantUse) GetApprover() *Principal {
+	if x != nil {
+		return x.Approver
+	}
+	return nil
+}
+
+func (x *GrantUse) GetInherited() bool {
+	if x != nil {
+		return x.Inherited
+	}
+	return false
+}
+
 // A Principal is a person or an agent.
 type Principal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -386,7 +477,7 @@ type Principal struct {
 
 func (x *Principal) Reset() {
 	*x = Principal{}
-	mi := &file_waybill_v1_receipt_proto_msgTypes[1]
+	mi := &file_waybill_v1_receipt_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -398,7 +489,7 @@ func (x *Principal) String() string {
 func (*Principal) ProtoMessage() {}
 
 func (x *Principal) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_receipt_proto_msgTypes[1]
+	mi := &file_waybill_v1_receipt_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -411,7 +502,7 @@ func (x *Principal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Principal.ProtoReflect.Descriptor instead.
 func (*Principal) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_receipt_proto_rawDescGZIP(), []int{1}
+	return file_waybill_v1_receipt_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Principal) GetIssuer() string {
@@ -453,7 +544,7 @@ type Target struct {
 
 func (x *Target) Reset() {
 	*x = Target{}
-	mi := &file_waybill_v1_receipt_proto_msgTypes[2]
+	mi := &file_waybill_v1_receipt_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -465,7 +556,7 @@ func (x *Target) String() string {
 func (*Target) ProtoMessage() {}
 
 func (x *Target) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_receipt_proto_msgTypes[2]
+	mi := &file_waybill_v1_receipt_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -478,7 +569,7 @@ func (x *Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Target.ProtoReflect.Descriptor instead.
 func (*Target) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_receipt_proto_rawDescGZIP(), []int{2}
+	return file_waybill_v1_receipt_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Target) GetAccessType() string {
@@ -517,14 +608,16 @@ type PolicyVerdict struct {
 	// Its effect: "allow", "deny" or "review".
 	Verdict string `protobuf:"bytes,2,opt,name=verdict,proto3" json:"verdict,omitempty"`
 	// It applied only because something that it depends on was unknown.
-	Unknown       bool `protobuf:"varint,3,opt,name=unknown,proto3" json:"unknown,omitempty"`
+	Unknown bool `protobuf:"varint,3,opt,name=unknown,proto3" json:"unknown,omitempty"`
+	// Its mode is "observe", so it had no part in the outcome.
+	Observed      bool `protobuf:"varint,4,opt,name=observed,proto3" json:"observed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PolicyVerdict) Reset() {
 	*x = PolicyVerdict{}
-	mi := &file_waybill_v1_receipt_proto_msgTypes[3]
+	mi := &file_waybill_v1_receipt_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -536,7 +629,7 @@ func (x *PolicyVerdict) String() string {
 func (*PolicyVerdict) ProtoMessage() {}
 
 func (x *PolicyVerdict) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_receipt_proto_msgTypes[3]
+	mi := &file_waybill_v1_receipt_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -549,7 +642,7 @@ func (x *PolicyVerdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyVerdict.ProtoReflect.Descriptor instead.
 func (*PolicyVerdict) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_receipt_proto_rawDescGZIP(), []int{3}
+	return file_waybill_v1_receipt_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PolicyVerdict) GetName() string {
@@ -569,6 +662,13 @@ func (x *PolicyVerdict) GetVerdict() string {
 func (x *PolicyVerdict) GetUnknown() bool {
 	if x != nil {
 		return x.Unknown
+	}
+	return false
+}
+
+func (x *PolicyVerdict) GetObserved() bool {
+	if x != nil {
+		return x.Observed
 	}
 	return false
 }
@@ -595,7 +695,7 @@ type Dispatch struct {
 
 func (x *Dispatch) Reset() {
 	*x = Dispatch{}
-	mi := &file_waybill_v1_receipt_proto_msgTypes[4]
+	mi := &file_waybill_v1_receipt_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -607,7 +707,7 @@ func (x *Dispatch) String() string {
 func (*Dispatch) ProtoMessage() {}
 
 func (x *Dispatch) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_receipt_proto_msgTypes[4]
+	mi := &file_waybill_v1_receipt_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -620,7 +720,7 @@ func (x *Dispatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dispatch.ProtoReflect.Descriptor instead.
 func (*Dispatch) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_receipt_proto_rawDescGZIP(), []int{4}
+	return file_waybill_v1_receipt_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Dispatch) GetAudience() string {
@@ -679,7 +779,7 @@ type Ownership struct {
 
 func (x *Ownership) Reset() {
 	*x = Ownership{}
-	mi := &file_waybill_v1_receipt_proto_msgTypes[5]
+	mi := &file_waybill_v1_receipt_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -691,7 +791,7 @@ func (x *Ownership) String() string {
 func (*Ownership) ProtoMessage() {}
 
 func (x *Ownership) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_receipt_proto_msgTypes[5]
+	mi := &file_waybill_v1_receipt_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -704,7 +804,7 @@ func (x *Ownership) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ownership.ProtoReflect.Descriptor instead.
 func (*Ownership) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_receipt_proto_rawDescGZIP(), []int{5}
+	return file_waybill_v1_receipt_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Ownership) GetOwner() []byte {
@@ -733,6 +833,8 @@ type Attributes struct {
 	Actor *PrincipalAttributes `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
 	// When the chain began, so that a shorter chainLifetime binds Authorize too.
 	ChainBeginTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=chain_begin_time,json=chainBeginTime,proto3" json:"chain_begin_time,omitempty"`
+	// The observing policies that applied and that the receipt had no room to list.
+	Observed []string `protobuf:"bytes,5,rep,name=observed,proto3" json:"observed,omitempty"`
 	// The policy version at which the chain began.
 	ChainVersion int64 `protobuf:"varint,6,opt,name=chain_version,json=chainVersion,proto3" json:"chain_version,omitempty"`
 	// The agents that the chain was delegated to, as in "ops/triage", oldest first.
@@ -743,7 +845,7 @@ type Attributes struct {
 
 func (x *Attributes) Reset() {
 	*x = Attributes{}
-	mi := &file_waybill_v1_receipt_proto_msgTypes[6]
+	mi := &file_waybill_v1_receipt_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -755,7 +857,7 @@ func (x *Attributes) String() string {
 func (*Attributes) ProtoMessage() {}
 
 func (x *Attributes) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_receipt_proto_msgTypes[6]
+	mi := &file_waybill_v1_receipt_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -768,7 +870,7 @@ func (x *Attributes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attributes.ProtoReflect.Descriptor instead.
 func (*Attributes) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_receipt_proto_rawDescGZIP(), []int{6}
+	return file_waybill_v1_receipt_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Attributes) GetSalt() []byte {
@@ -795,6 +897,13 @@ func (x *Attributes) GetActor() *PrincipalAttributes {
 func (x *Attributes) GetChainBeginTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.ChainBeginTime
+	}
+	return nil
+}
+
+func (x *Attributes) GetObserved() []string {
+	if x != nil {
+		return x.Observed
 	}
 	return nil
 }
@@ -828,7 +937,7 @@ type PrincipalAttributes struct {
 
 func (x *PrincipalAttributes) Reset() {
 	*x = PrincipalAttributes{}
-	mi := &file_waybill_v1_receipt_proto_msgTypes[7]
+	mi := &file_waybill_v1_receipt_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -840,7 +949,7 @@ func (x *PrincipalAttributes) String() string {
 func (*PrincipalAttributes) ProtoMessage() {}
 
 func (x *PrincipalAttributes) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_receipt_proto_msgTypes[7]
+	mi := &file_waybill_v1_receipt_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -853,7 +962,7 @@ func (x *PrincipalAttributes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PrincipalAttributes.ProtoReflect.Descriptor instead.
 func (*PrincipalAttributes) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_receipt_proto_rawDescGZIP(), []int{7}
+	return file_waybill_v1_receipt_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *PrincipalAttributes) GetProvider() string {
@@ -882,7 +991,8 @@ var File_waybill_v1_receipt_proto protoreflect.FileDescriptor
 const file_waybill_v1_receipt_proto_rawDesc = "" +
 	"\n" +
 	"\x18waybill/v1/receipt.proto\x12\n" +
-	"waybill.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd0\t\n" +
+	"waybill.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\n" +
+	"\n" +
 	"\aReceipt\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
 	"\tparent_id\x18\x02 \x01(\tR\bparentId\x12\x19\n" +
@@ -921,7 +1031,15 @@ const file_waybill_v1_receipt_proto_rawDesc = "" +
 	"\x0fattributes_hash\x18\x1f \x01(\fR\x0eattributesHash\x120\n" +
 	"\bdispatch\x18  \x01(\v2\x14.waybill.v1.DispatchR\bdispatch\x12)\n" +
 	"\x04owns\x18! \x01(\v2\x15.waybill.v1.OwnershipR\x04owns\x12@\n" +
-	"\x0echain_end_time\x18\" \x01(\v2\x1a.google.protobuf.TimestampR\fchainEndTime\"W\n" +
+	"\x0echain_end_time\x18\" \x01(\v2\x1a.google.protobuf.TimestampR\fchainEndTime\x12,\n" +
+	"\x06grants\x18# \x03(\v2\x14.waybill.v1.GrantUseR\x06grants\x12\x1f\n" +
+	"\vrequest_ids\x18$ \x03(\tR\n" +
+	"requestIds\"\x83\x01\n" +
+	"\bGrantUse\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06policy\x18\x02 \x01(\tR\x06policy\x121\n" +
+	"\bapprover\x18\x03 \x01(\v2\x15.waybill.v1.PrincipalR\bapprover\x12\x1c\n" +
+	"\tinherited\x18\x04 \x01(\bR\tinherited\"W\n" +
 	"\tPrincipal\x12\x16\n" +
 	"\x06issuer\x18\x01 \x01(\tR\x06issuer\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x18\n" +
@@ -931,11 +1049,12 @@ const file_waybill_v1_receipt_proto_rawDesc = "" +
 	"accessType\x12\x16\n" +
 	"\x06bridge\x18\x02 \x01(\tR\x06bridge\x12\x16\n" +
 	"\x06server\x18\x03 \x01(\tR\x06server\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\"W\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\"s\n" +
 	"\rPolicyVerdict\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\averdict\x18\x02 \x01(\tR\averdict\x12\x18\n" +
-	"\aunknown\x18\x03 \x01(\bR\aunknown\"\xc9\x01\n" +
+	"\aunknown\x18\x03 \x01(\bR\aunknown\x12\x1a\n" +
+	"\bobserved\x18\x04 \x01(\bR\bobserved\"\xc9\x01\n" +
 	"\bDispatch\x12\x1a\n" +
 	"\baudience\x18\x01 \x01(\tR\baudience\x12\x16\n" +
 	"\x06method\x18\x02 \x01(\tR\x06method\x12\x12\n" +
@@ -946,13 +1065,14 @@ const file_waybill_v1_receipt_proto_rawDesc = "" +
 	"\x12session_token_hash\x18\x06 \x01(\fR\x10sessionTokenHash\"5\n" +
 	"\tOwnership\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\fR\x05owner\x12\x12\n" +
-	"\x04keys\x18\x02 \x03(\fR\x04keys\"\x8f\x02\n" +
+	"\x04keys\x18\x02 \x03(\fR\x04keys\"\xab\x02\n" +
 	"\n" +
 	"Attributes\x12\x12\n" +
 	"\x04salt\x18\x01 \x01(\fR\x04salt\x129\n" +
 	"\asubject\x18\x02 \x01(\v2\x1f.waybill.v1.PrincipalAttributesR\asubject\x125\n" +
 	"\x05actor\x18\x03 \x01(\v2\x1f.waybill.v1.PrincipalAttributesR\x05actor\x12D\n" +
-	"\x10chain_begin_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x0echainBeginTime\x12#\n" +
+	"\x10chain_begin_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x0echainBeginTime\x12\x1a\n" +
+	"\bobserved\x18\x05 \x03(\tR\bobserved\x12#\n" +
 	"\rchain_version\x18\x06 \x01(\x03R\fchainVersion\x12\x10\n" +
 	"\x03via\x18\a \x03(\tR\x03via\"\x8d\x01\n" +
 	"\x13PrincipalAttributes\x12\x1a\n" +
@@ -975,39 +1095,42 @@ func file_waybill_v1_receipt_proto_rawDescGZIP() []byte {
 	return file_waybill_v1_receipt_proto_rawDescData
 }
 
-var file_waybill_v1_receipt_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_waybill_v1_receipt_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_waybill_v1_receipt_proto_goTypes = []any{
 	(*Receipt)(nil),               // 0: waybill.v1.Receipt
-	(*Principal)(nil),             // 1: waybill.v1.Principal
-	(*Target)(nil),                // 2: waybill.v1.Target
-	(*PolicyVerdict)(nil),         // 3: waybill.v1.PolicyVerdict
-	(*Dispatch)(nil),              // 4: waybill.v1.Dispatch
-	(*Ownership)(nil),             // 5: waybill.v1.Ownership
-	(*Attributes)(nil),            // 6: waybill.v1.Attributes
-	(*PrincipalAttributes)(nil),   // 7: waybill.v1.PrincipalAttributes
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
-	(*structpb.Struct)(nil),       // 9: google.protobuf.Struct
+	(*GrantUse)(nil),              // 1: waybill.v1.GrantUse
+	(*Principal)(nil),             // 2: waybill.v1.Principal
+	(*Target)(nil),                // 3: waybill.v1.Target
+	(*PolicyVerdict)(nil),         // 4: waybill.v1.PolicyVerdict
+	(*Dispatch)(nil),              // 5: waybill.v1.Dispatch
+	(*Ownership)(nil),             // 6: waybill.v1.Ownership
+	(*Attributes)(nil),            // 7: waybill.v1.Attributes
+	(*PrincipalAttributes)(nil),   // 8: waybill.v1.PrincipalAttributes
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*structpb.Struct)(nil),       // 10: google.protobuf.Struct
 }
 var file_waybill_v1_receipt_proto_depIdxs = []int32{
-	8,  // 0: waybill.v1.Receipt.time:type_name -> google.protobuf.Timestamp
-	8,  // 1: waybill.v1.Receipt.expire_time:type_name -> google.protobuf.Timestamp
-	1,  // 2: waybill.v1.Receipt.subject:type_name -> waybill.v1.Principal
-	1,  // 3: waybill.v1.Receipt.actor:type_name -> waybill.v1.Principal
-	1,  // 4: waybill.v1.Receipt.chain:type_name -> waybill.v1.Principal
-	2,  // 5: waybill.v1.Receipt.target:type_name -> waybill.v1.Target
-	3,  // 6: waybill.v1.Receipt.policies:type_name -> waybill.v1.PolicyVerdict
-	4,  // 7: waybill.v1.Receipt.dispatch:type_name -> waybill.v1.Dispatch
-	5,  // 8: waybill.v1.Receipt.owns:type_name -> waybill.v1.Ownership
-	8,  // 9: waybill.v1.Receipt.chain_end_time:type_name -> google.protobuf.Timestamp
-	7,  // 10: waybill.v1.Attributes.subject:type_name -> waybill.v1.PrincipalAttributes
-	7,  // 11: waybill.v1.Attributes.actor:type_name -> waybill.v1.PrincipalAttributes
-	8,  // 12: waybill.v1.Attributes.chain_begin_time:type_name -> google.protobuf.Timestamp
-	9,  // 13: waybill.v1.PrincipalAttributes.claims:type_name -> google.protobuf.Struct
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	9,  // 0: waybill.v1.Receipt.time:type_name -> google.protobuf.Timestamp
+	9,  // 1: waybill.v1.Receipt.expire_time:type_name -> google.protobuf.Timestamp
+	2,  // 2: waybill.v1.Receipt.subject:type_name -> waybill.v1.Principal
+	2,  // 3: waybill.v1.Receipt.actor:type_name -> waybill.v1.Principal
+	2,  // 4: waybill.v1.Receipt.chain:type_name -> waybill.v1.Principal
+	3,  // 5: waybill.v1.Receipt.target:type_name -> waybill.v1.Target
+	4,  // 6: waybill.v1.Receipt.policies:type_name -> waybill.v1.PolicyVerdict
+	5,  // 7: waybill.v1.Receipt.dispatch:type_name -> waybill.v1.Dispatch
+	6,  // 8: waybill.v1.Receipt.owns:type_name -> waybill.v1.Ownership
+	9,  // 9: waybill.v1.Receipt.chain_end_time:type_name -> google.protobuf.Timestamp
+	1,  // 10: waybill.v1.Receipt.grants:type_name -> waybill.v1.GrantUse
+	2,  // 11: waybill.v1.GrantUse.approver:type_name -> waybill.v1.Principal
+	8,  // 12: waybill.v1.Attributes.subject:type_name -> waybill.v1.PrincipalAttributes
+	8,  // 13: waybill.v1.Attributes.actor:type_name -> waybill.v1.PrincipalAttributes
+	9,  // 14: waybill.v1.Attributes.chain_begin_time:type_name -> google.protobuf.Timestamp
+	10, // 15: waybill.v1.PrincipalAttributes.claims:type_name -> google.protobuf.Struct
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_receipt_proto_init() }
@@ -1021,7 +1144,7 @@ func file_waybill_v1_receipt_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_v1_receipt_proto_rawDesc), len(file_waybill_v1_receipt_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

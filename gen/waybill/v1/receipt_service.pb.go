@@ -145,7 +145,9 @@ type ReceiptFilter struct {
 	// The commit time to stop before.
 	Until *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=until,proto3" json:"until,omitempty"`
 	// The reason, such as "no_matching_policy".
-	Reason        string `protobuf:"bytes,13,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,13,opt,name=reason,proto3" json:"reason,omitempty"`
+	// A policy that applied while its mode was "observe".
+	Observed      string `protobuf:"bytes,14,opt,name=observed,proto3" json:"observed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -267,6 +269,13 @@ func (x *ReceiptFilter) GetUntil() *timestamppb.Timestamp {
 func (x *ReceiptFilter) GetReason() string {
 	if x != nil {
 		return x.Reason
+	}
+	return ""
+}
+
+func (x *ReceiptFilter) GetObserved() string {
+	if x != nil {
+		return x.Observed
 	}
 	return ""
 }
@@ -885,7 +894,7 @@ const file_waybill_v1_receipt_service_proto_rawDesc = "" +
 	"commitTime\x12\x16\n" +
 	"\x06status\x18\x04 \x01(\tR\x06status\x12*\n" +
 	"\x06result\x18\x05 \x01(\v2\x12.waybill.v1.ResultR\x06result\x12!\n" +
-	"\fskill_status\x18\x06 \x01(\tR\vskillStatus\"\x98\x03\n" +
+	"\fskill_status\x18\x06 \x01(\tR\vskillStatus\"\xb4\x03\n" +
 	"\rReceiptFilter\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x14\n" +
@@ -900,7 +909,8 @@ const file_waybill_v1_receipt_service_proto_rawDesc = "" +
 	" \x01(\tR\x05chain\x120\n" +
 	"\x05since\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
 	"\x05until\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x16\n" +
-	"\x06reason\x18\r \x01(\tR\x06reason\"\x90\x01\n" +
+	"\x06reason\x18\r \x01(\tR\x06reason\x12\x1a\n" +
+	"\bobserved\x18\x0e \x01(\tR\bobserved\"\x90\x01\n" +
 	"\x13ListReceiptsRequest\x12'\n" +
 	"\tpage_size\x18\x01 \x01(\x05B\n" +
 	"\xbaH\a\x1a\x05\x18\xe8\a(\x00R\bpageSize\x12\x1d\n" +

@@ -32,7 +32,8 @@ const (
 	CommitStatus_COMMIT_STATUS_COMMITTED CommitStatus = 1
 	// The receipt was decided on another policy version. Catch up and decide again.
 	CommitStatus_COMMIT_STATUS_STALE CommitStatus = 2
-	// An id that the receipt owns went to another owner meanwhile. Decide again.
+	// An id that the receipt owns went to another owner meanwhile, or a grant or
+	// request that it counts on changed. Decide again.
 	CommitStatus_COMMIT_STATUS_CONTESTED CommitStatus = 3
 	// The receipt's expire_time has passed.
 	CommitStatus_COMMIT_STATUS_EXPIRED CommitStatus = 4
@@ -611,7 +612,9 @@ type Submission struct {
 	// The bytes of the Attributes that the receipt's attributes_hash names.
 	Attributes []byte `protobuf:"bytes,4,opt,name=attributes,proto3" json:"attributes,omitempty"`
 	// For a receipt that owns ids: the size of the log when they were found free.
-	FreeAtSize    int64 `protobuf:"varint,5,opt,name=free_at_size,json=freeAtSize,proto3" json:"free_at_size,omitempty"`
+	FreeAtSize int64 `protobuf:"varint,5,opt,name=free_at_size,json=freeAtSize,proto3" json:"free_at_size,omitempty"`
+	// The access requests that a receipt opens, or gives a reason.
+	Requests      []*AccessRequest `protobuf:"bytes,6,rep,name=requests,proto3" json:"requests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -692,6 +695,13 @@ func (x *Submission) GetFreeAtSize() int64 {
 		return x.FreeAtSize
 	}
 	return 0
+}
+
+func (x *Submission) GetRequests() []*AccessRequest {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
 }
 
 type isSubmission_Record interface {
@@ -1049,12 +1059,131 @@ func (x *GetAttributesResponse) GetAttributes() []byte {
 	return nil
 }
 
+// LookUpRequestsRequest asks on behalf of one caller.
+type LookUpRequestsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The caller's chain.
+	Chain []*Principal `protobuf:"bytes,1,rep,name=chain,proto3" json:"chain,omitempty"`
+	// Bindings, each answered with the grant, open request or denial in force for it.
+	Bindings [][]byte `protobuf:"bytes,2,rep,name=bindings,proto3" json:"bindings,omitempty"`
+	// Ids, each answered with that request in whatever state it is.
+	Ids           []string `protobuf:"bytes,3,rep,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LookUpRequestsRequest) Reset() {
+	*x = LookUpRequestsRequest{}
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LookUpRequestsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LookUpRequestsRequest) ProtoMessage() {}
+
+func (x *LookUpRequestsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LookUpRequestsRequest.ProtoReflect.Descriptor instead.
+func (*LookUpRequestsRequest) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *LookUpRequestsRequest) GetChain() []*Principal {
+	if x != nil {
+		return x.Chain
+	}
+	return nil
+}
+
+func (x *LookUpRequestsRequest) GetBindings() [][]byte {
+	if x != nil {
+		return x.Bindings
+	}
+	return nil
+}
+
+func (x *LookUpRequestsRequest) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+// LookUpRequestsResponse holds those of the caller's requests that were found.
+type LookUpRequestsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The requests, without their shown values.
+	Requests []*AccessRequest `protobuf:"bytes,1,rep,name=requests,proto3" json:"requests,omitempty"`
+	// How many more the caller may open.
+	Room          int32 `protobuf:"varint,2,opt,name=room,proto3" json:"room,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LookUpRequestsResponse) Reset() {
+	*x = LookUpRequestsResponse{}
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LookUpRequestsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LookUpRequestsResponse) ProtoMessage() {}
+
+func (x *LookUpRequestsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LookUpRequestsResponse.ProtoReflect.Descriptor instead.
+func (*LookUpRequestsResponse) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *LookUpRequestsResponse) GetRequests() []*AccessRequest {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
+func (x *LookUpRequestsResponse) GetRoom() int32 {
+	if x != nil {
+		return x.Room
+	}
+	return 0
+}
+
 var File_waybill_v1_replica_service_proto protoreflect.FileDescriptor
 
 const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\n" +
 	" waybill/v1/replica_service.proto\x12\n" +
-	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14waybill/v1/log.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\"M\n" +
+	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fwaybill/v1/access_request.proto\x1a\x14waybill/v1/log.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\"M\n" +
 	"\x15WatchSnapshotsRequest\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\tR\areplica\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\tR\binstance\"`\n" +
@@ -1084,7 +1213,7 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\vprivate_key\x18\x01 \x01(\fB\x03\x80\x01\x01R\n" +
 	"privateKey\"I\n" +
 	"\rCommitRequest\x128\n" +
-	"\vsubmissions\x18\x01 \x03(\v2\x16.waybill.v1.SubmissionR\vsubmissions\"\xcd\x01\n" +
+	"\vsubmissions\x18\x01 \x03(\v2\x16.waybill.v1.SubmissionR\vsubmissions\"\x84\x02\n" +
 	"\n" +
 	"Submission\x12\x1a\n" +
 	"\areceipt\x18\x01 \x01(\fH\x00R\areceipt\x12,\n" +
@@ -1094,7 +1223,8 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"attributes\x18\x04 \x01(\fR\n" +
 	"attributes\x12 \n" +
 	"\ffree_at_size\x18\x05 \x01(\x03R\n" +
-	"freeAtSizeB\b\n" +
+	"freeAtSize\x125\n" +
+	"\brequests\x18\x06 \x03(\v2\x19.waybill.v1.AccessRequestR\brequestsB\b\n" +
 	"\x06record\"\xa0\x01\n" +
 	"\x0eCommitResponse\x12G\n" +
 	"\x10acknowledgements\x18\x01 \x03(\v2\x1b.waybill.v1.AcknowledgementR\x10acknowledgements\x12\x1e\n" +
@@ -1119,7 +1249,14 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\x15GetAttributesResponse\x12\x1e\n" +
 	"\n" +
 	"attributes\x18\x01 \x01(\fR\n" +
-	"attributes*\xb6\x01\n" +
+	"attributes\"r\n" +
+	"\x15LookUpRequestsRequest\x12+\n" +
+	"\x05chain\x18\x01 \x03(\v2\x15.waybill.v1.PrincipalR\x05chain\x12\x1a\n" +
+	"\bbindings\x18\x02 \x03(\fR\bbindings\x12\x10\n" +
+	"\x03ids\x18\x03 \x03(\tR\x03ids\"c\n" +
+	"\x16LookUpRequestsResponse\x125\n" +
+	"\brequests\x18\x01 \x03(\v2\x19.waybill.v1.AccessRequestR\brequests\x12\x12\n" +
+	"\x04room\x18\x02 \x01(\x05R\x04room*\xb6\x01\n" +
 	"\fCommitStatus\x12\x1d\n" +
 	"\x19COMMIT_STATUS_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17COMMIT_STATUS_COMMITTED\x10\x01\x12\x17\n" +
@@ -1131,13 +1268,14 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\x12HOLDER_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rHOLDER_NOBODY\x10\x01\x12\x11\n" +
 	"\rHOLDER_CALLER\x10\x02\x12\x10\n" +
-	"\fHOLDER_OTHER\x10\x032\x9d\x03\n" +
+	"\fHOLDER_OTHER\x10\x032\xf6\x03\n" +
 	"\x0eReplicaService\x12Y\n" +
 	"\x0eWatchSnapshots\x12!.waybill.v1.WatchSnapshotsRequest\x1a\".waybill.v1.WatchSnapshotsResponse0\x01\x12B\n" +
 	"\aConfirm\x12\x1a.waybill.v1.ConfirmRequest\x1a\x1b.waybill.v1.ConfirmResponse\x12C\n" +
 	"\x06Commit\x12\x19.waybill.v1.CommitRequest\x1a\x1a.waybill.v1.CommitResponse(\x010\x01\x12Q\n" +
 	"\fLookUpOwners\x12\x1f.waybill.v1.LookUpOwnersRequest\x1a .waybill.v1.LookUpOwnersResponse\x12T\n" +
-	"\rGetAttributes\x12 .waybill.v1.GetAttributesRequest\x1a!.waybill.v1.GetAttributesResponseB\xab\x01\n" +
+	"\rGetAttributes\x12 .waybill.v1.GetAttributesRequest\x1a!.waybill.v1.GetAttributesResponse\x12W\n" +
+	"\x0eLookUpRequests\x12!.waybill.v1.LookUpRequestsRequest\x1a\".waybill.v1.LookUpRequestsResponseB\xab\x01\n" +
 	"\x0ecom.waybill.v1B\x13ReplicaServiceProtoP\x01Z;github.com/waybill-gateway/waybill/gen/waybill/v1;waybillv1\xa2\x02\x03WXX\xaa\x02\n" +
 	"Waybill.V1\xca\x02\n" +
 	"Waybill\\V1\xe2\x02\x16Waybill\\V1\\GPBMetadata\xea\x02\vWaybill::V1b\x06proto3"
@@ -1155,7 +1293,7 @@ func file_waybill_v1_replica_service_proto_rawDescGZIP() []byte {
 }
 
 var file_waybill_v1_replica_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_waybill_v1_replica_service_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_waybill_v1_replica_service_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_waybill_v1_replica_service_proto_goTypes = []any{
 	(CommitStatus)(0),              // 0: waybill.v1.CommitStatus
 	(Holder)(0),                    // 1: waybill.v1.Holder
@@ -1174,44 +1312,53 @@ var file_waybill_v1_replica_service_proto_goTypes = []any{
 	(*LookUpOwnersResponse)(nil),   // 14: waybill.v1.LookUpOwnersResponse
 	(*GetAttributesRequest)(nil),   // 15: waybill.v1.GetAttributesRequest
 	(*GetAttributesResponse)(nil),  // 16: waybill.v1.GetAttributesResponse
-	nil,                            // 17: waybill.v1.Keyring.SecretsEntry
-	(*ResourceRef)(nil),            // 18: waybill.v1.ResourceRef
-	(*Resource)(nil),               // 19: waybill.v1.Resource
-	(*Result)(nil),                 // 20: waybill.v1.Result
-	(*Tally)(nil),                  // 21: waybill.v1.Tally
-	(*timestamppb.Timestamp)(nil),  // 22: google.protobuf.Timestamp
-	(*Ownership)(nil),              // 23: waybill.v1.Ownership
+	(*LookUpRequestsRequest)(nil),  // 17: waybill.v1.LookUpRequestsRequest
+	(*LookUpRequestsResponse)(nil), // 18: waybill.v1.LookUpRequestsResponse
+	nil,                            // 19: waybill.v1.Keyring.SecretsEntry
+	(*ResourceRef)(nil),            // 20: waybill.v1.ResourceRef
+	(*Resource)(nil),               // 21: waybill.v1.Resource
+	(*Result)(nil),                 // 22: waybill.v1.Result
+	(*Tally)(nil),                  // 23: waybill.v1.Tally
+	(*AccessRequest)(nil),          // 24: waybill.v1.AccessRequest
+	(*timestamppb.Timestamp)(nil),  // 25: google.protobuf.Timestamp
+	(*Ownership)(nil),              // 26: waybill.v1.Ownership
+	(*Principal)(nil),              // 27: waybill.v1.Principal
 }
 var file_waybill_v1_replica_service_proto_depIdxs = []int32{
 	6,  // 0: waybill.v1.WatchSnapshotsResponse.resources:type_name -> waybill.v1.SnapshotResource
-	18, // 1: waybill.v1.WatchSnapshotsResponse.removed:type_name -> waybill.v1.ResourceRef
+	20, // 1: waybill.v1.WatchSnapshotsResponse.removed:type_name -> waybill.v1.ResourceRef
 	7,  // 2: waybill.v1.WatchSnapshotsResponse.keyring:type_name -> waybill.v1.Keyring
-	19, // 3: waybill.v1.SnapshotResource.resource:type_name -> waybill.v1.Resource
+	21, // 3: waybill.v1.SnapshotResource.resource:type_name -> waybill.v1.Resource
 	8,  // 4: waybill.v1.Keyring.token_keys:type_name -> waybill.v1.TokenKey
-	17, // 5: waybill.v1.Keyring.secrets:type_name -> waybill.v1.Keyring.SecretsEntry
+	19, // 5: waybill.v1.Keyring.secrets:type_name -> waybill.v1.Keyring.SecretsEntry
 	10, // 6: waybill.v1.CommitRequest.submissions:type_name -> waybill.v1.Submission
-	20, // 7: waybill.v1.Submission.result:type_name -> waybill.v1.Result
-	21, // 8: waybill.v1.Submission.tally:type_name -> waybill.v1.Tally
-	12, // 9: waybill.v1.CommitResponse.acknowledgements:type_name -> waybill.v1.Acknowledgement
-	0,  // 10: waybill.v1.Acknowledgement.status:type_name -> waybill.v1.CommitStatus
-	22, // 11: waybill.v1.Acknowledgement.commit_time:type_name -> google.protobuf.Timestamp
-	23, // 12: waybill.v1.LookUpOwnersRequest.ownership:type_name -> waybill.v1.Ownership
-	1,  // 13: waybill.v1.LookUpOwnersResponse.holders:type_name -> waybill.v1.Holder
-	2,  // 14: waybill.v1.ReplicaService.WatchSnapshots:input_type -> waybill.v1.WatchSnapshotsRequest
-	3,  // 15: waybill.v1.ReplicaService.Confirm:input_type -> waybill.v1.ConfirmRequest
-	9,  // 16: waybill.v1.ReplicaService.Commit:input_type -> waybill.v1.CommitRequest
-	13, // 17: waybill.v1.ReplicaService.LookUpOwners:input_type -> waybill.v1.LookUpOwnersRequest
-	15, // 18: waybill.v1.ReplicaService.GetAttributes:input_type -> waybill.v1.GetAttributesRequest
-	5,  // 19: waybill.v1.ReplicaService.WatchSnapshots:output_type -> waybill.v1.WatchSnapshotsResponse
-	4,  // 20: waybill.v1.ReplicaService.Confirm:output_type -> waybill.v1.ConfirmResponse
-	11, // 21: waybill.v1.ReplicaService.Commit:output_type -> waybill.v1.CommitResponse
-	14, // 22: waybill.v1.ReplicaService.LookUpOwners:output_type -> waybill.v1.LookUpOwnersResponse
-	16, // 23: waybill.v1.ReplicaService.GetAttributes:output_type -> waybill.v1.GetAttributesResponse
-	19, // [19:24] is the sub-list for method output_type
-	14, // [14:19] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	22, // 7: waybill.v1.Submission.result:type_name -> waybill.v1.Result
+	23, // 8: waybill.v1.Submission.tally:type_name -> waybill.v1.Tally
+	24, // 9: waybill.v1.Submission.requests:type_name -> waybill.v1.AccessRequest
+	12, // 10: waybill.v1.CommitResponse.acknowledgements:type_name -> waybill.v1.Acknowledgement
+	0,  // 11: waybill.v1.Acknowledgement.status:type_name -> waybill.v1.CommitStatus
+	25, // 12: waybill.v1.Acknowledgement.commit_time:type_name -> google.protobuf.Timestamp
+	26, // 13: waybill.v1.LookUpOwnersRequest.ownership:type_name -> waybill.v1.Ownership
+	1,  // 14: waybill.v1.LookUpOwnersResponse.holders:type_name -> waybill.v1.Holder
+	27, // 15: waybill.v1.LookUpRequestsRequest.chain:type_name -> waybill.v1.Principal
+	24, // 16: waybill.v1.LookUpRequestsResponse.requests:type_name -> waybill.v1.AccessRequest
+	2,  // 17: waybill.v1.ReplicaService.WatchSnapshots:input_type -> waybill.v1.WatchSnapshotsRequest
+	3,  // 18: waybill.v1.ReplicaService.Confirm:input_type -> waybill.v1.ConfirmRequest
+	9,  // 19: waybill.v1.ReplicaService.Commit:input_type -> waybill.v1.CommitRequest
+	13, // 20: waybill.v1.ReplicaService.LookUpOwners:input_type -> waybill.v1.LookUpOwnersRequest
+	15, // 21: waybill.v1.ReplicaService.GetAttributes:input_type -> waybill.v1.GetAttributesRequest
+	17, // 22: waybill.v1.ReplicaService.LookUpRequests:input_type -> waybill.v1.LookUpRequestsRequest
+	5,  // 23: waybill.v1.ReplicaService.WatchSnapshots:output_type -> waybill.v1.WatchSnapshotsResponse
+	4,  // 24: waybill.v1.ReplicaService.Confirm:output_type -> waybill.v1.ConfirmResponse
+	11, // 25: waybill.v1.ReplicaService.Commit:output_type -> waybill.v1.CommitResponse
+	14, // 26: waybill.v1.ReplicaService.LookUpOwners:output_type -> waybill.v1.LookUpOwnersResponse
+	16, // 27: waybill.v1.ReplicaService.GetAttributes:output_type -> waybill.v1.GetAttributesResponse
+	18, // 28: waybill.v1.ReplicaService.LookUpRequests:output_type -> waybill.v1.LookUpRequestsResponse
+	23, // [23:29] is the sub-list for method output_type
+	17, // [17:23] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_replica_service_proto_init() }
@@ -1219,6 +1366,7 @@ func file_waybill_v1_replica_service_proto_init() {
 	if File_waybill_v1_replica_service_proto != nil {
 		return
 	}
+	file_waybill_v1_access_request_proto_init()
 	file_waybill_v1_log_proto_init()
 	file_waybill_v1_receipt_proto_init()
 	file_waybill_v1_resource_proto_init()
@@ -1233,7 +1381,7 @@ func file_waybill_v1_replica_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_v1_replica_service_proto_rawDesc), len(file_waybill_v1_replica_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   16,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -46,6 +46,9 @@ const (
 	// ReplicaServiceGetAttributesProcedure is the fully-qualified name of the ReplicaService's
 	// GetAttributes RPC.
 	ReplicaServiceGetAttributesProcedure = "/waybill.v1.ReplicaService/GetAttributes"
+	// ReplicaServiceLookUpRequestsProcedure is the fully-qualified name of the ReplicaService's
+	// LookUpRequests RPC.
+	ReplicaServiceLookUpRequestsProcedure = "/waybill.v1.ReplicaService/LookUpRequests"
 )
 
 // ReplicaServiceClient is a client for the waybill.v1.ReplicaService service.
@@ -64,6 +67,8 @@ type ReplicaServiceClient interface {
 	// GetAttributes returns what is stored beside one of the gateway's receipts,
 	// or NOT_FOUND if nothing is.
 	GetAttributes(context.Context, *v1.GetAttributesRequest) (*v1.GetAttributesResponse, error)
+	// LookUpRequests returns the access requests and grants that bear on a call.
+	LookUpRequests(context.Context, *v1.LookUpRequestsRequest) (*v1.LookUpRequestsResponse, error)
 }
 
 // NewReplicaServiceClient constructs a client for the waybill.v1.ReplicaService service. By
@@ -107,6 +112,12 @@ func NewReplicaServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(replicaServiceMethods.ByName("GetAttributes")),
 			connect.WithClientOptions(opts...),
 		),
+		lookUpRequests: connect.NewClient[v1.LookUpRequestsRequest, v1.LookUpRequestsResponse](
+			httpClient,
+			baseURL+ReplicaServiceLookUpRequestsProcedure,
+			connect.WithSchema(replicaServiceMethods.ByName("LookUpRequests")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -117,6 +128,7 @@ type replicaServiceClient struct {
 	commit         *connect.Client[v1.CommitRequest, v1.CommitResponse]
 	lookUpOwners   *connect.Client[v1.LookUpOwnersRequest, v1.LookUpOwnersResponse]
 	getAttributes  *connect.Client[v1.GetAttributesRequest, v1.GetAttributesResponse]
+	lookUpRequests *connect.Client[v1.LookUpRequestsRequest, v1.LookUpRequestsResponse]
 }
 
 // WatchSnapshots calls waybill.v1.ReplicaService.WatchSnapshots.
@@ -156,6 +168,15 @@ func (c *replicaServiceClient) GetAttributes(ctx context.Context, req *v1.GetAtt
 	return nil, err
 }
 
+// LookUpRequests calls waybill.v1.ReplicaService.LookUpRequests.
+func (c *replicaServiceClient) LookUpRequests(ctx context.Context, req *v1.LookUpRequestsRequest) (*v1.LookUpRequestsResponse, error) {
+	response, err := c.lookUpRequests.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ReplicaServiceHandler is an implementation of the waybill.v1.ReplicaService service.
 type ReplicaServiceHandler interface {
 	// WatchSnapshots sends the gateway's whole configuration, then each change,
@@ -172,6 +193,8 @@ type ReplicaServiceHandler interface {
 	// GetAttributes returns what is stored beside one of the gateway's receipts,
 	// or NOT_FOUND if nothing is.
 	GetAttributes(context.Context, *v1.GetAttributesRequest) (*v1.GetAttributesResponse, error)
+	// LookUpRequests returns the access requests and grants that bear on a call.
+	LookUpRequests(context.Context, *v1.LookUpRequestsRequest) (*v1.LookUpRequestsResponse, error)
 }
 
 // NewReplicaServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -211,6 +234,12 @@ func NewReplicaServiceHandler(svc ReplicaServiceHandler, opts ...connect.Handler
 		connect.WithSchema(replicaServiceMethods.ByName("GetAttributes")),
 		connect.WithHandlerOptions(opts...),
 	)
+	replicaServiceLookUpRequestsHandler := connect.NewUnaryHandlerSimple(
+		ReplicaServiceLookUpRequestsProcedure,
+		svc.LookUpRequests,
+		connect.WithSchema(replicaServiceMethods.ByName("LookUpRequests")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/waybill.v1.ReplicaService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ReplicaServiceWatchSnapshotsProcedure:
@@ -223,6 +252,8 @@ func NewReplicaServiceHandler(svc ReplicaServiceHandler, opts ...connect.Handler
 			replicaServiceLookUpOwnersHandler.ServeHTTP(w, r)
 		case ReplicaServiceGetAttributesProcedure:
 			replicaServiceGetAttributesHandler.ServeHTTP(w, r)
+		case ReplicaServiceLookUpRequestsProcedure:
+			replicaServiceLookUpRequestsHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -250,4 +281,8 @@ func (UnimplementedReplicaServiceHandler) LookUpOwners(context.Context, *v1.Look
 
 func (UnimplementedReplicaServiceHandler) GetAttributes(context.Context, *v1.GetAttributesRequest) (*v1.GetAttributesResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.GetAttributes is not implemented"))
+}
+
+func (UnimplementedReplicaServiceHandler) LookUpRequests(context.Context, *v1.LookUpRequestsRequest) (*v1.LookUpRequestsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.LookUpRequests is not implemented"))
 }

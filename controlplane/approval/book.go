@@ -1,0 +1,253 @@
+package approval
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/waybill-gateway/waybill/controlplane/store"
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+// inForce are the states in which a request answers for its binding, strongest first.
+var inForce = [3]string{receipt.RequestApproved, receipt.RequestOpen, receipt.RequestDenied}
+
+// A Book is the requests at one instant, with the changes of a commit that is
+// being put together. Only the log's writer may change one.
+type Book struct {
+	reader  *store.Reader
+	now     time.Time
+	changed map[string]*waybillv1.AccessRequest
+	opened  []*waybillv1.AccessRequest
+}
+
+// NewBook returns what reader holds at now.
+func NewBook(reader *store.Reader, now time.Time) *Book { return &Book{reader: reader, now: now} }
+
+// Write stores the changes.
+func (b *Book) Write(ctx context.Context, tx store.Tx) error {
+	for _, r := range b.changed {
+		if err := put(ctx, tx, r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *Book) change(r *waybillv1.AccessRequest) {
+	if b.changed == nil {
+		b.changed = map[string]*waybillv1.AccessRequest{}
+	}
+	b.changed[r.GetId()] = r
+}
+
+// get returns a copy of one of a gateway's requests, or nil.
+func (b *Book) get(ctx context.Context, gateway, id string) (r *waybillv1.AccessRequest, err error) {
+	if r = proto.CloneOf(b.changed[id]); r == nil {
+		r, err = Get(ctx, b.reader, b.now, id)
+	}
+	if errors.Is(err, ErrNotFound) || err == nil && r.GetGateway() != gateway {
+		return nil, nil
+	}
+	return r, err
+}
+
+// standing returns the request that answers for a binding, or nil.
+func (b *Book) standing(ctx context.Context, binding []byte) (strongest *waybillv1.AccessRequest, err error) {
+	rows, err := b.reader.RequestsBound(ctx, binding, inForce, b.now.UnixNano())
+	if err != nil {
+		return nil, err
+	}
+	rank := len(inForce)
+	consider := func(r *waybillv1.AccessRequest) {
+		if at := slices.Index(inForce[:], r.GetState()); at >= 0 && at < rank && bytes.Equal(r.GetBinding(), binding) {
+			strongest, rank = r, at
+		}
+	}
+	for _, row := range rows {
+		r, err := decode(row, b.now)
+		if err != nil {
+			return nil, err
+		}
+		if b.changed[row.ID] == nil {
+			consider(r)
+		}
+	}
+	for _, r := range b.changed {
+		consider(r)
+	}
+	return strongest, nil
+}
+
+// room returns how many more requests a caller may open.
+func (b *Book) room(ctx context.Context, who caller) (int, error) {
+	open, err := b.reader.CountRequests(ctx, who[:], receipt.RequestOpen, b.now.UnixNano())
+	for _, r := range b.opened {
+		if callerOf(r.GetGateway(), r.GetChain()) == who {
+			open++
+		}
+	}
+	return MaxOpen - open, err
+}
+
+// LookUp answers a replica of gateway.
+func (b *Book) LookUp(ctx context.Context, gateway string, asked *waybillv1.LookUpRequestsRequest) (*waybillv1.LookUpRequestsResponse, error) {
+	who := callerOf(gateway, asked.GetChain())
+	room, err := b.room(ctx, who)
+	response := &waybillv1.LookUpRequestsResponse{Room: int32(room)}
+	add := func(r *waybillv1.AccessRequest, failure error) {
+		if err = cmp.Or(err, failure); r != nil && callerOf(r.GetGateway(), r.GetChain()) == who {
+			r.Shown, response.Requests = nil, append(response.Requests, r)
+		}
+	}
+	for _, binding := range asked.GetBindings() {
+		add(b.standing(ctx, binding))
+	}
+	for _, id := range asked.GetIds() {
+		add(b.get(ctx, gateway, id))
+	}
+	return response, err
+}
+
+// An Effect is what one record of a replica's does to requests and grants.
+type Effect struct {
+	receipt  *waybillv1.Receipt
+	requests []*waybillv1.AccessRequest
+	result   *waybillv1.Result
+}
+
+// EffectOf returns the effect of a record and the requests submitted with it, or
+// nil if they have none.
+func EffectOf(entry *waybillv1.Entry, requests []*waybillv1.AccessRequest) (*Effect, error) {
+	r := entry.GetReceipt()
+	for _, request := range requests {
+		if r.GetOutcome() != receipt.Deny || !slices.Contains(r.GetRequestIds(), request.GetId()) || uuid.Validate(request.GetId()) != nil {
+			return nil, fmt.Errorf("request %.36q is not one that its receipt was denied for", request.GetId())
+		}
+	}
+	spends := r.GetOutcome() == receipt.Allow && len(r.GetGrants()) > 0
+	if !spends && len(requests) == 0 && len(entry.GetResult().GetReturnedGrants()) == 0 {
+		return nil, nil
+	}
+	return &Effect{receipt: r, requests: requests, result: entry.GetResult()}, nil
+}
+
+// Take makes all of an effect's changes, or none if what it counted on has changed.
+func (b *Book) Take(ctx context.Context, e *Effect) (bool, error) {
+	switch {
+	case e.result != nil:
+		return true, b.giveBack(ctx, e.result)
+	case len(e.requests) > 0:
+		return b.open(ctx, e.receipt, e.requests)
+	default:
+		return b.spend(ctx, e.receipt)
+	}
+}
+
+func (b *Book) spend(ctx context.Context, r *waybillv1.Receipt) (bool, error) {
+	var spent []*waybillv1.AccessRequest
+	for _, use := range r.GetGrants() {
+		switch grant, err := b.get(ctx, r.GetGateway(), use.GetId()); {
+		case use.GetInherited() && isGrant(grant):
+		case grant.GetState() == receipt.RequestApproved:
+			spent = append(spent, grant)
+		default:
+			return false, err
+		}
+	}
+	for _, grant := range spent {
+		if grant.UsesLeft--; grant.GetUsesLeft() == 0 {
+			grant.State = receipt.RequestSpent
+		}
+		b.change(grant)
+	}
+	return true, nil
+}
+
+func (b *Book) giveBack(ctx context.Context, result *waybillv1.Result) error {
+	for _, id := range result.GetReturnedGrants() {
+		grant, err := b.get(ctx, result.GetGateway(), id)
+		if err != nil {
+			return err
+		}
+		if isGrant(grant) {
+			grant.State, grant.UsesLeft = receipt.RequestApproved, min(grant.GetUsesLeft()+1, UsesOf(grant))
+			b.change(grant)
+		}
+	}
+	return nil
+}
+
+// open opens each request that has a binding. One without only gives an open request its reason.
+func (b *Book) open(ctx context.Context, r *waybillv1.Receipt, requests []*waybillv1.AccessRequest) (bool, error) {
+	var fresh, explained []*waybillv1.AccessRequest
+	for _, request := range requests {
+		known, err := b.get(ctx, r.GetGateway(), request.GetId())
+		if err != nil {
+			return false, err
+		}
+		if len(request.GetBinding()) == 0 {
+			if known.GetState() == receipt.RequestOpen && known.GetReason() == "" {
+				known.Reason, explained = request.GetReason(), append(explained, known)
+			}
+			continue
+		}
+		if other, err := b.standing(ctx, request.GetBinding()); other != nil || known != nil || err != nil {
+			return false, err
+		}
+		request.State, request.Approver, request.UsesLeft = receipt.RequestOpen, nil, 0
+		request.Gateway, request.Chain, request.ChainId, request.ReceiptId = r.GetGateway(), r.GetChain(), r.GetChainId(), r.GetId()
+		request.CreateTime, request.ExpireTime = timestamppb.New(b.now), timestamppb.New(b.now.Add(OpenFor))
+		fresh = append(fresh, request)
+	}
+	if room, err := b.room(ctx, callerOf(r.GetGateway(), r.GetChain())); len(fresh) > max(room, 0) || err != nil {
+		return false, err
+	}
+	b.opened = append(b.opened, fresh...)
+	for _, request := range slices.Concat(fresh, explained) {
+		b.change(request)
+	}
+	return true, nil
+}
+
+// Answer applies an answer by approver, and returns the request as it then is.
+func (b *Book) Answer(ctx context.Context, answer *waybillv1.Answer, approver *waybillv1.Principal) (*waybillv1.AccessRequest, error) {
+	r, err := Get(ctx, b.reader, b.now, answer.GetRequestId())
+	if err != nil {
+		return nil, err
+	}
+	var lasts time.Duration
+	switch action := answer.GetAction(); {
+	case action == Deleted && isGrant(r):
+		r.State = receipt.RequestVoid
+	case action == Deleted || r.GetState() != receipt.RequestOpen:
+		return nil, fmt.Errorf("%w: it is %s", ErrWrongState, r.GetState())
+	case action == receipt.RequestApproved:
+		r.State, r.Approver, r.UsesLeft = action, approver, UsesOf(r)
+		if lasts, err = time.ParseDuration(cmp.Or(r.GetReview().GetDuration(), DefaultDuration)); err != nil {
+			return nil, err
+		}
+	default:
+		r.State, r.Approver, lasts = receipt.RequestDenied, approver, DeniedFor
+	}
+	r.ExpireTime = timestamppb.New(b.now.Add(lasts))
+	b.change(r)
+	return r, nil
+}
+
+// isGrant reports whether r was approved and has not ended, whether or not it has a use left.
+func isGrant(r *waybillv1.AccessRequest) bool {
+	return r.GetState() == receipt.RequestApproved || r.GetState() == receipt.RequestSpent
+}
+
+// UsesOf returns how many calls a request is for.
+func UsesOf(r *waybillv1.AccessRequest) int32 { return max(r.GetReview().GetUses(), 1) }

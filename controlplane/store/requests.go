@@ -1,0 +1,64 @@
+package store
+
+import "context"
+
+// A Request is an access request or a grant. Times are in nanoseconds since 1970.
+type Request struct {
+	ID              string
+	Caller, Binding []byte
+	State           string
+	Expires         int64
+	Body            []byte
+	// Attempts counts the failures of its webhook.
+	Attempts int64
+}
+
+const selectRequests = `SELECT id, caller, binding, state, expires, body, attempts FROM requests `
+
+func (r *Request) fields() []any {
+	return []any{&r.ID, &r.Caller, &r.Binding, &r.State, &r.Expires, &r.Body, &r.Attempts}
+}
+
+// PutRequest replaces a request, or creates it and makes it due to be announced.
+func (tx Tx) PutRequest(ctx context.Context, r Request) error {
+	return tx.exec(ctx, `INSERT INTO requests (id, caller, binding, state, expires, body, announce) VALUES ($1, $2, $3, $4, $5, $6, 0)
+		ON CONFLICT (id) DO UPDATE SET state = excluded.state, expires = excluded.expires, body = excluded.body`,
+		r.ID, r.Caller, r.Binding, r.State, r.Expires, r.Body)
+}
+
+// Request returns the request that has an id.
+func (r *Reader) Request(ctx context.Context, id string) (Request, error) {
+	return one(ctx, r, (*Request).fields, selectRequests+`WHERE id = $1`, id)
+}
+
+// RequestsBound returns the requests with a binding that are in one of three states and expire after a time.
+func (r *Reader) RequestsBound(ctx context.Context, binding []byte, states [3]string, after int64) ([]Request, error) {
+	return all(ctx, r, (*Request).fields, selectRequests+`WHERE binding = $1 AND state IN ($2, $3, $4) AND expires > $5`,
+		binding, states[0], states[1], states[2], after)
+}
+
+// CountRequests returns how many of a caller's requests are in a state and expire after a time.
+func (r *Reader) CountRequests(ctx context.Context, caller []byte, state string, after int64) (int, error) {
+	return one(ctx, r, column[int], `SELECT count(*) FROM requests WHERE caller = $1 AND state = $2 AND expires > $3`, caller, state, after)
+}
+
+// Requests visits the requests that expire after a time and whose ids sort before
+// one, newest first, until visit returns false.
+func (r *Reader) Requests(ctx context.Context, after int64, beforeID string, visit func(Request) bool) error {
+	return each(ctx, r, (*Request).fields, visit, selectRequests+`WHERE expires > $1 AND id < $2 ORDER BY id DESC`, after, beforeID)
+}
+
+// RequestsToAnnounce returns up to limit of the requests whose webhook is due at a time.
+func (r *Reader) RequestsToAnnounce(ctx context.Context, at int64, limit int) ([]Request, error) {
+	return all(ctx, r, (*Request).fields, selectRequests+`WHERE announce <= $1 ORDER BY announce LIMIT $2`, at, limit)
+}
+
+// ScheduleAnnouncement says when next to try a request's webhook. nil is never.
+func (tx Tx) ScheduleAnnouncement(ctx context.Context, id string, at *int64, attempts int64) error {
+	return tx.exec(ctx, `UPDATE requests SET announce = $2, attempts = $3 WHERE id = $1`, id, at, attempts)
+}
+
+// DeleteRequests deletes the requests that expired before a time.
+func (tx Tx) DeleteRequests(ctx context.Context, before int64) error {
+	return tx.exec(ctx, `DELETE FROM requests WHERE expires < $1`, before)
+}

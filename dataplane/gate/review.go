@@ -1,0 +1,144 @@
+package gate
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+// askWithGrants is ask for a call that grants may let through. inherited are those
+// that its parent hop spent on it.
+//
+// Grants are kept by the controller alone, and looked up only for a call that a
+// review holds. The log checks them again in the receipt's commit, and turns the
+// receipt back if another call has spent one or opened the same request meanwhile.
+func (g *Gate) askWithGrants(ctx context.Context, d *docket, basis string, call *policy.Call, inherited []*waybillv1.GrantUse) (policy.Decision, error) {
+	decision, err := d.ask(basis, call)
+	if decision.Reason != receipt.ReviewRequired {
+		return decision, err
+	}
+	if err := g.findGrants(ctx, d, call, decision.Reviews, inherited); err != nil {
+		return decision, err
+	}
+	for _, grant := range d.receipt.GetGrants() {
+		call.Granted = append(call.Granted, grant.GetPolicy())
+	}
+	return d.ask(basis, call)
+}
+
+// findGrants names in the receipt a grant for every review, or else the requests
+// that stand in the way, of which it opens those that are missing.
+func (g *Gate) findGrants(ctx context.Context, d *docket, call *policy.Call, reviews []*policy.Review, inherited []*waybillv1.GrantUse) error {
+	lookUp := &waybillv1.LookUpRequestsRequest{Chain: d.party.links}
+	drafts := make([]*waybillv1.AccessRequest, len(reviews))
+	for i, review := range reviews {
+		var err error
+		if drafts[i], err = d.draftRequest(call, review); err != nil {
+			return held(review.Policy, "it cannot be shown to an approver: %v", err)
+		}
+		lookUp.Bindings = append(lookUp.Bindings, drafts[i].GetBinding())
+	}
+	for _, grant := range inherited {
+		lookUp.Ids = append(lookUp.Ids, grant.GetId())
+	}
+	found, err := g.link.Requests(ctx, lookUp)
+	if err != nil {
+		return err
+	}
+
+	var grants []*waybillv1.GrantUse
+	var obstacles, missing []*waybillv1.AccessRequest
+	for _, draft := range drafts {
+		switch request, spent := standing(found.GetRequests(), draft, lookUp.GetIds()); {
+		case request == nil:
+			obstacles, missing = append(obstacles, draft), append(missing, draft)
+		case !spent && request.GetState() != receipt.RequestApproved:
+			obstacles = append(obstacles, request)
+		case receipt.InChain(request.GetApprover(), d.party.links):
+			return held(draft.GetPolicy(), "the approver of grant %s is in this chain", request.GetId())
+		default:
+			grants = append(grants, &waybillv1.GrantUse{Id: request.GetId(), Policy: request.GetPolicy(), Approver: request.GetApprover(), Inherited: spent})
+		}
+	}
+	if len(obstacles) == 0 {
+		d.receipt.Grants = grants
+		return nil
+	}
+	return d.hold(obstacles, missing, int(found.GetRoom()))
+}
+
+// standing returns the request that bears on a draft, if any, and whether it is a
+// grant that the parent hop has already spent.
+func standing(found []*waybillv1.AccessRequest, draft *waybillv1.AccessRequest, inherited []string) (request *waybillv1.AccessRequest, spent bool) {
+	for _, r := range found {
+		switch state := r.GetState(); {
+		case r.GetPolicy() != draft.GetPolicy() || state == receipt.RequestExpired || state == receipt.RequestVoid:
+		case slices.Contains(inherited, r.GetId()):
+			return r, true
+		case bytes.Equal(r.GetBinding(), draft.GetBinding()):
+			request = r
+		}
+	}
+	return request, false
+}
+
+// hold refuses a call for the requests in its way, and has the receipt open the
+// missing ones among them, unless the call could not pass even so.
+func (d *docket) hold(obstacles, missing []*waybillv1.AccessRequest, room int) error {
+	var refusal *receipt.Refusal
+	if at := slices.IndexFunc(obstacles, func(r *waybillv1.AccessRequest) bool { return r.GetState() == receipt.RequestDenied }); at >= 0 {
+		d.obstacle, obstacles = obstacles[at], obstacles[at:at+1]
+		refusal = held(d.obstacle.GetPolicy(), "request %s was denied, and cannot be made again before %s",
+			d.obstacle.GetId(), d.obstacle.GetExpireTime().AsTime().Format(time.RFC3339))
+	} else if len(missing) > room {
+		return held(missing[0].GetPolicy(), "this caller has too many open requests to make another")
+	} else {
+		d.obstacle, d.requests = obstacles[0], missing
+		for _, joined := range obstacles {
+			if joined.GetReason() == "" && d.reason != "" {
+				d.requests = append(d.requests, &waybillv1.AccessRequest{Id: joined.GetId(), Reason: d.reason})
+			}
+		}
+		refusal = held(d.obstacle.GetPolicy(), "request %s is open; repeat the call once an approver has run `waybill requests approve %[1]s`", d.obstacle.GetId())
+	}
+	for _, request := range obstacles {
+		d.receipt.RequestIds = append(d.receipt.RequestIds, request.GetId())
+	}
+	refusal.RequestID = d.obstacle.GetId()
+	return refusal
+}
+
+func held(policy, format string, args ...any) *receipt.Refusal {
+	return receipt.Refuse(receipt.ReviewRequired, "policy %q holds this call for review: %s", policy, fmt.Sprintf(format, args...))
+}
+
+// draftRequest returns the request that a call would open for one review.
+func (d *docket) draftRequest(call *policy.Call, review *policy.Review) (*waybillv1.AccessRequest, error) {
+	shown, err := review.Show(call)
+	if err != nil {
+		return nil, err
+	}
+	// The binding takes each text as it is, and the request as a receipt would keep it.
+	bound := []string{
+		review.Policy, strconv.FormatInt(review.Version, 10),
+		call.Subject.Issuer, call.Subject.Subject, call.Actor.Issuer, call.Actor.Subject,
+		call.Target.AccessType, call.Target.Bridge, call.Target.Server, call.Target.Name,
+		call.Facts.Skill, call.Facts.Action, call.Facts.Resource,
+	}
+	for _, value := range shown {
+		bound, value.Json = append(bound, value.GetJson()), withoutTokens(value.GetJson())
+	}
+	r := d.receipt
+	return &waybillv1.AccessRequest{
+		Id: receipt.NewID(), State: receipt.RequestOpen, Policy: review.Policy, Review: review.Spec,
+		Target: r.GetTarget(), Skill: r.GetSkill(), Action: r.GetAction(), Resource: r.GetResource(),
+		Via: d.party.chain.Via, Shown: shown, Reason: d.reason, Binding: d.snapshot.Tokens.MAC("grant", bound...),
+	}, nil
+}

@@ -1,0 +1,124 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
+	"github.com/go-json-experiment/json"
+
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+)
+
+// maxShownBytes is the most that an approver is shown of one call.
+const maxShownBytes = 16 << 10
+
+// A Review is the part of a policy that says how the calls it holds are approved.
+type Review struct {
+	// Policy and Version name the policy.
+	Policy  string
+	Version int64
+	Spec    *waybillv1.Review
+
+	show []*expression
+}
+
+// A ShowError is a fault in one entry of a review's `show`.
+type ShowError struct {
+	Index int
+	Err   error
+}
+
+func (e *ShowError) Error() string { return fmt.Sprintf("review.show[%d]: %v", e.Index, e.Err) }
+func (e *ShowError) Unwrap() error { return e.Err }
+
+var argumentName = regexp.MustCompile(`^[A-Za-z_][\w-]*$`)
+
+func compileReview(spec *waybillv1.Policy) (*Review, error) {
+	r := &Review{Policy: spec.GetName(), Version: spec.GetVersion(), Spec: spec.GetReview()}
+	accessType := spec.GetTarget().GetAccessType()
+	for i, source := range r.Spec.GetShow() {
+		if accessType != AccessAgent && source != "arguments" && argumentName.MatchString(source) {
+			source = "arguments[" + strconv.Quote(source) + "]"
+		}
+		compiled, err := showDialects[accessType].compile(source)
+		if err != nil {
+			return nil, &ShowError{Index: i, Err: err}
+		}
+		r.show = append(r.show, compiled)
+	}
+	return r, nil
+}
+
+// Show returns the values of a call that its approver sees. Equal values give equal
+// JSON. The error, which is safe to record, is for a call that cannot be shown faithfully.
+func (r *Review) Show(call *Call) ([]*waybillv1.ShownValue, error) {
+	shown, size := make([]*waybillv1.ShownValue, len(r.show)), 0
+	for i, e := range r.show {
+		name := r.Spec.GetShow()[i]
+		shown[i] = &waybillv1.ShownValue{Name: name}
+		value := e.evaluate(call)
+		if call.ambiguous != "" {
+			return nil, fmt.Errorf("the request holds another spelling of the key %q", call.ambiguous)
+		}
+		if value == nil {
+			continue
+		}
+		plain, err := plainValue(value)
+		if err != nil {
+			return nil, fmt.Errorf("%q %w", name, err)
+		}
+		text, err := json.Marshal(plain, json.Deterministic(true))
+		if size += len(text); err != nil || size > maxShownBytes {
+			return nil, fmt.Errorf("%q is not JSON, or takes the values past %d bytes", name, maxShownBytes)
+		}
+		shown[i].Json = string(text)
+	}
+	return shown, nil
+}
+
+// plainValue turns a value of CEL's into one that encodes as JSON.
+func plainValue(value ref.Val) (_ any, err error) {
+	switch value := value.(type) {
+	case types.Null:
+		return nil, nil
+	case types.Double:
+		if math.Abs(float64(value)) >= maxExactFloat {
+			return nil, errors.New("holds a number too large to show exactly")
+		}
+	case *types.Optional:
+		if !value.HasValue() {
+			return nil, nil
+		}
+		return plainValue(value.GetValue())
+	case *object:
+		members := make(map[string]any, len(value.members))
+		for _, m := range value.members {
+			if members[m.key], err = plainValue(m.value); err != nil {
+				return nil, err
+			}
+		}
+		return members, nil
+	case traits.Lister:
+		items := []any{}
+		for next := value.Iterator(); next.HasNext() == types.True; {
+			item, err := plainValue(next.Next())
+			if err != nil {
+				return nil, err
+			}
+			items = append(items, item)
+		}
+		return items, nil
+	}
+	switch value.(type) {
+	case types.Bool, types.Int, types.Uint, types.Double, types.String:
+		return value.Value(), nil
+	default:
+		return nil, errors.New("is not a JSON value")
+	}
+}
