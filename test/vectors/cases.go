@@ -27,7 +27,7 @@ func goodCases(g *gateway) []testCase {
 	at := func(index, size int64) request { return g.forward(func(h *hop) { h.index, h.size = index, size }) }
 	cosigned := g.forward(proof(func(p *waybillv1.Proof) {
 		opened := must(note.Open([]byte(p.GetCheckpoint()), note.VerifierList(must(note.NewVerifier(g.logKey)))))
-		p.Checkpoint = string(must(note.Sign(opened, newGateway(gatewayURL).log)))
+		p.Checkpoint = string(must(note.Sign(opened, newGateway().log)))
 	}))
 	return []testCase{
 		one("a good call", g.forward()),
@@ -70,7 +70,7 @@ func tokenCases(g *gateway) []testCase {
 		invalid("a token that is no JWT", "letmein"),
 		invalid("an unsigned token", base64.RawURLEncoding.EncodeToString([]byte(unsigned))+"."+good[1]+"."),
 		invalid("a token with changed claims", good[0]+"."+other[1]+"."+good[2]),
-		invalid("a token signed with an unknown key", newGateway(gatewayURL).session(dana, audience, now)),
+		invalid("a token signed with an unknown key", newGateway().session(dana, audience, now)),
 		invalid("a gateway token for this audience", must(g.tokens.SignGateway(chainOf(dana), []string{audience}, now)).Token),
 		invalid("a token of another issuer", must(elsewhere.SignSession(chainOf(dana), audience, now)).Token),
 		invalid("another agent's token", g.session(dana, otherAgent, now)),
@@ -90,7 +90,7 @@ func proofCases(g *gateway) []testCase {
 		one("a header that is not base64url", g.forward().with(receipt.ProofHeader, "not base64!").gets("malformed_proof")),
 		one("a header that is no proof", g.forward().with(receipt.ProofHeader, "_____w").gets("malformed_proof")),
 		one("a header over the limit", g.forward().with(receipt.ProofHeader, strings.Repeat("CgEA", 1025)).gets("malformed_proof")),
-		untrusted("a forged checkpoint", func(h *hop) { h.signer = newGateway(gatewayURL).log }),
+		untrusted("a forged checkpoint", func(h *hop) { h.signer = newGateway().log }),
 		untrusted("a checkpoint with a changed size", proof(func(p *waybillv1.Proof) { p.Checkpoint = strings.Replace(p.GetCheckpoint(), "\n11\n", "\n12\n", 1) })),
 		untrusted("a checkpoint of another log", proof(func(p *waybillv1.Proof) {
 			text, _, _ := strings.Cut(strings.TrimPrefix(p.GetCheckpoint(), logName), "\n\n")

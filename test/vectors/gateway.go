@@ -40,10 +40,10 @@ type gateway struct {
 	logKey  string
 }
 
-func newGateway(url string) *gateway {
+func newGateway() *gateway {
 	key := must(x509.MarshalPKCS8PrivateKey(must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))))
 	g := &gateway{keyring: &waybillv1.Keyring{TokenKeys: []*waybillv1.TokenKey{{PrivateKey: key}}, MacKey: []byte(rand.Text())}}
-	g.tokens = must(token.NewIssuer(url, g.keyring))
+	g.tokens = must(token.NewIssuer(gatewayURL, g.keyring))
 	// A key with a plus in its base64 catches a reader that splits at every one.
 	for strings.Count(g.logKey, "+") < 3 {
 		private, public, err := note.GenerateKey(rand.Reader, logName)

@@ -64,7 +64,7 @@ type verified struct {
 }
 
 func main() {
-	g := newGateway(gatewayURL)
+	g := newGateway()
 	text := must(json.MarshalIndent(vectors{
 		About: "Written by `go run ./test/vectors`. Give each case a new guard with these settings, and send its requests in order, " +
 			"each at `now` plus `after` seconds. The code `ok` reaches the handler with `verified`, `public` reaches it with no caller, " +
