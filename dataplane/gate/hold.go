@@ -25,6 +25,8 @@ type hold struct {
 	end      context.CancelCauseFunc
 	target   policy.Target
 	audience string
+	// owed marks a stream that carries the answer to a call.
+	owed bool
 
 	// party is as the snapshot with this serial sees it. Only reviewHolds changes them.
 	party  *party
@@ -41,12 +43,31 @@ type holds struct {
 // The context ends, with a refusal as its cause, when the chain or its reach does,
 // when the replica loses its controller, or when it drains. Call release at the end.
 func (p *Pass) Hold(ctx context.Context) (held context.Context, release func()) {
+	return p.hold(ctx, false)
+}
+
+// HoldForAnswer is Hold for a stream that carries the answer to a call. A call that
+// was dispatched gets its reply, so only the chain or its reach ends the context.
+// All that the stream carries besides the answer must first pass CheckInTouch.
+func (p *Pass) HoldForAnswer(ctx context.Context) (held context.Context, release func()) {
+	return p.hold(ctx, true)
+}
+
+// CheckInTouch refuses to go on with a stream once the replica has lost its controller.
+func (p *Pass) CheckInTouch() error {
+	if !p.gate.link.InTouch() {
+		return errCutOff
+	}
+	return nil
+}
+
+func (p *Pass) hold(ctx context.Context, owed bool) (held context.Context, release func()) {
 	held, end := context.WithCancelCause(ctx)
-	h := &hold{end: end, target: p.target, audience: p.route.Audience, party: p.docket.party, serial: p.docket.snapshot.Serial}
+	h := &hold{end: end, target: p.target, audience: p.route.Audience, owed: owed, party: p.docket.party, serial: p.docket.snapshot.Serial}
 	all := &p.gate.holds
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if all.draining {
+	if all.draining && !owed {
 		end(errDraining)
 	}
 	all.open[h] = struct{}{}
@@ -64,7 +85,9 @@ func (g *Gate) Drain() {
 	defer g.holds.mu.Unlock()
 	g.holds.draining = true
 	for h := range g.holds.open {
-		h.end(errDraining)
+		if !h.owed {
+			h.end(errDraining)
+		}
 	}
 }
 
@@ -87,7 +110,7 @@ func (g *Gate) reviewHolds(ctx context.Context) {
 		current, replaced := g.link.Snapshot()
 		now, inTouch := g.config.Now(), g.link.InTouch()
 		for _, h := range open {
-			if !inTouch {
+			if !inTouch && !h.owed {
 				h.end(errCutOff)
 			} else if err := h.review(current, now); err != nil {
 				h.end(err)

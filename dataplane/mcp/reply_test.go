@@ -219,3 +219,38 @@ func TestDrainEndsIdleStreamsAndLetsCallsFinish(t *testing.T) {
 	close(finish)
 	want(t, "the call", string(call.next().Data), response("{}"))
 }
+
+func TestCallThatOutlastsADrainStillEndsWithItsChain(t *testing.T) {
+	f := start(t, events("", true), dataplane.Config{Heartbeat: -1})
+	idle, call := f.open(http.MethodGet, f.dana, ""), f.open(http.MethodPost, f.dana, callEcho)
+	f.rig.DrainReplicas()
+	wantIn(t, string(idle.next().Comment), "stream_ended")
+	f.rig.Advance(12 * time.Hour)
+	wantIn(t, string(call.next().Data), `"id":7,"error"`, "chain_ended")
+}
+
+func TestWithoutAControllerACallGetsItsAnswerAndNothingElse(t *testing.T) {
+	f := start(t, events("", true), dataplane.Config{Heartbeat: -1, Wait: 2 * time.Second})
+	idle := []*reply{f.open(http.MethodGet, f.dana, ""), f.open(http.MethodGet, f.dana, "")}
+	cutOff := make(chan struct{})
+	callThatGets := func(text string) *reply {
+		f.serve(func(w http.ResponseWriter, r *http.Request) {
+			events("", false)(w, r)
+			<-cutOff
+			fmt.Fprint(w, text)
+		})
+		return f.open(http.MethodPost, f.dana, callEcho)
+	}
+	answered := callThatGets(data(response("{}")))
+	streaming := callThatGets(data(notification("notifications/progress", "{}")) + data(response("{}")))
+
+	f.rig.StopController()
+	for _, onEachReplica := range idle {
+		wantIn(t, string(onEachReplica.next().Comment), "lost its controller")
+	}
+	close(cutOff)
+	want(t, "the answer", string(answered.next().Data), response("{}"))
+	wantIn(t, string(streaming.next().Data), `"id":7,"error"`, "lost its controller")
+	streaming.wantEnd()
+	f.rig.StartController()
+}

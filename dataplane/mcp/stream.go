@@ -5,30 +5,20 @@ import (
 	"context"
 	"errors"
 	"io"
-	"time"
 
 	"github.com/waybill-gateway/waybill/dataplane/gate"
 	"github.com/waybill-gateway/waybill/dataplane/sse"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
-// answerGrace is how long a call that is answered on a stream may go on once its
-// replica is draining or cut off. Most servers answer every call that way.
-const answerGrace = time.Minute
-
 // hold ends the call's stream when the authority behind it ends, until it is released.
 func (c *call) hold(ctx context.Context, end context.CancelCauseFunc) (release func()) {
-	held, letGo := c.pass.Hold(ctx)
-	stop := context.AfterFunc(held, func() {
-		cause := context.Cause(held)
-		if !c.method.standing && receipt.AsRefusal(cause, receipt.CallerLeft).Reason == receipt.StreamEnded {
-			select {
-			case <-ctx.Done():
-			case <-time.After(answerGrace):
-			}
-		}
-		end(cause)
-	})
+	hold := c.pass.HoldForAnswer
+	if c.method.standing || c.id == nil {
+		hold = c.pass.Hold
+	}
+	held, letGo := hold(ctx)
+	stop := context.AfterFunc(held, func() { end(context.Cause(held)) })
 	return func() {
 		stop()
 		letGo()
@@ -84,7 +74,7 @@ func (r *relay) send(ctx context.Context, event sse.Event) error {
 		final := message.answers && r.id != nil && !r.answered
 		if final {
 			err = r.pass.Finish(message.outcome)
-		} else {
+		} else if err = r.pass.CheckInTouch(); err == nil {
 			err = r.pass.Reveal(message.outcome)
 		}
 		if err != nil {

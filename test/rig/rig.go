@@ -154,6 +154,9 @@ func (r *Rig) RestartReplicas() {
 	}
 }
 
+// DrainReplicas has every replica begin to shut down.
+func (r *Rig) DrainReplicas() { inTurn{r}.Drain() }
+
 // Now returns the time as the controller and the replicas see it.
 func (r *Rig) Now() time.Time { return time.Now().Add(time.Duration(r.offset.Load())) }
 
