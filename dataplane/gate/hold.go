@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/ruling"
 )
 
 // reviewInterval is how soon a stream ends once its chain has.
@@ -141,7 +143,8 @@ func (h *hold) review(current *snapshot.Snapshot, now time.Time) error {
 	if route.Audience != h.audience {
 		return receipt.Refuse(receipt.StreamEnded, "the target has moved to another URL")
 	}
-	if err := refusalOf(current.Policies.Reach(readmitted.calling(h.target, now))); err != nil {
+	decision, _, err := ruling.Ask(current.Policies, receipt.BasisReach, readmitted.calling(h.target, now))
+	if err = cmp.Or(err, refusalOf(decision)); err != nil {
 		return err
 	}
 	h.party, h.serial = readmitted, current.Serial

@@ -10,6 +10,7 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane/upstream"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/ruling"
 )
 
 // A Pass is an allowed hop whose receipt is durable. It is for one goroutine.
@@ -95,5 +96,6 @@ func (p *Pass) Rejected() error {
 func (p *Pass) Reaches(target policy.Target) bool {
 	d := p.docket
 	current, _ := p.gate.link.Snapshot()
-	return current.Policies.Reach(d.party.calling(target, d.now)).Allowed()
+	decision, _, err := ruling.Ask(current.Policies, receipt.BasisReach, d.party.calling(target, d.now))
+	return err == nil && decision.Allowed()
 }

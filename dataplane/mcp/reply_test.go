@@ -254,3 +254,16 @@ func TestWithoutAControllerACallGetsItsAnswerAndNothingElse(t *testing.T) {
 	streaming.wantEnd()
 	f.rig.StartController()
 }
+
+func TestDenyHidesAResourceInEverySpellingThatItRefuses(t *testing.T) {
+	f := start(t, nil, dataplane.Config{Heartbeat: -1})
+	for _, uri := range []string{"note://%70rivate", "note://PRIVATE/a", "note://public/../private"} {
+		f.serve(events(data(notification("notifications/resources/updated", `{"uri":"`+uri+`"}`))+data(response(`{"resources":[{"uri":"`+uri+`"}]}`)), false))
+		want(t, uri, f.post(f.dana, request("resources/list", "{}")).body, data(response(`{"resources":[],"cacheScope":"private"}`)))
+	}
+
+	f.serve(events("", true))
+	reading := f.open(http.MethodPost, f.dana, request("resources/read", `{"uri":"note://%61"}`))
+	f.rig.Apply(`{kind: Policy, name: no-a, subject: {any: true}, actor: {any: true}, target: {accessType: resource, names: ["note://a"]}, effect: deny}`)
+	wantIn(t, string(reading.next().Data), "denied_by_policy")
+}
