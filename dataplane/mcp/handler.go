@@ -14,6 +14,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/dataplane/gate"
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
+	"github.com/waybill-gateway/waybill/dataplane/strictjson"
 	"github.com/waybill-gateway/waybill/dataplane/upstream"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
@@ -50,6 +51,9 @@ type call struct {
 	name string
 	// watched are the resources that a subscriptions/listen request names.
 	watched []string
+	// cursor is where in doc a list request has one.
+	doc    *strictjson.Document
+	cursor strictjson.Value
 	// header is what goes upstream of the caller's headers.
 	header http.Header
 	// wording is how to refuse the request, where the reason alone does not say.
@@ -144,7 +148,8 @@ func (c *call) forward(_ context.Context, allowed *gate.Allowance) (*upstream.Re
 		c.wording = wording{status: http.StatusNotFound, plain: true}
 		return nil, err
 	}
-	return &upstream.Request{Method: c.r.Method, URL: allowed.Route.URL, Header: header, Body: c.hop.Body}, nil
+	body, err := c.upstreamBody(seal)
+	return &upstream.Request{Method: c.r.Method, URL: allowed.Route.URL, Header: header, Body: body}, err
 }
 
 func (c *call) sealer(current *snapshot.Snapshot, route *snapshot.Route) sealer {

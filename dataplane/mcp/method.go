@@ -42,11 +42,11 @@ var methods = map[string]method{
 	"tasks/update": {read: readTask},
 	"tasks/cancel": {read: readTask},
 
-	"tools/list":               {},
-	"prompts/list":             {},
-	"resources/list":           {},
-	"resources/templates/list": {},
-	"tasks/list":               {},
+	"tools/list":               {read: readList},
+	"prompts/list":             {read: readList},
+	"resources/list":           {read: readList},
+	"resources/templates/list": {read: readList},
+	"tasks/list":               {read: readList},
 
 	"initialize":            {negotiates: true},
 	"server/discover":       {negotiates: true},

@@ -1,6 +1,7 @@
 package mcp_test
 
 import (
+	"encoding/json"
 	"net/http"
 	"strings"
 	"testing"
@@ -103,13 +104,38 @@ func TestTaskBelongsToWhoeverStartedIt(t *testing.T) {
 			want(t, "receipt and result", polled.receipt().GetTaskId()+" "+polled.result().GetTaskState(), "t1 completed")
 
 			f.serve(answer(`{"tasks":[{"taskId":"t0"},{"taskId":"t1"},{"taskId":"t2"}],"nextCursor":"c"}`))
-			wantIn(t, f.post(f.dana, request("tasks/list", "{}")).body, `{"tasks":[{"taskId":"t1"}],"nextCursor":"c"`)
-			wantIn(t, f.post(f.eli, request("tasks/list", "{}")).body, `{"tasks":[],"nextCursor":"c"`)
+			wantIn(t, f.post(f.dana, request("tasks/list", "{}")).body, `{"tasks":[{"taskId":"t1"}],"nextCursor":"`)
+			wantIn(t, f.post(f.eli, request("tasks/list", "{}")).body, `{"tasks":[],"nextCursor":"`)
 
 			statuses := data(notification("notifications/tasks", `{"taskId":"t1"}`)) + data(notification("notifications/tasks/status", `{"taskId":"t1"}`))
 			f.serve(events(statuses, false))
 			want(t, "the owner's notifications", f.send(http.MethodGet, f.dana, "").body, statuses)
 			want(t, "another's", f.send(http.MethodGet, f.eli, "").body, "")
 		})
+	}
+}
+
+func TestCursorTellsNothingOfWhatWasFilteredOut(t *testing.T) {
+	f := start(t, nil)
+	const hidden = "private-entry"
+	for method, page := range map[string]string{
+		"tools/list":               `"tools":[{"name":"private-entry"}]`,
+		"prompts/list":             `"prompts":[{"name":"private-entry"}]`,
+		"resources/list":           `"resources":[{"uri":"note://private-entry"}]`,
+		"resources/templates/list": `"resourceTemplates":[{"uriTemplate":"note://private-entry"}]`,
+		"tasks/list":               `"tasks":[{"taskId":"private-entry"}]`,
+	} {
+		f.serve(answer(`{` + page + `,"nextCursor":"` + hidden + `"}`))
+		first := f.post(f.dana, request(method, "{}"))
+		first.wantAllowed()
+		want(t, "leak", strings.Contains(first.body, hidden), false)
+		var got struct{ Result struct{ NextCursor string } }
+		_ = json.Unmarshal([]byte(first.body), &got)
+
+		from := func(cursor string) string { return request(method, `{ "cursor": "`+cursor+`", "n":1.0}`) }
+		want(t, "the next request", f.post(f.dana, from(got.Result.NextCursor)).wantAllowed().body, from(hidden))
+		f.post(f.eli, from(got.Result.NextCursor)).wantRefused(200, -32602, malformed)
+		f.post(f.dana, from(hidden)).wantRefused(200, -32602, malformed)
+		f.post(f.dana, from("")).wantAllowed()
 	}
 }

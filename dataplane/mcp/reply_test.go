@@ -15,15 +15,15 @@ import (
 func TestListsAreFilteredInEveryFormOfReply(t *testing.T) {
 	f := start(t, nil)
 	for result, filtered := range map[string]string{
-		`{"tools":[{"name":"private"},{"name":"a","n":1.0,"e":[]},{"name":"priv\u0061te"},{}],"nextCursor":"2"}`: `{"tools":[{"name":"a","n":1.0,"e":[]}],"nextCursor":"2","cacheScope":"private"}`,
-		`{"cacheScope":"public","tools":[{"name":"private"}],"nextCursor":"2"}`:                                  `{"cacheScope":"private","tools":[],"nextCursor":"2"}`,
-		`{"prompts":[{"name":"public"},{"name":"other"}]}`:                                                       `{"prompts":[{"name":"public"}],"cacheScope":"private"}`,
-		`{"resources":[{"uri":"note://private","name":"a"},{"uri":"note://a"}]}`:                                 `{"resources":[{"uri":"note://a"}],"cacheScope":"private"}`,
-		`{"resourceTemplates":[{"uriTemplate":"file:///{path}"}]}`:                                               `{"resourceTemplates":[],"cacheScope":"private"}`,
-		`{"tasks":[{"taskId":"another's"}]}`:                                                                     `{"tasks":[],"cacheScope":"private"}`,
-		`{"contents":[],"cacheScope":"public"}`:                                                                  `{"contents":[],"cacheScope":"private"}`,
-		`{"supportedVersions":["2099-01-01","2026-07-28"]}`:                                                      `{"supportedVersions":["2026-07-28"]}`,
-		`{"structuredContent":{"tools":[{"name":"private"}]}}`:                                                   `{"structuredContent":{"tools":[{"name":"private"}]}}`,
+		`{"tools":[{"name":"private"},{"name":"a","n":1.0,"e":[]},{"name":"priv\u0061te"},{}],"nextCursor":""}`: `{"tools":[{"name":"a","n":1.0,"e":[]}],"nextCursor":"","cacheScope":"private"}`,
+		`{"cacheScope":"public","tools":[{"name":"private"}],"nextCursor":null}`:                                `{"cacheScope":"private","tools":[],"nextCursor":null}`,
+		`{"prompts":[{"name":"public"},{"name":"other"}]}`:                                                      `{"prompts":[{"name":"public"}],"cacheScope":"private"}`,
+		`{"resources":[{"uri":"note://private","name":"a"},{"uri":"note://a"}]}`:                                `{"resources":[{"uri":"note://a"}],"cacheScope":"private"}`,
+		`{"resourceTemplates":[{"uriTemplate":"file:///{path}"}]}`:                                              `{"resourceTemplates":[],"cacheScope":"private"}`,
+		`{"tasks":[{"taskId":"another's"}]}`:                                                                    `{"tasks":[],"cacheScope":"private"}`,
+		`{"contents":[],"cacheScope":"public"}`:                                                                 `{"contents":[],"cacheScope":"private"}`,
+		`{"supportedVersions":["2099-01-01","2026-07-28"]}`:                                                     `{"supportedVersions":["2026-07-28"]}`,
+		`{"structuredContent":{"tools":[{"name":"private"}]}}`:                                                  `{"structuredContent":{"tools":[{"name":"private"}]}}`,
 	} {
 		f.serve(answer(result))
 		plain := f.post(f.dana, request("tools/list", "{}"))

@@ -78,6 +78,7 @@ func (c *call) readMessage() error {
 		return receipt.Refuse(receipt.MalformedRequest, "%s is a request, and needs an id", message.Method)
 	}
 
+	c.doc = message.Doc
 	meta := message.Params.Get("_meta")
 	revision := meta.Get(revisionKey).Text()
 	err = c.readParams(message.Params, meta)

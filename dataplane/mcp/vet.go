@@ -71,6 +71,8 @@ func (c *call) vetResult(ctx context.Context, result strictjson.Value) (outcome 
 			value.Filter(func(entry strictjson.Value) bool { return c.reaches(list.accessType, entry.Get(list.key)) })
 		case string(name) == "tasks" && kind == strictjson.Array:
 			private, err = true, c.keepOwned(ctx, value)
+		case string(name) == "nextCursor":
+			c.hideCursor(value)
 		case string(name) == "cacheScope":
 			// No cache may hand one caller what was allowed to another.
 			private = true
