@@ -15,9 +15,6 @@ import (
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
-// smallReplyBytes fit in a socket's buffer, so a caller cannot stall their write.
-const smallReplyBytes = 32 << 10
-
 // An answer is all that an agent said to a call that is not a stream.
 type answer struct {
 	response *http.Response
@@ -145,15 +142,9 @@ func endOf(pass *gate.Pass, response *http.Response) (grpcStatus, error) {
 	case s.code == code.Code_UNAVAILABLE:
 		return s, receipt.Refuse(receipt.UpstreamRefused, "the agent answered UNAVAILABLE; the call may have run")
 	}
-	s.message = scrubbed(pass, s.message)
+	s.message = pass.ScrubText(s.message)
 	pass.Scrub(s.details)
 	return s, nil
-}
-
-func scrubbed(pass *gate.Pass, text string) string {
-	data := []byte(text)
-	pass.Scrub(data)
-	return string(data)
 }
 
 // edited returns what the caller gets for the bytes that were read as a reply.
@@ -179,7 +170,7 @@ func (c *call) finish(pass *gate.Pass, a *answer) error {
 	}
 	c.copyHeaders(pass, a.response)
 	if c.binding != bindingGRPC && len(body) > 0 && jsonrpc.IsJSON(a.response.Header) {
-		c.w.Header()["Content-Type"] = []string{scrubbed(pass, a.response.Header.Get("Content-Type"))}
+		c.w.Header()["Content-Type"] = []string{pass.ScrubText(a.response.Header.Get("Content-Type"))}
 	}
 	c.write(a.response.StatusCode, body, a.status)
 	return nil
@@ -200,10 +191,10 @@ func (c *call) write(httpStatus int, body []byte, status grpcStatus) {
 		}
 	}
 	c.w.WriteHeader(httpStatus)
-	if len(body) > smallReplyBytes || c.binding == bindingGRPC {
+	if c.binding == bindingGRPC {
 		_ = sse.Flush(c.w, body)
 	} else {
-		_, _ = c.w.Write(body)
+		sse.WriteWhole(c.w, body)
 	}
 }
 
@@ -211,7 +202,7 @@ func (c *call) write(httpStatus int, body []byte, status grpcStatus) {
 func (c *call) copyHeaders(pass *gate.Pass, response *http.Response) {
 	for _, name := range [...]string{extensionsHeader, legacyExtensionsHeader, "Retry-After"} {
 		for _, value := range response.Header[name] {
-			c.w.Header().Add(name, scrubbed(pass, value))
+			c.w.Header().Add(name, pass.ScrubText(value))
 		}
 	}
 }

@@ -30,6 +30,16 @@ func (p *Pass) Scrub(reply []byte) {
 	}
 }
 
+// ScrubText is Scrub for a header's value.
+func (p *Pass) ScrubText(text string) string {
+	if text == "" {
+		return ""
+	}
+	data := []byte(text)
+	p.Scrub(data)
+	return string(data)
+}
+
 // spellings returns a secret as it is, and as JSON encoders write it in a string.
 func spellings(secret string) [][]byte {
 	if secret == "" {

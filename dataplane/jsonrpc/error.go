@@ -67,7 +67,7 @@ func (e Error) Encode() []byte {
 func (e Error) Write(w http.ResponseWriter, status int) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_, _ = w.Write(e.Encode())
+	sse.WriteWhole(w, e.Encode())
 }
 
 // WriteEvent answers with a stream whose only event is the error.

@@ -5,6 +5,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/waybill-gateway/waybill/dataplane/jsonrpc"
 	"github.com/waybill-gateway/waybill/internal/receipt"
@@ -67,5 +68,33 @@ func TestErrorEchoesTheID(t *testing.T) {
 	want := `data: {"jsonrpc":"2.0","id":9007199254740993,"error":{"code":-31403,"message":"a\n\"b\""}}` + "\n\n"
 	if w.Body.String() != want {
 		t.Errorf("got %s", w.Body)
+	}
+}
+
+// deadlineWriter counts the bytes that are written with no deadline.
+type deadlineWriter struct {
+	*httptest.ResponseRecorder
+	deadline  time.Time
+	unbounded int
+}
+
+func (w *deadlineWriter) SetWriteDeadline(deadline time.Time) error {
+	w.deadline = deadline
+	return nil
+}
+
+func (w *deadlineWriter) Write(data []byte) (int, error) {
+	if w.deadline.IsZero() {
+		w.unbounded += len(data)
+	}
+	return w.ResponseRecorder.Write(data)
+}
+
+func TestALargeReplyIsWrittenUnderADeadline(t *testing.T) {
+	w := &deadlineWriter{ResponseRecorder: httptest.NewRecorder()}
+	failure := jsonrpc.Error{ID: []byte(strings.Repeat("7", 1<<20))}
+	failure.Write(w, 200)
+	if w.unbounded > 0 || w.Body.String() != string(failure.Encode()) {
+		t.Errorf("wrote %d bytes, %d of them with no deadline", w.Body.Len(), w.unbounded)
 	}
 }

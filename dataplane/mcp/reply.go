@@ -14,7 +14,7 @@ import (
 // reply passes on the upstream's response, which end cuts short. It returns an
 // error only while nothing has been written.
 func (c *call) reply(ctx context.Context, end context.CancelCauseFunc, response *http.Response) error {
-	if id := c.scrubbed(response.Header.Get(sessionHeader)); id != "" {
+	if id := c.pass.ScrubText(response.Header.Get(sessionHeader)); id != "" {
 		c.session = id
 		c.w.Header()[sessionHeader] = []string{c.sealer(c.pass.Snapshot(), c.pass.Route()).seal(sessionHeader, "", id)}
 	}
@@ -55,7 +55,7 @@ func (c *call) reply(ctx context.Context, end context.CancelCauseFunc, response 
 			contentType = "text/plain; charset=utf-8"
 		}
 		for _, name := range []string{"Allow", "Retry-After"} {
-			if value := c.scrubbed(response.Header.Get(name)); value != "" {
+			if value := c.pass.ScrubText(response.Header.Get(name)); value != "" {
 				c.w.Header().Set(name, value)
 			}
 		}
@@ -71,15 +71,6 @@ func (c *call) reply(ctx context.Context, end context.CancelCauseFunc, response 
 		header["Content-Length"] = []string{strconv.Itoa(len(body))}
 	}
 	c.w.WriteHeader(response.StatusCode)
-	_, _ = c.w.Write(body)
+	sse.WriteWhole(c.w, body)
 	return nil
-}
-
-func (c *call) scrubbed(text string) string {
-	if text == "" {
-		return ""
-	}
-	data := []byte(text)
-	c.pass.Scrub(data)
-	return string(data)
 }

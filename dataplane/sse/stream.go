@@ -15,6 +15,8 @@ import (
 const (
 	writeTimeout = 30 * time.Second
 	writeBytes   = 256 << 10
+	// smallBytes fit in a socket's buffer, so a caller cannot stall their write.
+	smallBytes = 32 << 10
 )
 
 // Options adjust a Stream.
@@ -96,6 +98,16 @@ func Flush(w http.ResponseWriter, data []byte) error {
 	// On HTTP/2 a deadline resets the stream even when nothing is being written.
 	_ = controller.SetWriteDeadline(time.Time{})
 	return nil
+}
+
+// WriteWhole writes all of a reply's body, and gives up on a caller that stops
+// taking it, which would otherwise hold that memory for as long as it liked.
+func WriteWhole(w http.ResponseWriter, body []byte) {
+	if len(body) > smallBytes {
+		_ = Flush(w, body)
+	} else {
+		_, _ = w.Write(body)
+	}
 }
 
 // Relay sends on each event until the upstream's stream ends, which is no error.
