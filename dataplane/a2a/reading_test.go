@@ -291,3 +291,18 @@ func TestAStrangerIsChallenged(t *testing.T) {
 		f.wantText(got.text, "UNAUTHENTICATED")
 	}
 }
+
+func TestAContextThatCouldBeTrimmedIntoAnothersIsRefused(t *testing.T) {
+	f := setUp(t)
+	inContext := func(id string) { f.do("POST", "/message:send", message("hello", `,"contextId":"`+id+`"`)) }
+	inContext("dana's own")
+	f.wantReceipt("SendMessage", receipt.Allowed)
+	f.token = f.PersonToken("eli", "responders")
+	for _, id := range []string{"dana's own ", " dana's own", `dana's own\n`, `dana's own\u0000x`, `dana's own\u00a0`} {
+		inContext(id)
+		f.wantReceipt("SendMessage", receipt.MalformedRequest)
+	}
+	if calls := len(f.agent.seen()); calls != 1 {
+		t.Errorf("the agent saw %d calls", calls)
+	}
+}

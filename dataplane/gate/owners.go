@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"unicode"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
@@ -21,6 +22,14 @@ func Task(id string) Handle { return Handle{"task", id} }
 
 // Context returns the handle of an A2A context.
 func Context(id string) Handle { return Handle{"context", id} }
+
+// CheckName refuses a name or an id that an upstream might trim or cut short into another.
+func CheckName(what, name string) error {
+	if name == "" || name != strings.TrimSpace(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return receipt.Refuse(receipt.MalformedRequest, "%q must be text with no control character, and no space at either end", what)
+	}
+	return nil
+}
 
 // checkOwners refuses a hop that names what is not the caller's, and has the
 // receipt claim what the caller invents.
@@ -41,6 +50,9 @@ func (p *Pass) checkOwners(ctx context.Context, hop *Hop) error {
 		switch handle := p.owned[i]; {
 		case holder == waybillv1.Holder_HOLDER_CALLER:
 		case holder == waybillv1.Holder_HOLDER_NOBODY && i >= len(hop.Owned):
+			if err := CheckName(handle.Kind, handle.ID); err != nil {
+				return err
+			}
 			free = append(free, handle)
 		default:
 			return receipt.Refuse(receipt.NotOwner, "this caller has no %s %q", handle.Kind, handle.ID)

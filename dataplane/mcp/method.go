@@ -1,9 +1,6 @@
 package mcp
 
 import (
-	"strings"
-	"unicode"
-
 	"github.com/waybill-gateway/waybill/dataplane/gate"
 	"github.com/waybill-gateway/waybill/dataplane/strictjson"
 	"github.com/waybill-gateway/waybill/internal/policy"
@@ -75,15 +72,7 @@ func aim(hop *gate.Hop, accessType, name string) {
 func (c *call) readTarget(accessType string, params strictjson.Value, member string) error {
 	c.name = params.Get(member).Text()
 	aim(&c.hop, accessType, c.name)
-	return checkName(member, c.name)
-}
-
-// checkName refuses a name that a server might trim or cut short into another.
-func checkName(member, name string) error {
-	if name == "" || name != strings.TrimSpace(name) || strings.ContainsFunc(name, unicode.IsControl) {
-		return receipt.Refuse(receipt.MalformedRequest, "%q must be text with no control character, and no space at either end", member)
-	}
-	return nil
+	return gate.CheckName(member, c.name)
 }
 
 var noArguments = []byte("{}")
@@ -131,7 +120,7 @@ func readTask(c *call, params strictjson.Value) error {
 // needTask admits the call only if the task is the caller's.
 func (c *call) needTask(id string) error {
 	c.hop.Owned = append(c.hop.Owned, gate.Task(id))
-	return checkName("taskId", id)
+	return gate.CheckName("taskId", id)
 }
 
 func readListen(c *call, params strictjson.Value) error {
@@ -144,7 +133,7 @@ func readListen(c *call, params strictjson.Value) error {
 					return receipt.Refuse(receipt.MalformedRequest, "one stream may watch at most %d resources", maxWatched)
 				}
 				c.watched = append(c.watched, uri.Text())
-				if err := checkName("resourceSubscriptions", uri.Text()); err != nil {
+				if err := gate.CheckName("resourceSubscriptions", uri.Text()); err != nil {
 					return err
 				}
 			}
