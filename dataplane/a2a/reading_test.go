@@ -306,3 +306,12 @@ func TestAContextThatCouldBeTrimmedIntoAnothersIsRefused(t *testing.T) {
 		t.Errorf("the agent saw %d calls", calls)
 	}
 }
+
+func TestAWebhookWrappedInAListedOneIsCheckedToo(t *testing.T) {
+	f := setUp(t)
+	const unlisted = `"pushNotificationConfig":{"url":"https://elsewhere.example.com/"}`
+	for _, wrapped := range []string{unlisted, `"config":{` + unlisted + `}`} {
+		f.do("POST", "/message:send", `{"message":{},"configuration":{"taskPushNotificationConfig":{"url":"https://hooks.example.com/team/a",`+wrapped+`}}}`)
+		f.wantReceipt("SendMessage", receipt.WebhookNotAllowed)
+	}
+}

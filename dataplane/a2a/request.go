@@ -134,13 +134,22 @@ func (q *request) readSend(params strictjson.Value) error {
 	configuration := params.Get("configuration")
 	for _, name := range [...]string{"taskPushNotificationConfig", "pushNotificationConfig", "pushNotification"} {
 		if webhook := configuration.Get(name); webhook.Exists() {
-			q.webhooks = append(q.webhooks, webhook.Get("url").Text())
-			if task := webhook.Get("taskId").Text(); task != "" {
-				q.otherTasks = append(q.otherTasks, task)
-			}
+			q.readInlineWebhook(webhook)
 		}
 	}
 	return q.message.read(m, q.dialect)
+}
+
+// readInlineWebhook notes a send's webhook, and any that is wrapped inside it.
+func (q *request) readInlineWebhook(config strictjson.Value) {
+	for i, webhook := range webhookPlaces(config) {
+		if address := webhook.Get("url"); i == 0 || address.Exists() {
+			q.webhooks = append(q.webhooks, address.Text())
+		}
+		if task := webhook.Get("taskId").Text(); task != "" {
+			q.otherTasks = append(q.otherTasks, task)
+		}
+	}
 }
 
 func (q *request) readTask(params strictjson.Value) error {
