@@ -59,8 +59,13 @@ var methods = map[string]method{
 	"notifications/tasks/status": {notification: true},
 }
 
-// maxWatched is how many resources one subscriptions/listen request may name.
-const maxWatched = 100
+const (
+	// maxWatched is how many resources one subscriptions/listen request may name.
+	maxWatched = 100
+	// maxListenBytes bounds its body, which is hashed for each of their receipts and
+	// kept for as long as the stream is open.
+	maxListenBytes = 256 << 10
+)
 
 // aim has a hop decided in full, as a call to one tool, prompt or resource.
 func aim(hop *gate.Hop, accessType, name string) {
@@ -124,6 +129,9 @@ func (c *call) needTask(id string) error {
 }
 
 func readListen(c *call, params strictjson.Value) error {
+	if len(c.hop.Body) > maxListenBytes {
+		return receipt.Refuse(receipt.TooLarge, "a subscription is over the limit of %d bytes", maxListenBytes)
+	}
 	for filter, value := range params.Get("notifications").Members() {
 		switch string(filter) {
 		case "toolsListChanged", "promptsListChanged", "resourcesListChanged":

@@ -54,6 +54,7 @@ func TestWhatIsNotUnderstoodIsRefusedWithAReceipt(t *testing.T) {
 		{"unknown revision", callEcho, []string{"Mcp-Protocol-Version: 2099-01-01"}, 400, -32022, receipt.UnsupportedVersion},
 		{"unknown subscription", listen(`{"ResourceSubscriptions":["note://private"]}`), nil, 400, -32602, malformed},
 		{"too many subscriptions", listen(`{"resourceSubscriptions":[` + strings.Repeat(`"note://a",`, 100) + `"note://a"]}`), nil, 400, -32602, malformed},
+		{"padded subscription", listen(`{"resourceSubscriptions":["note://a"]}` + strings.Repeat(" ", 256<<10)), nil, 413, -32602, receipt.TooLarge},
 		{"completion of two things", request("completion/complete", `{"ref":{"type":"ref/prompt","name":"public","uri":"note://private"}}`), nil, 400, -32602, malformed},
 		{"dot segment", read("note://public/../private"), nil, 400, -32600, malformed},
 		{"encoded dot segment", read("note://public/%2e%2E/private"), nil, 400, -32600, malformed},
