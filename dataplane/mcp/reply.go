@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"bytes"
 	"context"
 	"net/http"
 	"strconv"
@@ -50,6 +51,8 @@ func (c *call) reply(ctx context.Context, end context.CancelCauseFunc, response 
 		// that its session is lost. The body need not be JSON-RPC.
 		if message, err := c.vet(ctx, body); err == nil {
 			body, outcome = message.data, message.outcome
+		} else if bytes.Contains(body, []byte(`"result"`)) {
+			body = nil // It may hold a list that was not filtered.
 		}
 		if !jsonrpc.IsJSON(response.Header) {
 			contentType = "text/plain; charset=utf-8"

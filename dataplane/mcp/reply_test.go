@@ -61,6 +61,11 @@ func TestReplyThatCannotBeVettedIsWithheld(t *testing.T) {
 			want(t, "leak", strings.Contains(got.body, "private"), false)
 			want(t, "result", got.result().GetReason(), "upstream_invalid")
 		}
+		if message != "private" {
+			f.serve(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, message, http.StatusBadRequest) })
+			got := f.post(f.dana, request("tools/list", "{}"))
+			want(t, "under an error's status", fmt.Sprint(got.StatusCode, got.body), "400")
+		}
 	}
 	f.serve(events("event: other\n"+data(response(list))+data(response("{}")), false))
 	want(t, "an event of another type", f.post(f.dana, callEcho).body, data(response("{}")))
