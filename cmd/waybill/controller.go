@@ -25,6 +25,7 @@ admin.token for the command line, and replica.token for that gateway's replicas.
 	logs := addLogFlags(command)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
+		reserveHeadroom(command.Context())
 		if config.DataDir == "" {
 			return errNoDataDir
 		}

@@ -29,6 +29,7 @@ disk, and any replica can serve any call. /healthz answers while it runs, and
 	logs := addLogFlags(command)
 
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
+		reserveHeadroom(command.Context())
 		config.ControllerURL, config.Logger = controller.url, logs.logger(command)
 		if config.TokenFile, err = controller.tokenPath(); err != nil {
 			return err

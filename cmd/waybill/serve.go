@@ -32,6 +32,7 @@ gateway moves.`,
 	logs := addLogFlags(command)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
+		reserveHeadroom(command.Context())
 		if controller.DataDir == "" {
 			return errNoDataDir
 		}

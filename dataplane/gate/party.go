@@ -48,7 +48,7 @@ func newParty(current *snapshot.Snapshot, c chain.Chain) (*party, error) {
 		p.links = append(p.links, &waybillv1.Principal{Issuer: actor.Issuer, Subject: actor.Subject})
 	}
 	p.links[len(p.links)-1].Display = c.Actor.Display
-	p.path = sha256.Sum256(receipt.Join("path", names...))
+	p.path = receipt.HashParts("path", names...)
 	p.owner = shortHash("owner", c.Subject.Issuer, c.Subject.Subject, c.Actor.Issuer, c.Actor.Subject)
 
 	attributes := &waybillv1.Attributes{Salt: make([]byte, 16), ChainBeginTime: timestamppb.New(c.Began), ChainVersion: c.Version, Via: c.Via}
@@ -70,7 +70,7 @@ func attributesOf(principal chain.Principal) (*waybillv1.PrincipalAttributes, er
 }
 
 func shortHash(purpose string, parts ...string) []byte {
-	sum := sha256.Sum256(receipt.Join(purpose, parts...))
+	sum := receipt.HashParts(purpose, parts...)
 	return sum[:16]
 }
 

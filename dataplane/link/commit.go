@@ -23,18 +23,15 @@ type Answer struct {
 // Past the deadline, a receipt is withdrawn, and inDoubt says whether it may have
 // been committed all the same. Any other record is sent until a controller takes it.
 func (l *Link) Commit(submission *waybillv1.Submission, deadline time.Time) (answer Answer, inDoubt bool, err error) {
-	waiting := &pending{submission: submission, answered: make(chan struct{})}
-	if !l.queue.add(waiting) {
+	p := &pending{submission: submission, awaited: true, deadline: deadline}
+	p.released.Add(1)
+	if !l.queue.add(p) {
 		return Answer{}, false, ErrUnavailable
 	}
-	timeout := time.NewTimer(time.Until(deadline))
-	defer timeout.Stop()
-	select {
-	case <-waiting.answered:
-		return waiting.answer, false, nil
-	case <-timeout.C:
-		return Answer{}, l.queue.abandon(waiting), ErrUnavailable
+	if p.released.Wait(); p.answer == nil {
+		return Answer{}, p.inDoubt, ErrUnavailable
 	}
+	return *p.answer, false, nil
 }
 
 // Post submits a result or a tally without waiting. It is sent until a controller takes it.
@@ -47,7 +44,6 @@ func (l *Link) Post(submission *waybillv1.Submission) {
 func (l *Link) commit(ctx context.Context, working func()) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	l.queue.dropAbandoned()
 	stream, err := l.controller.Commit(ctx)
 	if err != nil {
 		return err
@@ -74,27 +70,25 @@ func (l *Link) commit(ctx context.Context, working func()) error {
 			err = errors.New("the controller did not answer each submission")
 		}
 		if err != nil {
-			l.queue.putBack(batch)
+			l.queue.putBack()
 			return err
 		}
-		l.deliver(batch, response)
+		l.queue.settle(l.answers(batch, response))
 		working()
 	}
 }
 
-func (l *Link) deliver(batch []*pending, response *waybillv1.CommitResponse) {
-	l.queue.settle()
-	acknowledgements := response.GetAcknowledgements()
-	for _, waiting := range batch {
-		waiting.answer = Answer{Checkpoint: response.GetCheckpoint(), PolicyVersion: response.GetPolicyVersion()}
+// answers returns the controller's word on each of a batch.
+func (l *Link) answers(batch []*pending, response *waybillv1.CommitResponse) []Answer {
+	answers, acknowledgements := make([]Answer, len(batch)), response.GetAcknowledgements()
+	for i, waiting := range batch {
+		answers[i] = Answer{Checkpoint: response.GetCheckpoint(), PolicyVersion: response.GetPolicyVersion()}
 		if waiting.submission != nil {
-			waiting.answer.Acknowledgement, acknowledgements = acknowledgements[0], acknowledgements[1:]
+			answers[i].Acknowledgement, acknowledgements = acknowledgements[0], acknowledgements[1:]
 		}
-		if waiting.answer.GetStatus() == waybillv1.CommitStatus_COMMIT_STATUS_INVALID {
+		if answers[i].GetStatus() == waybillv1.CommitStatus_COMMIT_STATUS_INVALID {
 			l.config.Logger.Error("the controller refused a record as invalid")
 		}
-		if waiting.answered != nil {
-			close(waiting.answered)
-		}
 	}
+	return answers
 }

@@ -68,6 +68,7 @@ func Open(config Config) *Link {
 	l.workers.Go(func() { l.persist(ctx, "snapshots", l.watch) })
 	l.workers.Go(func() { l.persist(ctx, "receipts", l.commit) })
 	l.workers.Go(func() { l.persist(ctx, "confirmations", l.confirm) })
+	l.workers.Go(func() { l.queue.keepDeadlines(ctx) })
 	return l
 }
 

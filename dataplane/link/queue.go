@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -17,17 +18,24 @@ const (
 
 	maxBatchRecords = 512
 	maxBatchBytes   = 1 << 20
+
+	// deadlineInterval is how late a deadline may be noticed. One ticker for the
+	// whole queue costs far less than a timer for each call.
+	deadlineInterval = 100 * time.Millisecond
 )
 
 // A pending is a submission on its way to the log.
 type pending struct {
 	submission *waybillv1.Submission
-	// answered, if anyone waits, is closed once answer is set.
-	answered chan struct{}
-	answer   Answer
+	deadline   time.Time
 
 	// The queue's lock covers these.
-	sent, abandoned bool
+	awaited, sent bool
+
+	// released lets the waiter go, with an answer or past its deadline.
+	released sync.WaitGroup
+	answer   *Answer
+	inDoubt  bool
 }
 
 // withdrawable reports whether the submission is worthless once no one waits for it.
@@ -35,41 +43,39 @@ func (p *pending) withdrawable() bool {
 	return p.submission == nil || p.submission.GetReceipt() != nil
 }
 
-// A queue holds submissions in the order that they came.
+func (p *pending) withdrawn() bool { return !p.awaited && p.withdrawable() }
+
+func (p *pending) release(answer *Answer) {
+	if p.awaited {
+		p.awaited, p.answer, p.inDoubt = false, answer, p.sent
+		p.released.Done()
+	}
+}
+
+// A queue holds submissions in the order that they came, and one batch in flight.
 type queue struct {
 	filled chan struct{}
 
-	mu       sync.Mutex
-	waiting  []*pending
-	inFlight int
+	mu                sync.Mutex
+	inFlight, waiting []*pending
+	closed            bool
 }
 
 func (q *queue) add(p *pending) bool {
 	q.mu.Lock()
-	room := len(q.waiting) < maxQueued || !p.withdrawable()
+	room := !q.closed && (len(q.waiting) < maxQueued || !p.withdrawable())
 	if room {
 		q.waiting = append(q.waiting, p)
 	}
+	first := len(q.waiting) == 1
 	q.mu.Unlock()
-	select {
-	case q.filled <- struct{}{}:
-	default:
+	if first {
+		select {
+		case q.filled <- struct{}{}:
+		default:
+		}
 	}
 	return room
-}
-
-// abandon notes that no one waits for p, and reports whether it was ever sent.
-func (q *queue) abandon(p *pending) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	p.abandoned = p.withdrawable()
-	return p.sent
-}
-
-func (q *queue) dropAbandoned() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.waiting = slices.DeleteFunc(q.waiting, func(p *pending) bool { return p.abandoned })
 }
 
 // take waits for a batch, which must be either settled or put back.
@@ -89,36 +95,70 @@ func (q *queue) take(ctx context.Context) ([]*pending, error) {
 func (q *queue) next() []*pending {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	batch := make([]*pending, 0, min(len(q.waiting), maxBatchRecords))
-	taken, size := 0, 0
-	for ; taken < len(q.waiting) && len(batch) < maxBatchRecords && size < maxBatchBytes; taken++ {
-		if p := q.waiting[taken]; !p.abandoned {
-			p.sent = true
-			batch = append(batch, p)
-			size += len(p.submission.GetReceipt()) + len(p.submission.GetAttributes())
-			for _, request := range p.submission.GetRequests() {
-				size += proto.Size(request)
-			}
+	taken := 0
+	for size := 0; taken < min(len(q.waiting), maxBatchRecords) && size < maxBatchBytes; taken++ {
+		p := q.waiting[taken]
+		p.sent = true
+		size += len(p.submission.GetReceipt()) + len(p.submission.GetAttributes())
+		for _, request := range p.submission.GetRequests() {
+			size += proto.Size(request)
 		}
 	}
-	q.waiting, q.inFlight = slices.Delete(q.waiting, 0, taken), len(batch)
-	return batch
+	q.inFlight = slices.Clone(q.waiting[:taken])
+	q.waiting = slices.Delete(q.waiting, 0, taken)
+	return q.inFlight
 }
 
-func (q *queue) settle() { q.putBack(nil) }
+// settle gives each of the batch in flight its answer.
+func (q *queue) settle(answers []Answer) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for i, p := range q.inFlight {
+		p.release(&answers[i])
+	}
+	q.inFlight = nil
+}
 
 // putBack returns a batch that got no answer to the front. The log knows its
 // records by their ids, so sending them again is harmless.
-func (q *queue) putBack(batch []*pending) {
+func (q *queue) putBack() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.waiting, q.inFlight = slices.Insert(q.waiting, 0, batch...), 0
+	q.waiting = slices.Insert(q.waiting, 0, slices.DeleteFunc(q.inFlight, (*pending).withdrawn)...)
+	q.inFlight = nil
+}
+
+// keepDeadlines releases each waiter whose deadline passes, and all when ctx ends.
+func (q *queue) keepDeadlines(ctx context.Context) {
+	ticker := time.NewTicker(deadlineInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			q.expire(false)
+		case <-ctx.Done():
+			q.expire(true)
+			return
+		}
+	}
+}
+
+func (q *queue) expire(closing bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = closing
+	now := time.Now()
+	for _, p := range slices.Concat(q.inFlight, q.waiting) {
+		if closing || now.After(p.deadline) {
+			p.release(nil)
+		}
+	}
+	q.waiting = slices.DeleteFunc(q.waiting, (*pending).withdrawn)
 }
 
 // unanswered returns how many submissions are waiting or in flight.
 func (q *queue) unanswered() int {
-	q.dropAbandoned()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return len(q.waiting) + q.inFlight
+	return len(q.waiting) + len(q.inFlight)
 }

@@ -99,7 +99,8 @@ func (i *Issuer) Keys() jose.JSONWebKeySet { return i.keys }
 // that outlasts its token keys. purpose keeps one use apart from another.
 func (i *Issuer) MAC(purpose string, parts ...string) []byte {
 	mac := hmac.New(sha256.New, i.macKey)
-	mac.Write(receipt.Join(purpose, parts...))
+	sum := receipt.HashParts(purpose, parts...)
+	mac.Write(sum[:])
 	return mac.Sum(nil)
 }
 

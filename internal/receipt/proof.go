@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/mod/sumdb/tlog"
@@ -23,15 +24,20 @@ const MaxBytes = MaxProofBytes/4*3 - 240 - 26*tlog.HashSize
 
 // EncodeProof returns proof as the value of ProofHeader.
 func EncodeProof(proof *waybillv1.Proof) (string, error) {
-	encoded, err := proto.Marshal(proof)
+	scratch := proofScratch.Get().(*[2 * MaxProofBytes]byte)
+	defer proofScratch.Put(scratch)
+	encoded, err := proto.MarshalOptions{}.MarshalAppend(scratch[:0], proof)
 	if err != nil {
 		return "", err
 	}
 	if base64.RawURLEncoding.EncodedLen(len(encoded)) > MaxProofBytes {
 		return "", fmt.Errorf("proof is over %d bytes", MaxProofBytes)
 	}
-	return base64.RawURLEncoding.EncodeToString(encoded), nil
+	return string(base64.RawURLEncoding.AppendEncode(encoded[len(encoded):], encoded)), nil
 }
+
+// proofScratch keeps the largest allocations of a call off the heap.
+var proofScratch = sync.Pool{New: func() any { return new([2 * MaxProofBytes]byte) }}
 
 // DecodeProof reads the value of ProofHeader. It proves nothing until VerifyProof.
 func DecodeProof(header string) (*waybillv1.Proof, error) {

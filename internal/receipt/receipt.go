@@ -93,11 +93,11 @@ func Hash(text string) []byte {
 	return sum[:]
 }
 
-// Join returns bytes to hash that no other purpose and parts would give.
-func Join(purpose string, parts ...string) []byte {
-	joined := protowire.AppendString(make([]byte, 0, 256), purpose)
+// HashParts returns a SHA-256 that no other purpose and parts would give.
+func HashParts(purpose string, parts ...string) [sha256.Size]byte {
+	joined := protowire.AppendString(make([]byte, 0, 512), purpose)
 	for _, part := range parts {
 		joined = protowire.AppendString(joined, part)
 	}
-	return joined
+	return sha256.Sum256(joined)
 }

@@ -6,7 +6,6 @@
 package revocation
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"math"
 
@@ -43,7 +42,7 @@ func keyOf(r *waybillv1.Revocation) key {
 // Name returns the one name of every revocation that stops what r does.
 func Name(r *waybillv1.Revocation) string {
 	k := keyOf(r)
-	sum := sha256.Sum256(receipt.Join(k.kind, k.issuer, k.name))
+	sum := receipt.HashParts(k.kind, k.issuer, k.name)
 	return fmt.Sprintf("%s-%x", k.kind, sum[:10])
 }
 

@@ -6,6 +6,7 @@
 package main
 
 import (
+	"errors"
 	"log"
 	"os"
 	"os/signal"
@@ -13,7 +14,8 @@ import (
 	"syscall"
 )
 
-// The first SIGUSR1 starts a CPU profile. The second puts it, whole, at $BENCH_PROFILE.
+// The first SIGUSR1 starts a CPU profile. The second puts it, whole, at $BENCH_PROFILE,
+// with a profile of allocations beside it.
 func init() {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGUSR1)
@@ -26,7 +28,11 @@ func init() {
 		}
 		<-signals
 		pprof.StopCPUProfile()
-		if err := os.Rename(file.Name(), path); err != nil {
+		allocations, err := os.Create(path + ".allocs")
+		if err != nil {
+			log.Fatal(err)
+		}
+		if err := errors.Join(pprof.Lookup("allocs").WriteTo(allocations, 0), os.Rename(file.Name(), path)); err != nil {
 			log.Fatal(err)
 		}
 	}()
