@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -24,7 +23,6 @@ import (
 const (
 	defaultIdleTimeout = "4s"
 	defaultTimeout     = "10m"
-	connectTimeout     = 10 * time.Second
 	maxHeaderBytes     = 64 << 10
 )
 
@@ -95,8 +93,4 @@ func (c *Client) Do(ctx context.Context, request *Request) (*http.Response, erro
 		return nil, receipt.Refuse(receipt.UpstreamInvalid, "the upstream compressed its reply, though asked not to")
 	}
 	return response, nil
-}
-
-func dialTCP(ctx context.Context, network, address string) (net.Conn, error) {
-	return (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, network, address)
 }

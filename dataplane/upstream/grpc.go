@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/waybill-gateway/waybill/internal/socket"
 )
 
 func (c *Client) newHTTP2() *http.Transport {
@@ -19,9 +21,9 @@ func (c *Client) newHTTP2() *http.Transport {
 	protocols.SetUnencryptedHTTP2(true)
 	return &http.Transport{
 		Protocols:              &protocols,
-		DialContext:            dialTCP,
+		DialContext:            socket.Dial,
 		TLSClientConfig:        c.tls.Clone(),
-		TLSHandshakeTimeout:    connectTimeout,
+		TLSHandshakeTimeout:    socket.ConnectTimeout,
 		IdleConnTimeout:        c.idleTimeout,
 		MaxResponseHeaderBytes: maxHeaderBytes,
 		DisableCompression:     true,

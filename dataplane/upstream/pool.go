@@ -10,15 +10,15 @@ import (
 	"net/url"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
+
+	"github.com/waybill-gateway/waybill/internal/socket"
 )
 
 // A conn is one HTTP/1.1 connection, used by one call at a time.
 type conn struct {
 	net.Conn
-	tcp    *net.TCPConn
-	raw    syscall.RawConn
+	tcp    *socket.Conn
 	budget io.LimitedReader
 	reader *bufio.Reader
 	// idleUntil is when the connection, if still in its pool, is closed.
@@ -64,7 +64,7 @@ func (p *pool) take(ctx context.Context) (*conn, error) {
 		return nil, err
 	}
 	for c := p.pop(); c != nil; c = p.pop() {
-		if quiet(c.raw) {
+		if c.tcp.Quiet() {
 			return c, nil
 		}
 		c.abort()
@@ -110,20 +110,19 @@ func (p *pool) reap() {
 }
 
 func (p *pool) dial(ctx context.Context) (*conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	ctx, cancel := context.WithTimeout(ctx, socket.ConnectTimeout)
 	defer cancel()
-	socket, err := dialTCP(ctx, "tcp", p.address)
+	tcp, err := socket.Dial(ctx, "tcp", p.address)
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{Conn: socket, tcp: socket.(*net.TCPConn)}
-	if c.raw, err = c.tcp.SyscallConn(); err == nil && p.tls != nil {
-		secured := tls.Client(socket, p.tls)
-		c.Conn, err = secured, secured.HandshakeContext(ctx)
-	}
-	if err != nil {
-		c.abort()
-		return nil, err
+	c := &conn{Conn: tcp, tcp: tcp.(*socket.Conn)}
+	if p.tls != nil {
+		secured := tls.Client(tcp, p.tls)
+		if c.Conn, err = secured, secured.HandshakeContext(ctx); err != nil {
+			c.abort()
+			return nil, err
+		}
 	}
 	c.budget.R = c.Conn
 	c.reader = bufio.NewReader(&c.budget)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/waybill-gateway/waybill/internal/socket"
 	"github.com/waybill-gateway/waybill/internal/trust"
 )
 
@@ -24,8 +25,9 @@ func New(tokenFile, ca string) (*http.Client, error) {
 	protocols.SetUnencryptedHTTP2(true)
 	transport := &http.Transport{
 		Protocols:           &protocols,
+		DialContext:         socket.Dial,
 		TLSClientConfig:     tlsConfig,
-		TLSHandshakeTimeout: 10 * time.Second,
+		TLSHandshakeTimeout: socket.ConnectTimeout,
 		// Pings find a controller that vanished without closing its connections.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: 3 * time.Second, PingTimeout: 5 * time.Second},
 	}

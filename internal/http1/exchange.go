@@ -1,0 +1,169 @@
+package http1
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httputil"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// maxSkippedBytes is the most of an unread body that is skipped to keep its connection.
+const maxSkippedBytes = 256 << 10
+
+// An exchange is one request and its response. It is the handler's
+// http.ResponseWriter, and stands in front of the request's body.
+type exchange struct {
+	conn    *Conn
+	request *http.Request
+	cancel  context.CancelFunc
+
+	body io.Reader
+	// expecting is set while the caller waits for 100 Continue.
+	expecting, bodyRead bool
+
+	header http.Header
+	// content takes the response's body once its head is written.
+	content io.Writer
+	// unwritten is what is left of the Content-Length, or -1 if there is none.
+	unwritten        int64
+	chunked, closing bool
+	// The handler's deadlines are undone before the next request.
+	readDeadline, writeDeadline bool
+}
+
+func (e *exchange) begin(conn *Conn, request *http.Request, cancel context.CancelFunc) {
+	clear(e.header)
+	*e = exchange{conn: conn, request: request, cancel: cancel, body: request.Body, header: e.header}
+	e.closing = request.Close || request.ProtoMinor == 0
+	if request.Body == http.NoBody {
+		e.endBody()
+		return
+	}
+	expect := request.Header["Expect"]
+	e.expecting = len(expect) > 0 && strings.EqualFold(expect[0], "100-continue") && request.ProtoMinor > 0
+	request.Body = (*requestBody)(e)
+}
+
+func (e *exchange) endBody() {
+	if e.bodyRead = true; e.readDeadline {
+		_ = e.conn.socket.SetReadDeadline(time.Now().Add(IdleTimeout))
+	}
+	e.conn.watcher.Reset(watchAfter)
+}
+
+type requestBody exchange
+
+func (b *requestBody) Read(p []byte) (int, error) {
+	e := (*exchange)(b)
+	switch {
+	case e.bodyRead:
+		return 0, io.EOF
+	case e.expecting && e.content == nil:
+		e.expecting = false
+		_, _ = e.conn.out.WriteString("HTTP/1.1 100 Continue\r\n\r\n")
+		_ = e.conn.out.Flush()
+	}
+	n, err := e.body.Read(p)
+	if errors.Is(err, io.EOF) {
+		e.endBody()
+	} else if err != nil {
+		// Where the next request would begin is no longer known.
+		e.closing = true
+	}
+	return n, err
+}
+
+func (*requestBody) Close() error { return nil }
+
+func (e *exchange) Header() http.Header { return e.header }
+
+func (e *exchange) WriteHeader(status int) {
+	if e.content != nil || status < http.StatusOK {
+		return
+	}
+	if !e.bodyRead && !e.expecting && !e.closing && e.request.ContentLength <= maxSkippedBytes {
+		_, _ = io.CopyN(io.Discard, (*requestBody)(e), maxSkippedBytes+1)
+	}
+	if e.closing = e.closing || !e.bodyRead || e.conn.draining.Load(); e.closing {
+		e.header["Connection"] = []string{"close"}
+	}
+	e.frame(status)
+
+	out := e.conn.out
+	head := strconv.AppendInt(append(out.AvailableBuffer(), "HTTP/1.1 "...), int64(status), 10)
+	head = append(append(append(head, ' '), http.StatusText(status)...), "\r\nDate: "...)
+	_, _ = out.Write(append(time.Now().UTC().AppendFormat(head, http.TimeFormat), "\r\n"...))
+	_ = e.header.Write(out)
+	_, _ = out.WriteString("\r\n")
+}
+
+// frame chooses how the caller will find the end of the response.
+func (e *exchange) frame(status int) {
+	e.content, e.unwritten = e.conn.out, -1
+	if status == http.StatusNoContent || status == http.StatusNotModified || e.request.Method == http.MethodHead {
+		e.content = io.Discard
+		return
+	}
+	if stated := e.header["Content-Length"]; len(stated) == 1 {
+		if length, err := strconv.ParseUint(stated[0], 10, 63); err == nil {
+			e.unwritten = int64(length)
+			return
+		}
+	}
+	delete(e.header, "Content-Length")
+	if e.chunked = e.request.ProtoMinor > 0; e.chunked {
+		e.header["Transfer-Encoding"] = []string{"chunked"}
+		e.content = httputil.NewChunkedWriter(e.conn.out)
+	}
+}
+
+func (e *exchange) Write(p []byte) (int, error) {
+	e.WriteHeader(http.StatusOK)
+	if e.unwritten >= 0 {
+		if int64(len(p)) > e.unwritten {
+			return 0, http.ErrContentLength
+		}
+		e.unwritten -= int64(len(p))
+	}
+	return e.content.Write(p)
+}
+
+func (e *exchange) finish() {
+	e.WriteHeader(http.StatusOK)
+	if e.chunked {
+		_, _ = e.conn.out.WriteString("0\r\n\r\n")
+	}
+	if e.conn.out.Flush() != nil || e.unwritten > 0 {
+		e.closing = true
+	}
+	if e.writeDeadline {
+		_ = e.conn.socket.SetWriteDeadline(time.Time{})
+	}
+}
+
+// The rest is for http.Flusher and http.ResponseController.
+
+func (e *exchange) Flush() { _ = e.FlushError() }
+
+func (e *exchange) FlushError() error {
+	e.WriteHeader(http.StatusOK)
+	return e.conn.out.Flush()
+}
+
+// SetReadDeadline bounds the reading of the body, and so does nothing once that is done.
+func (e *exchange) SetReadDeadline(deadline time.Time) error {
+	if e.bodyRead {
+		return nil
+	}
+	e.readDeadline = true
+	return e.conn.socket.SetReadDeadline(deadline)
+}
+
+func (e *exchange) SetWriteDeadline(deadline time.Time) error {
+	e.writeDeadline = true
+	return e.conn.socket.SetWriteDeadline(deadline)
+}
