@@ -79,7 +79,7 @@ func callerOf(gateway string, chain []*waybillv1.Principal) caller {
 	if len(chain) > 0 {
 		subject, actor = chain[0], chain[len(chain)-1]
 	}
-	return sha256.Sum256(receipt.Join("caller", gateway, subject.GetIssuer(), subject.GetSubject(), actor.GetIssuer(), actor.GetSubject()))
+	return receipt.HashParts("caller", gateway, subject.GetIssuer(), subject.GetSubject(), actor.GetIssuer(), actor.GetSubject())
 }
 
 // Get returns the request that has an id.
