@@ -146,15 +146,16 @@ func readBundle(ctx context.Context, bundle io.Reader) iter.Seq2[part, error] {
 		for {
 			in.keeping, in.kept = true, in.kept[:0]
 			file, err := archive.Next()
-			if errors.Is(err, io.EOF) {
+			switch {
+			case errors.Is(err, io.EOF):
 				_, _ = io.CopyN(io.Discard, in, 1) // Nothing may follow.
 				if asExported && bytes.Equal(in.kept, frames.end()) {
 					return nil
 				}
 				return errRepacked
-			} else if err != nil {
+			case err != nil:
 				return fmt.Errorf("%w: %w", errCutShort, err)
-			} else if file.Size > maxFileBytes {
+			case file.Size > maxFileBytes:
 				return fmt.Errorf("the file %q is too large for a bundle", file.Name)
 			}
 			_, kind, _ := strings.Cut(file.Name[strings.LastIndexByte(file.Name, '/')+1:], "-")

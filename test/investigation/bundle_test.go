@@ -62,10 +62,11 @@ func TestVerifyNamesTheFirstBadEntryInABundle(t *testing.T) {
 	w.expect(0, "receipts verify --bundle log.tar --key log.key", "decided 23 again with the same answer")
 
 	bundle, named := w.read("log.tar"), fmt.Sprintf("entry %d is the first bad entry", i)
+	cut, _, _ := strings.Cut(bundle, fmt.Sprintf(`{"index":"%d"`, i))
 	for name, c := range map[string]struct{ bundle, want string }{
 		"edit in place":      {strings.Replace(bundle, "incident/4711", "incident/4712", 1), named},
 		"longer edit":        {strings.Replace(bundle, "incident/4711", "incident/47110", 1), named},
-		"cut file":           {bundle[:strings.Index(bundle, fmt.Sprintf(`{"index":"%d"`, i))], named},
+		"cut file":           {cut, named},
 		"deletion":           {repack(bundle, func(l []string) []string { return slices.Delete(l, i, i+1) }), named},
 		"insertion":          {repack(bundle, func(l []string) []string { return slices.Insert(l, i, l[i-2]) }), named},
 		"swap":               {repack(bundle, func(l []string) []string { l[i], l[i+2] = l[i+2], l[i]; return l }), named},

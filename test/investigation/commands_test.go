@@ -80,7 +80,7 @@ func TestFollowResumesAndOutlastsARestart(t *testing.T) {
 	var printed, want []string
 	follow := func(during func()) {
 		follower := must(process.Start(w.command(strings.Fields("receipts list --follow --cursor-file cursor --target tickets -o json")...)))
-		defer follower.Stop(syscall.SIGKILL)
+		defer func() { _ = follower.Stop(syscall.SIGKILL) }()
 		must(0, follower.Await("a cursor", func() bool { _, err := os.Stat(filepath.Join(w.dir, "cursor")); return err == nil }))
 		during()
 		must(0, follower.Await("the last call", func() bool { return strings.Contains(follower.Output(), want[len(want)-1]) }))

@@ -79,7 +79,7 @@ func (w *world) serve(reply http.ResponseWriter, request *http.Request) {
 	reply.Header().Set("Content-Type", "application/json")
 	switch name, rest, _ := strings.Cut(request.URL.Path[1:], "/"); {
 	case name == "mcp":
-		io.WriteString(reply, `{"jsonrpc":"2.0","id":1,"result":{"content":[]}}`)
+		fmt.Fprint(reply, `{"jsonrpc":"2.0","id":1,"result":{"content":[]}}`)
 	case rest != "":
 		fmt.Fprintf(reply, `{"name":%q,"description":"","version":"1","skills":[],"defaultInputModes":[],"defaultOutputModes":[],
 			"supportedInterfaces":[{"url":%q,"protocolBinding":"JSONRPC","protocolVersion":"1.0"}],
@@ -93,7 +93,7 @@ func (w *world) serve(reply http.ResponseWriter, request *http.Request) {
 		}
 		must(0, json.NewDecoder(request.Body).Decode(&sent))
 		w.delegated.Store(new(sent.Params.Message.Metadata["subject_token"]))
-		io.WriteString(reply, `{"jsonrpc":"2.0","id":1,"result":{"message":{"messageId":"r","role":"ROLE_AGENT","parts":[{"text":"done"}]}}}`)
+		fmt.Fprint(reply, `{"jsonrpc":"2.0","id":1,"result":{"message":{"messageId":"r","role":"ROLE_AGENT","parts":[{"text":"done"}]}}}`)
 	}
 }
 
