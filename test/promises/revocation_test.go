@@ -17,6 +17,7 @@ import (
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/manifest"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
@@ -166,6 +167,41 @@ func TestOnlyLiftingEndsARevocation(t *testing.T) {
 	w.RestartReplicas()
 	w.PersonToken("erin")
 	w.refuseExchange(receipt.Revoked, "invalid_request", w.PersonJWT("dana"), "")
+}
+
+func TestACheckSeesARevocationAndAReplayLooksPastIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.expect(receipt.Allowed, w.PersonToken("dana"), "triage", hello)
+	policies := api.NewPolicyServiceClient(w.Admin, w.ControllerURL)
+	check := func() string {
+		got, err := policies.CheckCalls(t.Context(), &waybillv1.CheckCallsRequest{Calls: []*waybillv1.DescribedCall{{
+			Subject: &waybillv1.DescribedPrincipal{Provider: "corp", Subject: "dana"},
+			Target:  &waybillv1.Target{AccessType: "agent", Bridge: "ops", Name: "triage"},
+		}}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return got.GetExplanations()[0].GetReason()
+	}
+	revoked := w.Revoke(subject("corp", "dana"))
+	during := check()
+	if w.Lift(revoked); during != "revoked" || check() != "allowed" {
+		t.Errorf("checks gave %s, and then %s", during, check())
+	}
+
+	documents, _ := manifest.Parse("proposal.yaml", []byte(denyAll))
+	replay, err := policies.ReplayReceipts(t.Context(), &waybillv1.ReplayReceiptsRequest{Proposal: &waybillv1.Proposal{Resources: []*waybillv1.Resource{documents[0].Resource}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var flipped int64
+	for replay.Receive() {
+		flipped = replay.Msg().GetFlipped()
+	}
+	if flipped != 1 || replay.Err() != nil {
+		t.Errorf("the replay flipped %d calls: %v", flipped, replay.Err())
+	}
 }
 
 // hang makes the agent "slow" answer nothing, or on a stream one event, until its
