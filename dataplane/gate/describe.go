@@ -71,8 +71,8 @@ func (d *docket) listPolicies(listed int) {
 
 // encode encodes the receipt, and finds the attributes that go beside it.
 //
-// Policies that only observe must neither be lost nor push a call over the size of
-// a proof. They come last, and those that do not fit are named in the attributes.
+// Adding a policy must not push a call over the size of a proof, so the list is cut
+// to fit. Those that only observe come last, and are then named in the attributes.
 func (d *docket) encode() (err error) {
 	for {
 		if d.party != nil {
@@ -83,12 +83,20 @@ func (d *docket) encode() (err error) {
 		}
 		d.encoded, err = proto.Marshal(d.receipt)
 		last := len(d.receipt.GetPolicies()) - 1
-		if err != nil || len(d.encoded) <= receipt.MaxBytes || last < 0 || !d.verdicts[last].GetObserved() {
+		if err != nil || len(d.encoded) <= receipt.MaxBytes || last < 0 || !d.canOmit(last) {
 			return err
 		}
 		d.listPolicies(last)
 	}
 }
+
+// canOmit reports whether a policy need not be listed: it only observes, or the
+// receipt is for a proof and lists an allow before it.
+func (d *docket) canOmit(i int) bool {
+	return d.verdicts[i].GetObserved() || d.needsProof() && i > 0 && d.verdicts[i-1].GetVerdict() == receipt.Allow
+}
+
+func (d *docket) needsProof() bool { return d.receipt.GetDispatch().GetSessionTokenHash() != nil }
 
 func (d *docket) attachAttributes() (err error) {
 	var observed []string

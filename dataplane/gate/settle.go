@@ -106,7 +106,7 @@ func (g *Gate) conclude(d *docket, verdict error) *receipt.Refusal {
 	if verdict == nil {
 		d.receipt.Outcome, d.receipt.Reason = receipt.Allow, string(receipt.Allowed)
 		verdict = d.encode()
-		if size := len(d.encoded); size > receipt.MaxBytes && d.receipt.GetDispatch().GetSessionTokenHash() != nil {
+		if size := len(d.encoded); size > receipt.MaxBytes && d.needsProof() {
 			verdict = receipt.Refuse(receipt.ProofTooLarge, "the receipt is %d bytes and a proof holds %d; shorten the chain, its names or the ids", size, receipt.MaxBytes)
 		}
 		if verdict == nil {

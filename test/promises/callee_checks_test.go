@@ -131,6 +131,14 @@ func TestTheDeepestChainFitsAProofAndALargerOneIsDenied(t *testing.T) {
 		t.Errorf("the proof's chain is %v", chain)
 	}
 
+	for i := range 8 {
+		w.Apply(strings.Replace(allowAll, "name: all", fmt.Sprintf("name: %s%d", strings.Repeat("x", 62), i), 1))
+	}
+	got := w.expect(receipt.Allowed, token, "last", strings.Replace(hello, "m1", strings.Repeat("m", 200), 1))
+	if listed := len(w.verifyProof(w.lastCall()).GetPolicies()); listed == 0 || listed == 8 || listed+int(got.GetPoliciesOmitted()) != 9 {
+		t.Errorf("nine allows were cut to %v", got)
+	}
+
 	w.Apply(`{kind: Bridge, name: ops, gateway: default, agentHost: %q, agents: [{name: last, facts: {resource: message.metadata.long}}]}`, w.host.URL)
 	w.expect(receipt.ProofTooLarge, token, "last", message("SendMessage", `{"long":"`+strings.Repeat("x", 1000)+`"}`))
 }
