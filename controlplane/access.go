@@ -57,6 +57,7 @@ var access = map[string][]role{
 	api.ReplicaServiceCommitProcedure:         {replica},
 	api.ReplicaServiceLookUpOwnersProcedure:   {replica},
 	api.ReplicaServiceLookUpRequestsProcedure: {replica},
+	api.ReplicaServiceGetTaskOriginProcedure:  {replica},
 	api.ReplicaServiceGetAttributesProcedure:  {replica},
 
 	"/grpc.health.v1.Health/Check":                                   {auditor, signedIn, replica},

@@ -83,6 +83,14 @@ func (s replicaService) LookUpOwners(ctx context.Context, request *waybillv1.Loo
 	return s.log.Holders(ctx, gatewayOf(ctx), request.GetOwnership())
 }
 
+func (s replicaService) GetTaskOrigin(ctx context.Context, request *waybillv1.GetTaskOriginRequest) (*waybillv1.GetTaskOriginResponse, error) {
+	origin, err := s.log.TaskOrigin(ctx, gatewayOf(ctx), request.GetTaskId(), request.GetOwnership())
+	if err != nil {
+		return nil, err
+	}
+	return &waybillv1.GetTaskOriginResponse{Receipt: origin}, nil
+}
+
 func (s replicaService) GetAttributes(ctx context.Context, request *waybillv1.GetAttributesRequest) (*waybillv1.GetAttributesResponse, error) {
 	_, entry, err := s.receipt(ctx, request.GetReceiptId())
 	if err != nil {

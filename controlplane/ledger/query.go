@@ -1,12 +1,14 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/waybill-gateway/waybill/controlplane/index"
@@ -122,6 +124,28 @@ func (l *Ledger) taskClause(ctx context.Context, head *Head, task string, start 
 	}
 	slices.Sort(clause.Positions)
 	return clause, nil
+}
+
+// TaskOrigin returns the receipt of the call whose result first gave a task, with
+// exactly that ownership, to a gateway's caller.
+func (l *Ledger) TaskOrigin(ctx context.Context, gateway, task string, ownership *waybillv1.Ownership) (*waybillv1.Receipt, error) {
+	head, err := l.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for found, err := range l.search(ctx, head, index.Query{Clauses: []index.Clause{index.Is(task, index.ResultTask)}, Stop: head.Size}) {
+		if err != nil {
+			return nil, err
+		}
+		if result := found.GetResult(); result.GetGateway() == gateway && proto.Equal(result.GetOwns(), ownership) {
+			call, err := l.relative(ctx, head, result.GetReceiptId(), gateway)
+			if call == nil {
+				return nil, cmp.Or(err, ErrNotFound)
+			}
+			return call.GetReceipt(), nil
+		}
+	}
+	return nil, ErrNotFound
 }
 
 // relative returns the receipt that a record of one gateway names, or nil if that

@@ -40,7 +40,10 @@ func (g *Gate) judge(ctx context.Context, pass *Pass, hop *Hop) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := pass.checkOwners(ctx, hop); err != nil || hop.Forward == nil {
+	if err = pass.checkOwners(ctx, hop); err == nil && hop.FeedsTask {
+		err = pass.decideAsOrigin(ctx, hop)
+	}
+	if err != nil || hop.Forward == nil {
 		return err
 	}
 	allowance := &Allowance{Snapshot: d.snapshot, Route: pass.route, docket: d, target: hop.Target, delegateFor: decision.DelegateFor}

@@ -32,6 +32,9 @@ type Hop struct {
 
 	// ReachOnly marks an operation that reach alone admits.
 	ReachOnly bool
+	// FeedsTask marks input for a task that a tool began. Once the task is known to be
+	// the caller's, the hop is decided again, in full, as a call to that tool.
+	FeedsTask bool
 	// Facts are those that the protocol itself names, such as a tool's name.
 	Facts policy.Facts
 	// Input gives expressions the request's variables.

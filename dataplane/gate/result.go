@@ -94,7 +94,9 @@ func (p *Pass) record(status string, reason receipt.Reason, owns *waybillv1.Owne
 	})
 	if p.outcome.Unfinished && (status == receipt.StatusOK || status == receipt.StatusError) {
 		for _, grant := range p.docket.receipt.GetGrants() {
-			submission.GetResult().ReturnedGrants = append(submission.GetResult().ReturnedGrants, grant.GetId())
+			if !grant.GetInherited() {
+				submission.GetResult().ReturnedGrants = append(submission.GetResult().ReturnedGrants, grant.GetId())
+			}
 		}
 	}
 	if owns == nil && submission.GetResult().GetReturnedGrants() == nil {

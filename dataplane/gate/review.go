@@ -14,7 +14,7 @@ import (
 )
 
 // askWithGrants is ask for a call that grants may let through. inherited are those
-// that its parent hop spent on it.
+// that its parent hop, or the call that began its task, spent on it.
 //
 // Grants are kept by the controller alone, and looked up only for a call that a
 // review holds. The log checks them again in the receipt's commit, and turns the

@@ -133,6 +133,15 @@ func (l *Link) Owners(ctx context.Context, ownership *waybillv1.Ownership) (*way
 	return response, nil
 }
 
+// TaskOrigin returns the receipt of the call that began a task, or nil if the log has none.
+func (l *Link) TaskOrigin(ctx context.Context, taskID string, ownership *waybillv1.Ownership) (*waybillv1.Receipt, error) {
+	response, err := ask(ctx, l, l.controller.GetTaskOrigin, &waybillv1.GetTaskOriginRequest{TaskId: taskID, Ownership: ownership})
+	if err != nil && connect.CodeOf(err) != connect.CodeNotFound {
+		return nil, ErrUnavailable
+	}
+	return response.GetReceipt(), nil
+}
+
 // Attributes returns the bytes that are stored beside a receipt, or nil if the log has none.
 func (l *Link) Attributes(ctx context.Context, receiptID string) ([]byte, error) {
 	response, err := ask(ctx, l, l.controller.GetAttributes, &waybillv1.GetAttributesRequest{ReceiptId: receiptID})

@@ -36,7 +36,7 @@ var methods = map[string]method{
 
 	"tasks/get":    {read: readTask},
 	"tasks/result": {read: readTask, retired: true},
-	"tasks/update": {read: readTask},
+	"tasks/update": {read: readTaskUpdate},
 	"tasks/cancel": {read: readTask},
 
 	"tools/list":               {read: readList},
@@ -120,6 +120,11 @@ func readTask(c *call, params strictjson.Value) error {
 	c.name = params.Get("taskId").Text()
 	c.hop.TaskID = c.name
 	return c.needTask(c.name)
+}
+
+func readTaskUpdate(c *call, params strictjson.Value) error {
+	c.hop.FeedsTask = true
+	return readTask(c, params)
 }
 
 // needTask admits the call only if the task is the caller's.

@@ -88,7 +88,6 @@ func TestTaskBelongsToWhoeverStartedIt(t *testing.T) {
 			for _, body := range []string{
 				request("tasks/get", `{"taskId":"t1"}`),
 				request("tasks/result", `{"taskId":"t1"}`),
-				request("tasks/update", `{"taskId":"t1"}`),
 				request("tasks/cancel", `{"taskId":"t1"}`),
 				request("subscriptions/listen", `{"notifications":{"taskIds":["t1"]}}`),
 				request("tools/call", `{"name":"echo","_meta":{"io.modelcontextprotocol/related-task":{"taskId":"t1"}}}`),
@@ -138,4 +137,35 @@ func TestCursorTellsNothingOfWhatWasFilteredOut(t *testing.T) {
 		f.post(f.dana, from(hidden)).wantRefused(200, -32602, malformed)
 		f.post(f.dana, from("")).wantAllowed()
 	}
+}
+
+func TestFeedingATaskIsDecidedAsACallToItsTool(t *testing.T) {
+	f := start(t, nil)
+	f.rig.Apply(f.server(`facts: [{names: [edit], resource: "'note/' + string(arguments.id)"}]`))
+	for task, call := range map[string]string{"t1": `"edit","arguments":{"id":1}`, "t2": `"edit","arguments":{"id":2}`, "t3": `"echo"`} {
+		f.serve(answer(`{"resultType":"task","taskId":"` + task + `"}`))
+		f.post(f.dana, request("tools/call", `{"name":`+call+`}`)).wantAllowed()
+	}
+	f.serve(events(data(response(`{"task":{"taskId":"t4"}}`)), false))
+	f.send(http.MethodGet, f.dana, "").wantAllowed()
+
+	f.serve(answer("{}"))
+	update := func(token, task string) *reply {
+		return f.post(token, request("tasks/update", `{"taskId":"`+task+`","inputResponses":{}}`), asStateless, "Mcp-Name: "+task)
+	}
+	fed := update(f.dana, "t1")
+	fed.wantAllowed()
+	want(t, "receipt", summary(fed.receipt())+" "+fed.receipt().GetResource(), "tasks/update tool edit full allowed note/1")
+	update(f.eli, "t1").wantRefused(200, -32602, receipt.NotOwner)
+	update(f.dana, "missing").wantRefused(200, -32602, receipt.NotOwner)
+	update(f.dana, "t4").wantRefused(200, -32602, receipt.NotOwner)
+
+	f.rig.Apply(`
+{kind: Policy, name: not-first, subject: {any: true}, actor: {any: true}, target: {accessType: tool, names: [edit]}, resources: [note/1], effect: deny}
+---
+{kind: Policy, name: no-echo, subject: {any: true}, actor: {any: true}, target: {accessType: tool, names: [echo]}, effect: deny}`)
+	update(f.dana, "t1").wantRefused(200, -31403, receipt.DeniedByPolicy)
+	update(f.dana, "t2").wantAllowed()
+	update(f.dana, "t3").wantRefused(200, -31403, receipt.DeniedByPolicy)
+	f.post(f.dana, request("tasks/cancel", `{"taskId":"t3"}`)).wantAllowed()
 }

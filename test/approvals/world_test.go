@@ -76,6 +76,8 @@ func (w *world) serve(reply http.ResponseWriter, request *http.Request) {
 	switch body, _ := io.ReadAll(request.Body); {
 	case request.URL.Path != "/mcp":
 		result = `{"message":{"messageId":"r","role":"ROLE_AGENT","parts":[{"text":"done"}]}}`
+	case bytes.Contains(body, []byte("asTask")):
+		result = `{"resultType":"task","taskId":"t1"}`
 	case bytes.Contains(body, []byte("confirm")) && !bytes.Contains(body, []byte("requestState")):
 		result = `{"resultType":"input_required","requestState":"s"}`
 	}

@@ -967,6 +967,107 @@ func (x *LookUpOwnersResponse) GetLogSize() int64 {
 	return 0
 }
 
+// GetTaskOriginRequest names a task.
+type GetTaskOriginRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its id at its upstream.
+	TaskId string `protobuf:"bytes,1,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
+	// Its owner, and its key.
+	Ownership     *Ownership `protobuf:"bytes,2,opt,name=ownership,proto3" json:"ownership,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTaskOriginRequest) Reset() {
+	*x = GetTaskOriginRequest{}
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTaskOriginRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTaskOriginRequest) ProtoMessage() {}
+
+func (x *GetTaskOriginRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTaskOriginRequest.ProtoReflect.Descriptor instead.
+func (*GetTaskOriginRequest) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *GetTaskOriginRequest) GetTaskId() string {
+	if x != nil {
+		return x.TaskId
+	}
+	return ""
+}
+
+func (x *GetTaskOriginRequest) GetOwnership() *Ownership {
+	if x != nil {
+		return x.Ownership
+	}
+	return nil
+}
+
+// GetTaskOriginResponse says how a task began.
+type GetTaskOriginResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The receipt of the call that began it.
+	Receipt       *Receipt `protobuf:"bytes,1,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTaskOriginResponse) Reset() {
+	*x = GetTaskOriginResponse{}
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTaskOriginResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTaskOriginResponse) ProtoMessage() {}
+
+func (x *GetTaskOriginResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTaskOriginResponse.ProtoReflect.Descriptor instead.
+func (*GetTaskOriginResponse) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *GetTaskOriginResponse) GetReceipt() *Receipt {
+	if x != nil {
+		return x.Receipt
+	}
+	return nil
+}
+
 // GetAttributesRequest names a receipt.
 type GetAttributesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -978,7 +1079,7 @@ type GetAttributesRequest struct {
 
 func (x *GetAttributesRequest) Reset() {
 	*x = GetAttributesRequest{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[13]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -990,7 +1091,7 @@ func (x *GetAttributesRequest) String() string {
 func (*GetAttributesRequest) ProtoMessage() {}
 
 func (x *GetAttributesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[13]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1003,7 +1104,7 @@ func (x *GetAttributesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAttributesRequest.ProtoReflect.Descriptor instead.
 func (*GetAttributesRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{13}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetAttributesRequest) GetReceiptId() string {
@@ -1024,7 +1125,7 @@ type GetAttributesResponse struct {
 
 func (x *GetAttributesResponse) Reset() {
 	*x = GetAttributesResponse{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[14]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1036,7 +1137,7 @@ func (x *GetAttributesResponse) String() string {
 func (*GetAttributesResponse) ProtoMessage() {}
 
 func (x *GetAttributesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[14]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1049,7 +1150,7 @@ func (x *GetAttributesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAttributesResponse.ProtoReflect.Descriptor instead.
 func (*GetAttributesResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{14}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetAttributesResponse) GetAttributes() []byte {
@@ -1074,7 +1175,7 @@ type LookUpRequestsRequest struct {
 
 func (x *LookUpRequestsRequest) Reset() {
 	*x = LookUpRequestsRequest{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[15]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1086,7 +1187,7 @@ func (x *LookUpRequestsRequest) String() string {
 func (*LookUpRequestsRequest) ProtoMessage() {}
 
 func (x *LookUpRequestsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[15]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1099,7 +1200,7 @@ func (x *LookUpRequestsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookUpRequestsRequest.ProtoReflect.Descriptor instead.
 func (*LookUpRequestsRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{15}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LookUpRequestsRequest) GetChain() []*Principal {
@@ -1136,7 +1237,7 @@ type LookUpRequestsResponse struct {
 
 func (x *LookUpRequestsResponse) Reset() {
 	*x = LookUpRequestsResponse{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[16]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1148,7 +1249,7 @@ func (x *LookUpRequestsResponse) String() string {
 func (*LookUpRequestsResponse) ProtoMessage() {}
 
 func (x *LookUpRequestsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[16]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1161,7 +1262,7 @@ func (x *LookUpRequestsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookUpRequestsResponse.ProtoReflect.Descriptor instead.
 func (*LookUpRequestsResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{16}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LookUpRequestsResponse) GetRequests() []*AccessRequest {
@@ -1242,7 +1343,12 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\townership\x18\x01 \x01(\v2\x15.waybill.v1.OwnershipR\townership\"_\n" +
 	"\x14LookUpOwnersResponse\x12,\n" +
 	"\aholders\x18\x01 \x03(\x0e2\x12.waybill.v1.HolderR\aholders\x12\x19\n" +
-	"\blog_size\x18\x02 \x01(\x03R\alogSize\"5\n" +
+	"\blog_size\x18\x02 \x01(\x03R\alogSize\"d\n" +
+	"\x14GetTaskOriginRequest\x12\x17\n" +
+	"\atask_id\x18\x01 \x01(\tR\x06taskId\x123\n" +
+	"\townership\x18\x02 \x01(\v2\x15.waybill.v1.OwnershipR\townership\"F\n" +
+	"\x15GetTaskOriginResponse\x12-\n" +
+	"\areceipt\x18\x01 \x01(\v2\x13.waybill.v1.ReceiptR\areceipt\"5\n" +
 	"\x14GetAttributesRequest\x12\x1d\n" +
 	"\n" +
 	"receipt_id\x18\x01 \x01(\tR\treceiptId\"7\n" +
@@ -1268,12 +1374,13 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\x12HOLDER_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rHOLDER_NOBODY\x10\x01\x12\x11\n" +
 	"\rHOLDER_CALLER\x10\x02\x12\x10\n" +
-	"\fHOLDER_OTHER\x10\x032\xf6\x03\n" +
+	"\fHOLDER_OTHER\x10\x032\xcc\x04\n" +
 	"\x0eReplicaService\x12Y\n" +
 	"\x0eWatchSnapshots\x12!.waybill.v1.WatchSnapshotsRequest\x1a\".waybill.v1.WatchSnapshotsResponse0\x01\x12B\n" +
 	"\aConfirm\x12\x1a.waybill.v1.ConfirmRequest\x1a\x1b.waybill.v1.ConfirmResponse\x12C\n" +
 	"\x06Commit\x12\x19.waybill.v1.CommitRequest\x1a\x1a.waybill.v1.CommitResponse(\x010\x01\x12Q\n" +
 	"\fLookUpOwners\x12\x1f.waybill.v1.LookUpOwnersRequest\x1a .waybill.v1.LookUpOwnersResponse\x12T\n" +
+	"\rGetTaskOrigin\x12 .waybill.v1.GetTaskOriginRequest\x1a!.waybill.v1.GetTaskOriginResponse\x12T\n" +
 	"\rGetAttributes\x12 .waybill.v1.GetAttributesRequest\x1a!.waybill.v1.GetAttributesResponse\x12W\n" +
 	"\x0eLookUpRequests\x12!.waybill.v1.LookUpRequestsRequest\x1a\".waybill.v1.LookUpRequestsResponseB\xab\x01\n" +
 	"\x0ecom.waybill.v1B\x13ReplicaServiceProtoP\x01Z;github.com/waybill-gateway/waybill/gen/waybill/v1;waybillv1\xa2\x02\x03WXX\xaa\x02\n" +
@@ -1293,7 +1400,7 @@ func file_waybill_v1_replica_service_proto_rawDescGZIP() []byte {
 }
 
 var file_waybill_v1_replica_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_waybill_v1_replica_service_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_waybill_v1_replica_service_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_waybill_v1_replica_service_proto_goTypes = []any{
 	(CommitStatus)(0),              // 0: waybill.v1.CommitStatus
 	(Holder)(0),                    // 1: waybill.v1.Holder
@@ -1310,55 +1417,62 @@ var file_waybill_v1_replica_service_proto_goTypes = []any{
 	(*Acknowledgement)(nil),        // 12: waybill.v1.Acknowledgement
 	(*LookUpOwnersRequest)(nil),    // 13: waybill.v1.LookUpOwnersRequest
 	(*LookUpOwnersResponse)(nil),   // 14: waybill.v1.LookUpOwnersResponse
-	(*GetAttributesRequest)(nil),   // 15: waybill.v1.GetAttributesRequest
-	(*GetAttributesResponse)(nil),  // 16: waybill.v1.GetAttributesResponse
-	(*LookUpRequestsRequest)(nil),  // 17: waybill.v1.LookUpRequestsRequest
-	(*LookUpRequestsResponse)(nil), // 18: waybill.v1.LookUpRequestsResponse
-	nil,                            // 19: waybill.v1.Keyring.SecretsEntry
-	(*ResourceRef)(nil),            // 20: waybill.v1.ResourceRef
-	(*Resource)(nil),               // 21: waybill.v1.Resource
-	(*Result)(nil),                 // 22: waybill.v1.Result
-	(*Tally)(nil),                  // 23: waybill.v1.Tally
-	(*AccessRequest)(nil),          // 24: waybill.v1.AccessRequest
-	(*timestamppb.Timestamp)(nil),  // 25: google.protobuf.Timestamp
-	(*Ownership)(nil),              // 26: waybill.v1.Ownership
-	(*Principal)(nil),              // 27: waybill.v1.Principal
+	(*GetTaskOriginRequest)(nil),   // 15: waybill.v1.GetTaskOriginRequest
+	(*GetTaskOriginResponse)(nil),  // 16: waybill.v1.GetTaskOriginResponse
+	(*GetAttributesRequest)(nil),   // 17: waybill.v1.GetAttributesRequest
+	(*GetAttributesResponse)(nil),  // 18: waybill.v1.GetAttributesResponse
+	(*LookUpRequestsRequest)(nil),  // 19: waybill.v1.LookUpRequestsRequest
+	(*LookUpRequestsResponse)(nil), // 20: waybill.v1.LookUpRequestsResponse
+	nil,                            // 21: waybill.v1.Keyring.SecretsEntry
+	(*ResourceRef)(nil),            // 22: waybill.v1.ResourceRef
+	(*Resource)(nil),               // 23: waybill.v1.Resource
+	(*Result)(nil),                 // 24: waybill.v1.Result
+	(*Tally)(nil),                  // 25: waybill.v1.Tally
+	(*AccessRequest)(nil),          // 26: waybill.v1.AccessRequest
+	(*timestamppb.Timestamp)(nil),  // 27: google.protobuf.Timestamp
+	(*Ownership)(nil),              // 28: waybill.v1.Ownership
+	(*Receipt)(nil),                // 29: waybill.v1.Receipt
+	(*Principal)(nil),              // 30: waybill.v1.Principal
 }
 var file_waybill_v1_replica_service_proto_depIdxs = []int32{
 	6,  // 0: waybill.v1.WatchSnapshotsResponse.resources:type_name -> waybill.v1.SnapshotResource
-	20, // 1: waybill.v1.WatchSnapshotsResponse.removed:type_name -> waybill.v1.ResourceRef
+	22, // 1: waybill.v1.WatchSnapshotsResponse.removed:type_name -> waybill.v1.ResourceRef
 	7,  // 2: waybill.v1.WatchSnapshotsResponse.keyring:type_name -> waybill.v1.Keyring
-	21, // 3: waybill.v1.SnapshotResource.resource:type_name -> waybill.v1.Resource
+	23, // 3: waybill.v1.SnapshotResource.resource:type_name -> waybill.v1.Resource
 	8,  // 4: waybill.v1.Keyring.token_keys:type_name -> waybill.v1.TokenKey
-	19, // 5: waybill.v1.Keyring.secrets:type_name -> waybill.v1.Keyring.SecretsEntry
+	21, // 5: waybill.v1.Keyring.secrets:type_name -> waybill.v1.Keyring.SecretsEntry
 	10, // 6: waybill.v1.CommitRequest.submissions:type_name -> waybill.v1.Submission
-	22, // 7: waybill.v1.Submission.result:type_name -> waybill.v1.Result
-	23, // 8: waybill.v1.Submission.tally:type_name -> waybill.v1.Tally
-	24, // 9: waybill.v1.Submission.requests:type_name -> waybill.v1.AccessRequest
+	24, // 7: waybill.v1.Submission.result:type_name -> waybill.v1.Result
+	25, // 8: waybill.v1.Submission.tally:type_name -> waybill.v1.Tally
+	26, // 9: waybill.v1.Submission.requests:type_name -> waybill.v1.AccessRequest
 	12, // 10: waybill.v1.CommitResponse.acknowledgements:type_name -> waybill.v1.Acknowledgement
 	0,  // 11: waybill.v1.Acknowledgement.status:type_name -> waybill.v1.CommitStatus
-	25, // 12: waybill.v1.Acknowledgement.commit_time:type_name -> google.protobuf.Timestamp
-	26, // 13: waybill.v1.LookUpOwnersRequest.ownership:type_name -> waybill.v1.Ownership
+	27, // 12: waybill.v1.Acknowledgement.commit_time:type_name -> google.protobuf.Timestamp
+	28, // 13: waybill.v1.LookUpOwnersRequest.ownership:type_name -> waybill.v1.Ownership
 	1,  // 14: waybill.v1.LookUpOwnersResponse.holders:type_name -> waybill.v1.Holder
-	27, // 15: waybill.v1.LookUpRequestsRequest.chain:type_name -> waybill.v1.Principal
-	24, // 16: waybill.v1.LookUpRequestsResponse.requests:type_name -> waybill.v1.AccessRequest
-	2,  // 17: waybill.v1.ReplicaService.WatchSnapshots:input_type -> waybill.v1.WatchSnapshotsRequest
-	3,  // 18: waybill.v1.ReplicaService.Confirm:input_type -> waybill.v1.ConfirmRequest
-	9,  // 19: waybill.v1.ReplicaService.Commit:input_type -> waybill.v1.CommitRequest
-	13, // 20: waybill.v1.ReplicaService.LookUpOwners:input_type -> waybill.v1.LookUpOwnersRequest
-	15, // 21: waybill.v1.ReplicaService.GetAttributes:input_type -> waybill.v1.GetAttributesRequest
-	17, // 22: waybill.v1.ReplicaService.LookUpRequests:input_type -> waybill.v1.LookUpRequestsRequest
-	5,  // 23: waybill.v1.ReplicaService.WatchSnapshots:output_type -> waybill.v1.WatchSnapshotsResponse
-	4,  // 24: waybill.v1.ReplicaService.Confirm:output_type -> waybill.v1.ConfirmResponse
-	11, // 25: waybill.v1.ReplicaService.Commit:output_type -> waybill.v1.CommitResponse
-	14, // 26: waybill.v1.ReplicaService.LookUpOwners:output_type -> waybill.v1.LookUpOwnersResponse
-	16, // 27: waybill.v1.ReplicaService.GetAttributes:output_type -> waybill.v1.GetAttributesResponse
-	18, // 28: waybill.v1.ReplicaService.LookUpRequests:output_type -> waybill.v1.LookUpRequestsResponse
-	23, // [23:29] is the sub-list for method output_type
-	17, // [17:23] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	28, // 15: waybill.v1.GetTaskOriginRequest.ownership:type_name -> waybill.v1.Ownership
+	29, // 16: waybill.v1.GetTaskOriginResponse.receipt:type_name -> waybill.v1.Receipt
+	30, // 17: waybill.v1.LookUpRequestsRequest.chain:type_name -> waybill.v1.Principal
+	26, // 18: waybill.v1.LookUpRequestsResponse.requests:type_name -> waybill.v1.AccessRequest
+	2,  // 19: waybill.v1.ReplicaService.WatchSnapshots:input_type -> waybill.v1.WatchSnapshotsRequest
+	3,  // 20: waybill.v1.ReplicaService.Confirm:input_type -> waybill.v1.ConfirmRequest
+	9,  // 21: waybill.v1.ReplicaService.Commit:input_type -> waybill.v1.CommitRequest
+	13, // 22: waybill.v1.ReplicaService.LookUpOwners:input_type -> waybill.v1.LookUpOwnersRequest
+	15, // 23: waybill.v1.ReplicaService.GetTaskOrigin:input_type -> waybill.v1.GetTaskOriginRequest
+	17, // 24: waybill.v1.ReplicaService.GetAttributes:input_type -> waybill.v1.GetAttributesRequest
+	19, // 25: waybill.v1.ReplicaService.LookUpRequests:input_type -> waybill.v1.LookUpRequestsRequest
+	5,  // 26: waybill.v1.ReplicaService.WatchSnapshots:output_type -> waybill.v1.WatchSnapshotsResponse
+	4,  // 27: waybill.v1.ReplicaService.Confirm:output_type -> waybill.v1.ConfirmResponse
+	11, // 28: waybill.v1.ReplicaService.Commit:output_type -> waybill.v1.CommitResponse
+	14, // 29: waybill.v1.ReplicaService.LookUpOwners:output_type -> waybill.v1.LookUpOwnersResponse
+	16, // 30: waybill.v1.ReplicaService.GetTaskOrigin:output_type -> waybill.v1.GetTaskOriginResponse
+	18, // 31: waybill.v1.ReplicaService.GetAttributes:output_type -> waybill.v1.GetAttributesResponse
+	20, // 32: waybill.v1.ReplicaService.LookUpRequests:output_type -> waybill.v1.LookUpRequestsResponse
+	26, // [26:33] is the sub-list for method output_type
+	19, // [19:26] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_replica_service_proto_init() }
@@ -1381,7 +1495,7 @@ func file_waybill_v1_replica_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_v1_replica_service_proto_rawDesc), len(file_waybill_v1_replica_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -43,6 +43,9 @@ const (
 	// ReplicaServiceLookUpOwnersProcedure is the fully-qualified name of the ReplicaService's
 	// LookUpOwners RPC.
 	ReplicaServiceLookUpOwnersProcedure = "/waybill.v1.ReplicaService/LookUpOwners"
+	// ReplicaServiceGetTaskOriginProcedure is the fully-qualified name of the ReplicaService's
+	// GetTaskOrigin RPC.
+	ReplicaServiceGetTaskOriginProcedure = "/waybill.v1.ReplicaService/GetTaskOrigin"
 	// ReplicaServiceGetAttributesProcedure is the fully-qualified name of the ReplicaService's
 	// GetAttributes RPC.
 	ReplicaServiceGetAttributesProcedure = "/waybill.v1.ReplicaService/GetAttributes"
@@ -64,6 +67,9 @@ type ReplicaServiceClient interface {
 	// LookUpOwners says whose some tasks and contexts are, by every entry
 	// committed so far.
 	LookUpOwners(context.Context, *v1.LookUpOwnersRequest) (*v1.LookUpOwnersResponse, error)
+	// GetTaskOrigin returns the receipt of the call whose result first gave a task
+	// to an owner, or NOT_FOUND if the log does not hold it.
+	GetTaskOrigin(context.Context, *v1.GetTaskOriginRequest) (*v1.GetTaskOriginResponse, error)
 	// GetAttributes returns what is stored beside one of the gateway's receipts,
 	// or NOT_FOUND if nothing is.
 	GetAttributes(context.Context, *v1.GetAttributesRequest) (*v1.GetAttributesResponse, error)
@@ -106,6 +112,12 @@ func NewReplicaServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(replicaServiceMethods.ByName("LookUpOwners")),
 			connect.WithClientOptions(opts...),
 		),
+		getTaskOrigin: connect.NewClient[v1.GetTaskOriginRequest, v1.GetTaskOriginResponse](
+			httpClient,
+			baseURL+ReplicaServiceGetTaskOriginProcedure,
+			connect.WithSchema(replicaServiceMethods.ByName("GetTaskOrigin")),
+			connect.WithClientOptions(opts...),
+		),
 		getAttributes: connect.NewClient[v1.GetAttributesRequest, v1.GetAttributesResponse](
 			httpClient,
 			baseURL+ReplicaServiceGetAttributesProcedure,
@@ -127,6 +139,7 @@ type replicaServiceClient struct {
 	confirm        *connect.Client[v1.ConfirmRequest, v1.ConfirmResponse]
 	commit         *connect.Client[v1.CommitRequest, v1.CommitResponse]
 	lookUpOwners   *connect.Client[v1.LookUpOwnersRequest, v1.LookUpOwnersResponse]
+	getTaskOrigin  *connect.Client[v1.GetTaskOriginRequest, v1.GetTaskOriginResponse]
 	getAttributes  *connect.Client[v1.GetAttributesRequest, v1.GetAttributesResponse]
 	lookUpRequests *connect.Client[v1.LookUpRequestsRequest, v1.LookUpRequestsResponse]
 }
@@ -153,6 +166,15 @@ func (c *replicaServiceClient) Commit(ctx context.Context) (*connect.BidiStreamF
 // LookUpOwners calls waybill.v1.ReplicaService.LookUpOwners.
 func (c *replicaServiceClient) LookUpOwners(ctx context.Context, req *v1.LookUpOwnersRequest) (*v1.LookUpOwnersResponse, error) {
 	response, err := c.lookUpOwners.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetTaskOrigin calls waybill.v1.ReplicaService.GetTaskOrigin.
+func (c *replicaServiceClient) GetTaskOrigin(ctx context.Context, req *v1.GetTaskOriginRequest) (*v1.GetTaskOriginResponse, error) {
+	response, err := c.getTaskOrigin.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -190,6 +212,9 @@ type ReplicaServiceHandler interface {
 	// LookUpOwners says whose some tasks and contexts are, by every entry
 	// committed so far.
 	LookUpOwners(context.Context, *v1.LookUpOwnersRequest) (*v1.LookUpOwnersResponse, error)
+	// GetTaskOrigin returns the receipt of the call whose result first gave a task
+	// to an owner, or NOT_FOUND if the log does not hold it.
+	GetTaskOrigin(context.Context, *v1.GetTaskOriginRequest) (*v1.GetTaskOriginResponse, error)
 	// GetAttributes returns what is stored beside one of the gateway's receipts,
 	// or NOT_FOUND if nothing is.
 	GetAttributes(context.Context, *v1.GetAttributesRequest) (*v1.GetAttributesResponse, error)
@@ -228,6 +253,12 @@ func NewReplicaServiceHandler(svc ReplicaServiceHandler, opts ...connect.Handler
 		connect.WithSchema(replicaServiceMethods.ByName("LookUpOwners")),
 		connect.WithHandlerOptions(opts...),
 	)
+	replicaServiceGetTaskOriginHandler := connect.NewUnaryHandlerSimple(
+		ReplicaServiceGetTaskOriginProcedure,
+		svc.GetTaskOrigin,
+		connect.WithSchema(replicaServiceMethods.ByName("GetTaskOrigin")),
+		connect.WithHandlerOptions(opts...),
+	)
 	replicaServiceGetAttributesHandler := connect.NewUnaryHandlerSimple(
 		ReplicaServiceGetAttributesProcedure,
 		svc.GetAttributes,
@@ -250,6 +281,8 @@ func NewReplicaServiceHandler(svc ReplicaServiceHandler, opts ...connect.Handler
 			replicaServiceCommitHandler.ServeHTTP(w, r)
 		case ReplicaServiceLookUpOwnersProcedure:
 			replicaServiceLookUpOwnersHandler.ServeHTTP(w, r)
+		case ReplicaServiceGetTaskOriginProcedure:
+			replicaServiceGetTaskOriginHandler.ServeHTTP(w, r)
 		case ReplicaServiceGetAttributesProcedure:
 			replicaServiceGetAttributesHandler.ServeHTTP(w, r)
 		case ReplicaServiceLookUpRequestsProcedure:
@@ -277,6 +310,10 @@ func (UnimplementedReplicaServiceHandler) Commit(context.Context, *connect.BidiS
 
 func (UnimplementedReplicaServiceHandler) LookUpOwners(context.Context, *v1.LookUpOwnersRequest) (*v1.LookUpOwnersResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.LookUpOwners is not implemented"))
+}
+
+func (UnimplementedReplicaServiceHandler) GetTaskOrigin(context.Context, *v1.GetTaskOriginRequest) (*v1.GetTaskOriginResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.GetTaskOrigin is not implemented"))
 }
 
 func (UnimplementedReplicaServiceHandler) GetAttributes(context.Context, *v1.GetAttributesRequest) (*v1.GetAttributesResponse, error) {
