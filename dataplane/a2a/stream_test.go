@@ -43,7 +43,7 @@ func (f *fixture) script() (opened *http.Response, write chan<- string, left <-c
 func TestEachEventArrivesBeforeTheNextIsSent(t *testing.T) {
 	f := setUp(t)
 	opened, write, left := f.script()
-	for _, event := range []string{"id: 0\nretry: 500\ndata: \n\n", ": still here\n\n", taskEvent} {
+	for _, event := range []string{"id: 0\nretry: 500\ndata: \n\n", "data: \ndata: \n\n", ": still here\n\n", taskEvent} {
 		write <- event
 		got := make([]byte, len(event))
 		if _, err := io.ReadFull(opened.Body, got); err != nil || string(got) != event {

@@ -1,6 +1,7 @@
 package sse
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net/http"
@@ -119,7 +120,7 @@ func (s *Stream) Relay(upstream *Reader, edit func(*Event) error) error {
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err == nil && len(event.Data) > 0 {
+		if err == nil && len(bytes.TrimSpace(event.Data)) > 0 {
 			if err = edit(&event); err == nil && event.size() == 0 {
 				continue
 			}
