@@ -398,7 +398,7 @@ type GrantUse struct {
 	Policy string `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
 	// Who approved it.
 	Approver *Principal `protobuf:"bytes,3,opt,name=approver,proto3" json:"approver,omitempty"`
-	// The parent hop spent it, and this is that hop's guard asking.
+	// An earlier call spent it: the hop whose guard asks, or that began the task being fed.
 	Inherited     bool `protobuf:"varint,4,opt,name=inherited,proto3" json:"inherited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
