@@ -20,6 +20,7 @@ var refusalCodes = map[int]connect.Code{
 	http.StatusUnauthorized:       connect.CodeUnauthenticated,
 	http.StatusForbidden:          connect.CodePermissionDenied,
 	http.StatusNotFound:           connect.CodeNotFound,
+	http.StatusTooManyRequests:    connect.CodeResourceExhausted,
 	http.StatusServiceUnavailable: connect.CodeUnavailable,
 }
 

@@ -52,7 +52,11 @@ func WithHop(ctx context.Context, hop *Hop) context.Context {
 }
 
 // A DeniedError is the gateway's decision that a skill must not run.
-type DeniedError struct{ Reason, Detail, ReceiptID string }
+type DeniedError struct {
+	Reason, Detail, ReceiptID string
+	// RequestID is the access request that a review waits on, if one does.
+	RequestID string
+}
 
 func (e *DeniedError) Error() string {
 	return (&receipt.Refusal{Reason: receipt.Reason(e.Reason), Detail: e.Detail, ReceiptID: e.ReceiptID}).Error()
@@ -99,7 +103,7 @@ func (g *Guard) ask(ctx context.Context, token string, question *waybillv1.Autho
 		return fmt.Errorf("waybill: no decision from the gateway: %w", err)
 	}
 	if answer.GetOutcome() != receipt.Allow {
-		return &DeniedError{Reason: answer.GetReason(), Detail: answer.GetDetail(), ReceiptID: answer.GetReceiptId()}
+		return &DeniedError{Reason: answer.GetReason(), Detail: answer.GetDetail(), ReceiptID: answer.GetReceiptId(), RequestID: answer.GetRequestId()}
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ plugins:
   - local: sdk/python/.venv/bin/protoc-gen-py
     out: sdk/python/src/waybill/_wire
     types: [waybill.v1.Proof, waybill.v1.Entry]
-    exclude_types: [waybill.v1.Result, waybill.v1.Change, waybill.v1.Tally, waybill.v1.Pruning]
+    exclude_types: [waybill.v1.Result, waybill.v1.Change, waybill.v1.Tally, waybill.v1.Pruning, waybill.v1.Answer, waybill.v1.RefusedCall]
   # The admin client, waybill.v1.
   - local: sdk/python/.venv/bin/protoc-gen-py
     out: sdk/python/src

@@ -38,9 +38,9 @@ class Rig:
         )
         self.apply("identityProvider", "cluster", issuer=AGENTS, principalKind="agent", **shared)
 
-    def sign(self, issuer, subject, **claims):
+    def sign(self, issuer, subject, audience="waybill", **claims):
         now = int(time.time())
-        claims |= {"iss": issuer, "sub": subject, "aud": "waybill", "iat": now, "exp": now + 3600}
+        claims |= {"iss": issuer, "sub": subject, "aud": audience, "iat": now, "exp": now + 3600}
         return jwt.encode(claims, self._key, "ES256", headers={"kid": "test"})
 
     def person(self, name, *groups):

@@ -3,10 +3,13 @@
 import { createClient, type Client, type Interceptor } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-web";
 
+import { ApprovalService } from "./gen/waybill/v1/approval_service_pb.js";
 import { ReceiptService } from "./gen/waybill/v1/receipt_service_pb.js";
 import { ResourceService } from "./gen/waybill/v1/resource_service_pb.js";
 import { SecretService } from "./gen/waybill/v1/secret_service_pb.js";
 
+export * from "./gen/waybill/v1/access_request_pb.js";
+export * from "./gen/waybill/v1/approval_service_pb.js";
 export * from "./gen/waybill/v1/receipt_pb.js";
 export * from "./gen/waybill/v1/receipt_service_pb.js";
 export * from "./gen/waybill/v1/resource_pb.js";
@@ -17,6 +20,7 @@ export interface Admin {
   resources: Client<typeof ResourceService>;
   receipts: Client<typeof ReceiptService>;
   secrets: Client<typeof SecretService>;
+  approvals: Client<typeof ApprovalService>;
 }
 
 /** Returns clients for the controller at a URL, which send an admin token. */
@@ -34,5 +38,6 @@ export function createAdmin(controller: string, token: string): Admin {
     resources: createClient(ResourceService, transport),
     receipts: createClient(ReceiptService, transport),
     secrets: createClient(SecretService, transport),
+    approvals: createClient(ApprovalService, transport),
   };
 }

@@ -77,7 +77,7 @@ export class Call {
     const headers = { Authorization: `Bearer ${sessionToken}` };
     const decision = await decisions.authorize({ receipt: proof, skill, action, resource }, { headers });
     if (decision.outcome !== "allow") {
-      throw new DeniedError(decision.reason, decision.detail, decision.receiptId);
+      throw new DeniedError(decision.reason, decision.detail, decision.receiptId, decision.requestId);
     }
   }
 }

@@ -1,3 +1,4 @@
+import type { Access } from "./access.js";
 import { credentialsOf, currentCall, type Credentials, type Principal } from "./call.js";
 import { TokenError } from "./errors.js";
 import { gatewayUrl } from "./gateway.js";
@@ -34,6 +35,11 @@ export class Delegation {
 
   /** A `fetch` that sends that token. It rejects any URL that is not the gateway's, and follows no redirect. */
   readonly fetch: typeof fetch = async (input, init) => this.#source().fetch(input, init);
+
+  /** `TokenSource.requestAccess` for the current call's chain. */
+  async requestAccess(access: Access, signal?: AbortSignal): Promise<void> {
+    return this.#source().requestAccess(access, signal);
+  }
 
   /** Without a subject token this throws: the agent never falls back to its own identity. */
   #source(): TokenSource {

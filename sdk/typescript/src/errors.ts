@@ -48,8 +48,24 @@ export class DeniedError extends Error {
     readonly reason: string,
     detail: string,
     readonly receiptId: string,
+    /** The access request that a review waits on, if one does. */
+    readonly requestId = "",
   ) {
     super(`${reason}${detail && `: ${detail}`} (receipt ${receiptId})`);
+  }
+}
+
+/** An access request ended without a grant. */
+export class NotApprovedError extends Error {
+  override readonly name = "NotApprovedError";
+
+  constructor(
+    /** `denied`, `expired` or `void`. */
+    readonly state: string,
+    readonly requestId: string,
+    detail: string,
+  ) {
+    super(detail);
   }
 }
 

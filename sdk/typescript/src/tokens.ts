@@ -1,5 +1,6 @@
 import { readFile } from "node:fs/promises";
 
+import { requestAccess, type Access } from "./access.js";
 import { TokenError } from "./errors.js";
 import { gatewayUrl, isAtGateway, request } from "./gateway.js";
 
@@ -79,6 +80,14 @@ export class TokenSource {
     }
     return response;
   };
+
+  /**
+   * Asks for whatever approvals a call needs, and resolves once it may be made: at once, if no review holds it.
+   * A refusal by an approver, or no answer in time, is a `NotApprovedError`.
+   */
+  requestAccess(access: Access, signal?: AbortSignal): Promise<void> {
+    return requestAccess(this.gateway, this.fetch, access, signal);
+  }
 
   async #exchange(): Promise<string> {
     const { assertion, subjectToken } = this.#options;

@@ -53,8 +53,8 @@ export async function startGateway(t) {
     { identityProvider: { name: "corp", issuer: people, principalKind: "person", ...trusted } },
     { identityProvider: { name: "cluster", issuer: agents, principalKind: "agent", ...trusted } },
   );
-  const jwt = (iss, sub) =>
-    new SignJWT({ iss, sub, aud: "waybill" })
+  const jwt = (iss, sub, aud = "waybill") =>
+    new SignJWT({ iss, sub, aud })
       .setProtectedHeader({ alg: "ES256" })
       .setIssuedAt()
       .setExpirationTime("1h")

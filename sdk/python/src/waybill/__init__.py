@@ -4,14 +4,16 @@
 of those names. `waybill.v1` is the generated admin client.
 """
 
+from ._access import Access
 from ._asgi import GuardMiddleware, call_of
 from ._call import Call, Principal, attach, authorize, current
-from ._errors import DeniedError, GatewayError, GuardError, WaybillError
+from ._errors import DeniedError, GatewayError, GuardError, NotApprovedError, WaybillError
 from ._gateway import Gateway
 from ._guard import Guard
 from ._tokens import Identity, JwtSource, TokenSource
 
 __all__ = [
+    "Access",
     "Call",
     "DeniedError",
     "Gateway",
@@ -21,6 +23,7 @@ __all__ = [
     "GuardMiddleware",
     "Identity",
     "JwtSource",
+    "NotApprovedError",
     "Principal",
     "TokenSource",
     "WaybillError",

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from ._access import Access, request_access
 from ._errors import DeniedError, GatewayError, WaybillError
 from ._gateway import Gateway, Request
 from ._tokens import TokenSource
@@ -96,7 +97,7 @@ class Call:
             case {"outcome": "allow", "receiptId": str(receipt_id)}:
                 return receipt_id
             case {"reason": str(reason), "receiptId": str(receipt_id)}:
-                raise DeniedError(reason, answer.get("detail", ""), receipt_id)
+                raise DeniedError(reason, answer.get("detail", ""), receipt_id, answer.get("requestId", ""))
         raise GatewayError("the gateway's answer holds no decision")
 
     async def token(self) -> str:
@@ -112,6 +113,10 @@ class Call:
     async def attach(self, request: Request) -> None:
         """An httpx request hook that sends this call's chain to the gateway, and nowhere else."""
         await self._gateway.attach(request, self.token)
+
+    async def request_access(self, access: Access) -> None:
+        """`TokenSource.request_access` for this call's chain."""
+        await request_access(self._gateway, self.token, access)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -16,13 +16,26 @@ class GuardError(WaybillError):
 
 
 class DeniedError(WaybillError):
-    """The gateway denied a skill, and logged that as the receipt `receipt_id`."""
+    """The gateway denied a skill, and logged that as the receipt `receipt_id`.
 
-    def __init__(self, reason: str, detail: str, receipt_id: str) -> None:
+    `request_id` is the access request that a review waits on, if one does.
+    """
+
+    def __init__(self, reason: str, detail: str, receipt_id: str, request_id: str = "") -> None:
         super().__init__(f"{reason}{detail and ': '}{detail} (receipt {receipt_id})")
         self.reason = reason
         self.detail = detail
         self.receipt_id = receipt_id
+        self.request_id = request_id
+
+
+class NotApprovedError(WaybillError):
+    """An access request ended without a grant. `state` is "denied", "expired" or "void"."""
+
+    def __init__(self, state: str, request_id: str, detail: str) -> None:
+        super().__init__(detail)
+        self.state = state
+        self.request_id = request_id
 
 
 class GatewayError(WaybillError):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
+from ._access import Access, request_access
 from ._errors import GatewayError, WaybillError
 from ._gateway import Gateway, Request, as_gateway
 
@@ -70,6 +71,14 @@ class TokenSource:
     async def attach(self, request: Request) -> None:
         """An httpx request hook that sends the token to the gateway, and nowhere else."""
         await self._gateway.attach(request, self.token)
+
+    async def request_access(self, access: Access) -> None:
+        """Asks for whatever approvals a call needs, and returns once it may be made.
+
+        That is at once if no review holds it. A refusal by an approver, or no answer in time,
+        raises `NotApprovedError`.
+        """
+        await request_access(self._gateway, self.token, access)
 
     async def _form(self) -> dict[str, str]:
         form = {"grant_type": "client_credentials"}

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from protobuf.wkt.google.protobuf.timestamp_pb import Timestamp
 
 
-_ReceiptFields: TypeAlias = Literal["id", "parent_id", "chain_id", "time", "expire_time", "subject", "actor", "chain", "target", "operation", "skill", "action", "resource", "task_id", "context_id", "message_id", "outcome", "reason", "policies", "policy_version", "request_digest", "dispatch_digest", "credential_hash", "replica", "trace_id", "gateway", "basis", "facts_source", "detail", "policies_omitted", "attributes_hash", "dispatch", "owns", "chain_end_time"]
+_ReceiptFields: TypeAlias = Literal["id", "parent_id", "chain_id", "time", "expire_time", "subject", "actor", "chain", "target", "operation", "skill", "action", "resource", "task_id", "context_id", "message_id", "outcome", "reason", "policies", "policy_version", "request_digest", "dispatch_digest", "credential_hash", "replica", "trace_id", "gateway", "basis", "facts_source", "detail", "policies_omitted", "attributes_hash", "dispatch", "owns", "chain_end_time", "grants", "request_ids"]
 
 class Receipt(Message[_ReceiptFields]):
     """
@@ -87,8 +87,8 @@ class Receipt(Message[_ReceiptFields]):
             optional waybill.v1.Target target = 9;
             ```
         operation:
-            The A2A operation by its 1.0 name, the MCP method, "Authorize", or at the
-            token endpoint "BeginChain" or "ExtendChain".
+            The A2A operation by its 1.0 name, the MCP method, "Authorize", "RequestAccess",
+            or at the token endpoint "BeginChain" or "ExtendChain".
 
             ```proto
             string operation = 10;
@@ -199,7 +199,7 @@ class Receipt(Message[_ReceiptFields]):
             ```
         facts_source:
             Where skill, action and resource came from: "request" if the protocol names
-            them, "facts" for the operator's expressions, or "guard".
+            them, "facts" for the operator's expressions, "guard", or in RequestAccess "caller".
 
             ```proto
             string facts_source = 28;
@@ -240,9 +240,21 @@ class Receipt(Message[_ReceiptFields]):
             ```proto
             optional google.protobuf.Timestamp chain_end_time = 34;
             ```
+        grants:
+            The grants that answered its reviews. Only an allow spends them.
+
+            ```proto
+            repeated waybill.v1.GrantUse grants = 35;
+            ```
+        request_ids:
+            For a call that reviews hold, the access requests that stand in its way.
+
+            ```proto
+            repeated string request_ids = 36;
+            ```
     """
 
-    __slots__ = ("id", "parent_id", "chain_id", "time", "expire_time", "subject", "actor", "chain", "target", "operation", "skill", "action", "resource", "task_id", "context_id", "message_id", "outcome", "reason", "policies", "policy_version", "request_digest", "dispatch_digest", "credential_hash", "replica", "trace_id", "gateway", "basis", "facts_source", "detail", "policies_omitted", "attributes_hash", "dispatch", "owns", "chain_end_time")
+    __slots__ = ("id", "parent_id", "chain_id", "time", "expire_time", "subject", "actor", "chain", "target", "operation", "skill", "action", "resource", "task_id", "context_id", "message_id", "outcome", "reason", "policies", "policy_version", "request_digest", "dispatch_digest", "credential_hash", "replica", "trace_id", "gateway", "basis", "facts_source", "detail", "policies_omitted", "attributes_hash", "dispatch", "owns", "chain_end_time", "grants", "request_ids")
 
     if TYPE_CHECKING:
 
@@ -283,6 +295,8 @@ class Receipt(Message[_ReceiptFields]):
             dispatch: Dispatch | None = None,
             owns: Ownership | None = None,
             chain_end_time: Timestamp | None = None,
+            grants: list[GrantUse] | None = None,
+            request_ids: list[str] | None = None,
         ) -> None:
             pass
 
@@ -320,6 +334,64 @@ class Receipt(Message[_ReceiptFields]):
         dispatch: Dispatch | None
         owns: Ownership | None
         chain_end_time: Timestamp | None
+        grants: list[GrantUse]
+        request_ids: list[str]
+
+_GrantUseFields: TypeAlias = Literal["id", "policy", "approver", "inherited"]
+
+class GrantUse(Message[_GrantUseFields]):
+    """
+    A GrantUse names a grant that a call was decided by.
+
+    ```proto
+    message waybill.v1.GrantUse
+    ```
+
+    Attributes:
+        id:
+            The grant, which has the id of its request.
+
+            ```proto
+            string id = 1;
+            ```
+        policy:
+            The review that it answers.
+
+            ```proto
+            string policy = 2;
+            ```
+        approver:
+            Who approved it.
+
+            ```proto
+            optional waybill.v1.Principal approver = 3;
+            ```
+        inherited:
+            The parent hop spent it, and this is that hop's guard asking.
+
+            ```proto
+            bool inherited = 4;
+            ```
+    """
+
+    __slots__ = ("id", "policy", "approver", "inherited")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            id: str = "",
+            policy: str = "",
+            approver: Principal | None = None,
+            inherited: bool = False,
+        ) -> None:
+            pass
+
+        id: str
+        policy: str
+        approver: Principal | None
+        inherited: bool
 
 _PrincipalFields: TypeAlias = Literal["issuer", "subject", "display"]
 
@@ -426,7 +498,7 @@ class Target(Message[_TargetFields]):
         server: str
         name: str
 
-_PolicyVerdictFields: TypeAlias = Literal["name", "verdict", "unknown"]
+_PolicyVerdictFields: TypeAlias = Literal["name", "verdict", "unknown", "observed"]
 
 class PolicyVerdict(Message[_PolicyVerdictFields]):
     """
@@ -455,9 +527,15 @@ class PolicyVerdict(Message[_PolicyVerdictFields]):
             ```proto
             bool unknown = 3;
             ```
+        observed:
+            Its mode is "observe", so it had no part in the outcome.
+
+            ```proto
+            bool observed = 4;
+            ```
     """
 
-    __slots__ = ("name", "verdict", "unknown")
+    __slots__ = ("name", "verdict", "unknown", "observed")
 
     if TYPE_CHECKING:
 
@@ -467,12 +545,14 @@ class PolicyVerdict(Message[_PolicyVerdictFields]):
             name: str = "",
             verdict: str = "",
             unknown: bool = False,
+            observed: bool = False,
         ) -> None:
             pass
 
         name: str
         verdict: str
         unknown: bool
+        observed: bool
 
 _DispatchFields: TypeAlias = Literal["audience", "method", "path", "query_hash", "mcp_session_hash", "session_token_hash"]
 
@@ -590,12 +670,13 @@ class Ownership(Message[_OwnershipFields]):
 
 
 _DESC = file_desc(
-    b'\n\x18waybill/v1/receipt.proto\x12\nwaybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto"\xd0\t\n\x07Receipt\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n\tparent_id\x18\x02 \x01(\tR\x08parentId\x12\x19\n\x08chain_id\x18\x03 \x01(\tR\x07chainId\x12.\n\x04time\x18\x04 \x01(\x0b2\x1a.google.protobuf.TimestampR\x04time\x12;\n\x0bexpire_time\x18\x05 \x01(\x0b2\x1a.google.protobuf.TimestampR\nexpireTime\x12/\n\x07subject\x18\x06 \x01(\x0b2\x15.waybill.v1.PrincipalR\x07subject\x12+\n\x05actor\x18\x07 \x01(\x0b2\x15.waybill.v1.PrincipalR\x05actor\x12+\n\x05chain\x18\x08 \x03(\x0b2\x15.waybill.v1.PrincipalR\x05chain\x12*\n\x06target\x18\t \x01(\x0b2\x12.waybill.v1.TargetR\x06target\x12\x1c\n\toperation\x18\n \x01(\tR\toperation\x12\x14\n\x05skill\x18\x0b \x01(\tR\x05skill\x12\x16\n\x06action\x18\x0c \x01(\tR\x06action\x12\x1a\n\x08resource\x18\r \x01(\tR\x08resource\x12\x17\n\x07task_id\x18\x0e \x01(\tR\x06taskId\x12\x1d\n\ncontext_id\x18\x0f \x01(\tR\tcontextId\x12\x1d\n\nmessage_id\x18\x10 \x01(\tR\tmessageId\x12\x18\n\x07outcome\x18\x11 \x01(\tR\x07outcome\x12\x16\n\x06reason\x18\x12 \x01(\tR\x06reason\x125\n\x08policies\x18\x13 \x03(\x0b2\x19.waybill.v1.PolicyVerdictR\x08policies\x12%\n\x0epolicy_version\x18\x14 \x01(\x03R\rpolicyVersion\x12%\n\x0erequest_digest\x18\x15 \x01(\tR\rrequestDigest\x12\'\n\x0fdispatch_digest\x18\x16 \x01(\tR\x0edispatchDigest\x12\'\n\x0fcredential_hash\x18\x17 \x01(\tR\x0ecredentialHash\x12\x18\n\x07replica\x18\x18 \x01(\tR\x07replica\x12\x19\n\x08trace_id\x18\x19 \x01(\tR\x07traceId\x12\x18\n\x07gateway\x18\x1a \x01(\tR\x07gateway\x12\x14\n\x05basis\x18\x1b \x01(\tR\x05basis\x12!\n\x0cfacts_source\x18\x1c \x01(\tR\x0bfactsSource\x12\x16\n\x06detail\x18\x1d \x01(\tR\x06detail\x12)\n\x10policies_omitted\x18\x1e \x01(\x05R\x0fpoliciesOmitted\x12\'\n\x0fattributes_hash\x18\x1f \x01(\x0cR\x0eattributesHash\x120\n\x08dispatch\x18  \x01(\x0b2\x14.waybill.v1.DispatchR\x08dispatch\x12)\n\x04owns\x18! \x01(\x0b2\x15.waybill.v1.OwnershipR\x04owns\x12@\n\x0echain_end_time\x18" \x01(\x0b2\x1a.google.protobuf.TimestampR\x0cchainEndTime"W\n\tPrincipal\x12\x16\n\x06issuer\x18\x01 \x01(\tR\x06issuer\x12\x18\n\x07subject\x18\x02 \x01(\tR\x07subject\x12\x18\n\x07display\x18\x03 \x01(\tR\x07display"m\n\x06Target\x12\x1f\n\x0baccess_type\x18\x01 \x01(\tR\naccessType\x12\x16\n\x06bridge\x18\x02 \x01(\tR\x06bridge\x12\x16\n\x06server\x18\x03 \x01(\tR\x06server\x12\x12\n\x04name\x18\x04 \x01(\tR\x04name"W\n\rPolicyVerdict\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n\x07verdict\x18\x02 \x01(\tR\x07verdict\x12\x18\n\x07unknown\x18\x03 \x01(\x08R\x07unknown"\xc9\x01\n\x08Dispatch\x12\x1a\n\x08audience\x18\x01 \x01(\tR\x08audience\x12\x16\n\x06method\x18\x02 \x01(\tR\x06method\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x1d\n\nquery_hash\x18\x04 \x01(\x0cR\tqueryHash\x12(\n\x10mcp_session_hash\x18\x05 \x01(\x0cR\x0emcpSessionHash\x12,\n\x12session_token_hash\x18\x06 \x01(\x0cR\x10sessionTokenHash"5\n\tOwnership\x12\x14\n\x05owner\x18\x01 \x01(\x0cR\x05owner\x12\x12\n\x04keys\x18\x02 \x03(\x0cR\x04keysb\x06proto3',
+    b'\n\x18waybill/v1/receipt.proto\x12\nwaybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto"\x9f\n\n\x07Receipt\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n\tparent_id\x18\x02 \x01(\tR\x08parentId\x12\x19\n\x08chain_id\x18\x03 \x01(\tR\x07chainId\x12.\n\x04time\x18\x04 \x01(\x0b2\x1a.google.protobuf.TimestampR\x04time\x12;\n\x0bexpire_time\x18\x05 \x01(\x0b2\x1a.google.protobuf.TimestampR\nexpireTime\x12/\n\x07subject\x18\x06 \x01(\x0b2\x15.waybill.v1.PrincipalR\x07subject\x12+\n\x05actor\x18\x07 \x01(\x0b2\x15.waybill.v1.PrincipalR\x05actor\x12+\n\x05chain\x18\x08 \x03(\x0b2\x15.waybill.v1.PrincipalR\x05chain\x12*\n\x06target\x18\t \x01(\x0b2\x12.waybill.v1.TargetR\x06target\x12\x1c\n\toperation\x18\n \x01(\tR\toperation\x12\x14\n\x05skill\x18\x0b \x01(\tR\x05skill\x12\x16\n\x06action\x18\x0c \x01(\tR\x06action\x12\x1a\n\x08resource\x18\r \x01(\tR\x08resource\x12\x17\n\x07task_id\x18\x0e \x01(\tR\x06taskId\x12\x1d\n\ncontext_id\x18\x0f \x01(\tR\tcontextId\x12\x1d\n\nmessage_id\x18\x10 \x01(\tR\tmessageId\x12\x18\n\x07outcome\x18\x11 \x01(\tR\x07outcome\x12\x16\n\x06reason\x18\x12 \x01(\tR\x06reason\x125\n\x08policies\x18\x13 \x03(\x0b2\x19.waybill.v1.PolicyVerdictR\x08policies\x12%\n\x0epolicy_version\x18\x14 \x01(\x03R\rpolicyVersion\x12%\n\x0erequest_digest\x18\x15 \x01(\tR\rrequestDigest\x12\'\n\x0fdispatch_digest\x18\x16 \x01(\tR\x0edispatchDigest\x12\'\n\x0fcredential_hash\x18\x17 \x01(\tR\x0ecredentialHash\x12\x18\n\x07replica\x18\x18 \x01(\tR\x07replica\x12\x19\n\x08trace_id\x18\x19 \x01(\tR\x07traceId\x12\x18\n\x07gateway\x18\x1a \x01(\tR\x07gateway\x12\x14\n\x05basis\x18\x1b \x01(\tR\x05basis\x12!\n\x0cfacts_source\x18\x1c \x01(\tR\x0bfactsSource\x12\x16\n\x06detail\x18\x1d \x01(\tR\x06detail\x12)\n\x10policies_omitted\x18\x1e \x01(\x05R\x0fpoliciesOmitted\x12\'\n\x0fattributes_hash\x18\x1f \x01(\x0cR\x0eattributesHash\x120\n\x08dispatch\x18  \x01(\x0b2\x14.waybill.v1.DispatchR\x08dispatch\x12)\n\x04owns\x18! \x01(\x0b2\x15.waybill.v1.OwnershipR\x04owns\x12@\n\x0echain_end_time\x18" \x01(\x0b2\x1a.google.protobuf.TimestampR\x0cchainEndTime\x12,\n\x06grants\x18# \x03(\x0b2\x14.waybill.v1.GrantUseR\x06grants\x12\x1f\n\x0brequest_ids\x18$ \x03(\tR\nrequestIds"\x83\x01\n\x08GrantUse\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n\x06policy\x18\x02 \x01(\tR\x06policy\x121\n\x08approver\x18\x03 \x01(\x0b2\x15.waybill.v1.PrincipalR\x08approver\x12\x1c\n\tinherited\x18\x04 \x01(\x08R\tinherited"W\n\tPrincipal\x12\x16\n\x06issuer\x18\x01 \x01(\tR\x06issuer\x12\x18\n\x07subject\x18\x02 \x01(\tR\x07subject\x12\x18\n\x07display\x18\x03 \x01(\tR\x07display"m\n\x06Target\x12\x1f\n\x0baccess_type\x18\x01 \x01(\tR\naccessType\x12\x16\n\x06bridge\x18\x02 \x01(\tR\x06bridge\x12\x16\n\x06server\x18\x03 \x01(\tR\x06server\x12\x12\n\x04name\x18\x04 \x01(\tR\x04name"s\n\rPolicyVerdict\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n\x07verdict\x18\x02 \x01(\tR\x07verdict\x12\x18\n\x07unknown\x18\x03 \x01(\x08R\x07unknown\x12\x1a\n\x08observed\x18\x04 \x01(\x08R\x08observed"\xc9\x01\n\x08Dispatch\x12\x1a\n\x08audience\x18\x01 \x01(\tR\x08audience\x12\x16\n\x06method\x18\x02 \x01(\tR\x06method\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x1d\n\nquery_hash\x18\x04 \x01(\x0cR\tqueryHash\x12(\n\x10mcp_session_hash\x18\x05 \x01(\x0cR\x0emcpSessionHash\x12,\n\x12session_token_hash\x18\x06 \x01(\x0cR\x10sessionTokenHash"5\n\tOwnership\x12\x14\n\x05owner\x18\x01 \x01(\x0cR\x05owner\x12\x12\n\x04keys\x18\x02 \x03(\x0cR\x04keysb\x06proto3',
     [
         timestamp_pb.desc(),
     ],
     {
         "Receipt": Receipt,
+        "GrantUse": GrantUse,
         "Principal": Principal,
         "Target": Target,
         "PolicyVerdict": PolicyVerdict,
