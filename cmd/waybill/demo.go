@@ -12,9 +12,9 @@ func newDemoCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "demo",
 		Short: "Play a short story through a real gateway, and print its receipts",
-		Long: `Play a short story through a real gateway: a person and then a nightly agent ask
-two agents to close an incident with an MCP tool. It runs on free loopback ports
-and in a temporary folder, and touches nothing else.`,
+		Long: `Play a short story through a real gateway: a nightly agent and then a person ask
+two agents to close an incident with an MCP tool, and a second person approves.
+It runs on free loopback ports and in a temporary folder, and touches nothing else.`,
 		Example: `  waybill demo
   waybill demo --keep`,
 		Args: argumentCount(0, 0),

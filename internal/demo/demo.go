@@ -86,6 +86,9 @@ func (s *stage) apply(ctx context.Context, resources waybillv1connect.ResourceSe
 	if err := s.WriteResources(s.path("resources")); err != nil {
 		return err
 	}
+	if err := os.WriteFile(s.path("resources", "review.yaml"), []byte(review), 0o600); err != nil {
+		return err
+	}
 	documents, err := manifest.Load(s.path("resources"))
 	if err != nil {
 		return err

@@ -36,6 +36,15 @@ Ask as the nightly agent:
 
     ask "$(waybill token --assertion-file nightly.jwt)" close-incident
 
+Close it again as Dana, which Lee must approve:
+
+    ask "$dana" close-incident
+    waybill requests list
+    waybill requests approve "$(waybill requests list | awk 'NR == 2 { print $1 }')" --token-file lee-admin.jwt
+    waybill get grants
+    ask "$dana" close-incident
+    waybill receipts changes
+
 Take Dana's access away, which binds at once, and give it back:
 
     waybill delete policy responders-ask-triage

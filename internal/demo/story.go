@@ -30,6 +30,8 @@ type scene struct {
 	title, caller string
 	grant         func(*Cast) (waybill.Grant, error)
 	skill, tool   string
+	// before, if set, is what happens first.
+	before func(*stage, context.Context) error
 	// reason is the decision on the tool call, and closed the incident's state after it.
 	reason receipt.Reason
 	closed bool
@@ -49,8 +51,14 @@ var scenes = []scene{{
 }, {
 	title:  "Dana asks to close it.",
 	caller: "dana", grant: (*Cast).Dana, skill: CloseIncident, tool: "close_incident",
+	reason: receipt.ReviewRequired,
+	moral:  "The same agents made the same call. Dana may, but it takes a second person's approval.",
+}, {
+	title:  "Lee, another responder, approves, and Dana asks again.",
+	caller: "dana", grant: (*Cast).Dana, skill: CloseIncident, tool: "close_incident",
+	before: (*stage).approve,
 	reason: receipt.Allowed, closed: true,
-	moral: "The same agents made the same call. Only who began the chain differs.",
+	moral: "The grant was spent in the commit of that receipt, which names Lee.",
 }}
 
 func (s *stage) play(ctx context.Context) error {
@@ -68,6 +76,11 @@ func (s *stage) play(ctx context.Context) error {
 }
 
 func (s *stage) playScene(ctx context.Context, scene scene) error {
+	if scene.before != nil {
+		if err := scene.before(s, ctx); err != nil {
+			return err
+		}
+	}
 	grant, err := scene.grant(s.Cast)
 	if err != nil {
 		return err
@@ -142,6 +155,7 @@ func (s *stage) investigate(ctx context.Context) error {
 	s.say("   Who       %s, vouched for by %s", r.GetSubject().GetSubject(), found.GetAttributes().GetSubject().GetProvider())
 	s.say("   Through   %s", receipt.ChainText(r.GetChain()[1:]))
 	s.say("   Policy    %s, at policy version %d", narrate.Policies(r), r.GetPolicyVersion())
+	s.say("   Review    %s", narrate.Grants(r))
 	s.say("   Receipt   %s", r.GetId())
 	s.say("   Proof     entry %d of the log, checked against its signed checkpoint", entry.GetIndex())
 

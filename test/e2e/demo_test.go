@@ -16,7 +16,9 @@ func TestTheDemoTellsItsStoryAndLeavesNothing(t *testing.T) {
 	}
 	contains(t, strings.Join(strings.Fields(stdout), " "),
 		"nightly > triage > incident tool tickets/close_incident deny no_matching_policy",
-		"dana > triage > incident tool tickets/close_incident allow allowed responders-close",
+		"dana > triage > incident tool tickets/close_incident deny review_required",
+		"dana > triage > incident tool tickets/close_incident allow allowed second-look (review), responders-close",
+		"approved by lee in grant",
 		`ALLOW incident -> tool tickets/close_incident: tools/call, resource "incident/4711" <== this one`)
 	if left, _ := os.ReadDir(m.home); len(left) > 0 {
 		t.Errorf("the demo left %v", left)
@@ -35,7 +37,7 @@ func TestTheDemosCommandsWorkWhenPasted(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v\n%s\n%s", err, script, output)
 	}
-	contains(t, string(output), "Checkout is slow", "incident could not do that", "-31403", `Policy "responders-ask-triage" created`)
+	contains(t, string(output), "Checkout is slow", "incident could not do that", "-31403", `action=unknown resource="incident/4711"`, "1 of 1 left", "approved request", `Policy "responders-ask-triage" created`)
 	must(t, demo.Stop(syscall.SIGINT))
 	if left, _ := os.ReadDir(m.home); len(left) > 0 {
 		t.Errorf("the demo left %v", left)
