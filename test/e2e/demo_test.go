@@ -32,12 +32,25 @@ func TestTheDemosCommandsWorkWhenPasted(t *testing.T) {
 	must(t, demo.Await("the commands", func() bool { return strings.Contains(demo.Output(), "Ctrl-C") }))
 	_, invitation, _ := strings.Cut(demo.Output(), "The demo is still up")
 	script := strings.Join(regexp.MustCompile(`(?m)^    .*`).FindAllString(invitation, -1), "\n")
+	// The rest of the commands for approvals, which the demo does not offer.
+	script += `
+		open_request() { ask "$dana" close-incident >/dev/null; waybill requests list | awk 'NR == 2 { print $1 }'; }
+		id=$(open_request)
+		waybill requests approve "$id" --token-file lee-admin.jwt >/dev/null
+		waybill delete grant "$id"
+		waybill requests show "$id" -o json
+		waybill requests deny "$(open_request)" --token-file lee-admin.jwt --comment "not now" >/dev/null
+		waybill receipts changes
+		{ cat resources/review.yaml; echo 'mode: observe'; } | waybill apply -f -
+		ask "$dana" close-incident
+		waybill receipts list --observed second-look -o json`
 
 	output, err := m.command("sh", "-ec", script).CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s\n%s", err, script, output)
 	}
 	contains(t, string(output), "Checkout is slow", "incident could not do that", "-31403", `action=unknown resource="incident/4711"`, "1 of 1 left", "approved request", `Policy "responders-ask-triage" created`)
+	contains(t, string(output), `"state":"void"`, `saying "not now"`, `"observed":true`)
 	must(t, demo.Stop(syscall.SIGINT))
 	if left, _ := os.ReadDir(m.home); len(left) > 0 {
 		t.Errorf("the demo left %v", left)
