@@ -132,6 +132,7 @@ func TestTheDatabaseRefusesToRewriteHistory(t *testing.T) {
 	for _, statement := range []string{
 		`UPDATE entries SET entry = x'00' WHERE position = 1`, `DELETE FROM entries WHERE position = 1`, `DELETE FROM entries`,
 		`UPDATE commits SET time = 0`, `DELETE FROM commits`, `UPDATE changes SET version = 9`, `DELETE FROM changes`,
+		`REPLACE INTO entries SELECT * FROM entries LIMIT 1`, `REPLACE INTO commits SELECT * FROM commits LIMIT 1`,
 		`UPDATE resources SET body = NULL`, `DELETE FROM resources`,
 	} {
 		if err := h.sql(statement); err == nil || !strings.Contains(err.Error(), "append-only") && !strings.Contains(err.Error(), "is kept") {

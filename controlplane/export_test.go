@@ -131,7 +131,8 @@ func TestADamagedLogIsShownAsItIsAndNeverSignedAnew(t *testing.T) {
 			h.calls("one", "two", "three")
 			h.calls("four")
 			h.stop()
-			must(0, h.sql(`DROP TRIGGER entries_no_update; DROP TRIGGER entries_no_delete; DROP TRIGGER commits_no_update; DROP TRIGGER commits_no_delete;`+damage))
+			must(0, h.sql(`DROP TRIGGER entries_no_update; DROP TRIGGER entries_no_delete; DROP TRIGGER commits_no_update; DROP TRIGGER commits_no_delete;
+				DROP TRIGGER entries_no_replace; DROP TRIGGER commits_no_replace;`+damage))
 			h.open()
 
 			var got []byte

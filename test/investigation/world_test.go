@@ -175,7 +175,7 @@ func (w *world) tamper(work func(*sql.DB)) {
 	w.StopController()
 	db := must(sql.Open("sqlite", filepath.Join(w.DataDir, controlplane.DatabaseFile)))
 	for _, table := range []string{"entries", "commits", "changes", "resources"} {
-		must(db.Exec(fmt.Sprintf("DROP TRIGGER IF EXISTS %s_no_update; DROP TRIGGER IF EXISTS %[1]s_no_delete", table)))
+		must(db.Exec(fmt.Sprintf("DROP TRIGGER IF EXISTS %s_no_update; DROP TRIGGER IF EXISTS %[1]s_no_delete; DROP TRIGGER IF EXISTS %[1]s_no_replace", table)))
 	}
 	work(db)
 	must(0, db.Close())

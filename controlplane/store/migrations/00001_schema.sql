@@ -91,6 +91,14 @@ WHEN OLD.position >= (SELECT coalesce(max(pruned_before), 0) FROM changes)
     OR EXISTS (SELECT 1 FROM changes WHERE position = OLD.position)
 BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
 
+-- REPLACE deletes a row without running its delete triggers.
+CREATE TRIGGER entries_no_replace BEFORE INSERT ON entries
+WHEN NEW.position <= (SELECT max(position) FROM entries)
+BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+CREATE TRIGGER commits_no_replace BEFORE INSERT ON commits
+WHEN NEW.size <= (SELECT max(size) FROM commits)
+BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+
 CREATE TRIGGER commits_no_update BEFORE UPDATE ON commits
 BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
 
