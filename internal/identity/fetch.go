@@ -86,7 +86,7 @@ func (f *fetcher) discover(ctx context.Context) (location string, declared bool,
 		return "", false, fmt.Errorf("the document is for the issuer %.256q; the provider's must be exactly the same", document.Issuer)
 	}
 	keys, err := url.Parse(document.JWKSURI)
-	if err != nil || keys.Host == "" || keys.User != nil || keys.Scheme != "https" && keys.Scheme != issuer.Scheme {
+	if err != nil || keys.Host == "" || keys.User != nil || keys.Scheme != "https" && keys.Scheme != issuer.Scheme || !isPrivate(document.JWKSURI) {
 		return "", false, errors.New("jwks_uri must be an https URL with no user name or password")
 	}
 	return document.JWKSURI, keys.Scheme == issuer.Scheme && keys.Host == issuer.Host, nil

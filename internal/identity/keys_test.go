@@ -114,7 +114,7 @@ func TestCheckKeys(t *testing.T) {
 		`"issuer":"cluster"`:                                           "issuer",
 		`"issuer":"https://user:password@idp.example"`:                 "issuer",
 		`"ca":"text"`:                                                  "ca",
-		`"tokenFile":"f","jwksUrl":"http://idp.example"`:               "tokenFile",
+		`"jwksUrl":"http://idp.example"`:                               "jwksUrl",
 	} {
 		if field, err := identity.CheckKeys(spec("%s", members)); field != want || (err == nil) != (want == "") {
 			t.Errorf("%.60s: got %q, %v", members, field, err)

@@ -43,8 +43,13 @@ func CheckKeys(spec *waybillv1.IdentityProvider) (field string, err error) {
 	if err := trust.CheckCA(origin.ca); err != nil {
 		return "ca", err
 	}
-	if origin.tokenFile != "" && !isPrivate(cmp.Or(origin.url, origin.issuer)) {
-		return "tokenFile", errors.New("is sent only over https, or to a loopback address")
+	// Whoever could alter the keys on their way could pose as anyone.
+	errExposed := errors.New("must be https or a loopback address; or give the keys inline, as jwks")
+	switch {
+	case origin.url != "" && !isPrivate(origin.url):
+		return "jwksUrl", errExposed
+	case origin.url == "" && !isPrivate(origin.issuer):
+		return "issuer", errExposed
 	}
 	return "", nil
 }
