@@ -21,6 +21,7 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane/gate"
 	"github.com/waybill-gateway/waybill/dataplane/link"
 	"github.com/waybill-gateway/waybill/internal/apiclient"
+	"github.com/waybill-gateway/waybill/internal/http1"
 )
 
 // What a Config's zero values mean.
@@ -99,6 +100,10 @@ func (c Config) withDefaults() Config {
 // ServeHTTP serves a call. If the gateway's URL has a path, a proxy in front may
 // pass it on or strip it.
 func (r *Replica) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	if request.ProtoMajor == 2 {
+		// HTTP/1 bodies have this limit from their connection.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(http1.IdleTimeout))
+	}
 	if current, _ := r.link.Snapshot(); current != nil && current.Path != "" && strings.HasPrefix(request.URL.Path, current.Path+"/") {
 		if _, pattern := r.routes.Handler(request); pattern == "" {
 			http.StripPrefix(current.Path, r.routes).ServeHTTP(w, request)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/http"
+	"net/url"
 	"slices"
 
 	"github.com/waybill-gateway/waybill/dataplane/jsonrpc"
@@ -40,19 +41,19 @@ func (p *Pass) ScrubText(text string) string {
 	return string(data)
 }
 
-// spellings returns a secret as it is, and as JSON encoders write it in a string.
+// spellings returns a secret as it is, as a URL holds it, and as JSON encoders write it.
 func spellings(secret string) [][]byte {
 	if secret == "" {
 		return nil
 	}
-	forms := [][]byte{[]byte(secret)}
+	forms := [][]byte{[]byte(secret), []byte(url.QueryEscape(secret))}
 	for _, escapeHTML := range []bool{false, true} {
 		var quoted bytes.Buffer
 		encoder := json.NewEncoder(&quoted)
 		encoder.SetEscapeHTML(escapeHTML)
 		_ = encoder.Encode(secret)
 		escaped := quoted.Bytes()[1 : quoted.Len()-len("\"\n")]
-		forms = append(forms, escaped, bytes.ReplaceAll(escaped, []byte("/"), []byte(`\/`)))
+		forms = append(forms, escaped, bytes.ReplaceAll(escaped, []byte("/"), []byte(`\/`)), bytes.ReplaceAll(escaped, []byte("+"), []byte(`\u002B`)))
 	}
 	return slices.CompactFunc(forms, bytes.Equal)
 }

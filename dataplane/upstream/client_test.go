@@ -42,7 +42,7 @@ func TestConnectionsAreReusedUntilTheUpstreamClosesThem(t *testing.T) {
 		var connections atomic.Int32
 		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			body, _ := io.ReadAll(r.Body)
-			io.WriteString(w, r.Host+string(body))
+			_, _ = io.WriteString(w, r.Host+string(body))
 		}))
 		server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
 			if state == http.StateNew {
@@ -93,7 +93,7 @@ func TestEachFailureNamesItsCauseAndIsNotRetried(t *testing.T) {
 				if want == receipt.UpstreamTimeout {
 					_, _ = io.Copy(io.Discard, conn)
 				}
-				io.WriteString(conn, reply)
+				_, _ = io.WriteString(conn, reply)
 				conn.Close()
 			}
 		}()

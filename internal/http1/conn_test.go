@@ -53,11 +53,11 @@ func byPath(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusNoContent)
 	case "/short":
 		w.Header().Set("Content-Length", "9")
-		io.WriteString(w, "abc")
+		_, _ = io.WriteString(w, "abc")
 	case "/header":
 		w.Header().Set("Echo", "a\r\nInjected: b")
 	case "/panic":
-		io.WriteString(w, "begun")
+		_, _ = io.WriteString(w, "begun")
 		w.(http.Flusher).Flush()
 		panic(http.ErrAbortHandler)
 	default:
@@ -71,7 +71,7 @@ func byPath(w http.ResponseWriter, r *http.Request) {
 
 // converse sends bytes and then a last request, and describes each answer.
 func converse(caller net.Conn, sent string) (answers []string) {
-	go io.WriteString(caller, sent+"GET /last HTTP/1.1\r\nHost: h\r\nConnection: close\r\n\r\n")
+	go fmt.Fprint(caller, sent, "GET /last HTTP/1.1\r\nHost: h\r\nConnection: close\r\n\r\n")
 	in := bufio.NewReader(caller)
 	for method, _, _ := strings.Cut(sent, " "); ; method = http.MethodGet {
 		response, err := http.ReadResponse(in, &http.Request{Method: method})
@@ -144,12 +144,12 @@ func TestEveryConversationGoesAsItDoesWithNetHTTP(t *testing.T) {
 func TestAStreamIsFlushedAndEndsWhenItsCallerLeaves(t *testing.T) {
 	ended := make(chan struct{})
 	caller, _ := connect(t, func(w http.ResponseWriter, r *http.Request) {
-		io.WriteString(w, "event\n")
+		_, _ = io.WriteString(w, "event\n")
 		w.(http.Flusher).Flush()
 		<-r.Context().Done()
 		close(ended)
 	})
-	io.WriteString(caller, "GET / HTTP/1.1\r\nHost: h\r\n\r\n")
+	_, _ = io.WriteString(caller, "GET / HTTP/1.1\r\nHost: h\r\n\r\n")
 	response, err := http.ReadResponse(bufio.NewReader(caller), nil)
 	if err != nil {
 		t.Fatal(err)
@@ -166,7 +166,7 @@ func TestDrainLetsARequestFinishAndClosesAnIdleConnection(t *testing.T) {
 	busy, conn := connect(t, func(w http.ResponseWriter, _ *http.Request) {
 		close(begun)
 		<-drained
-		io.WriteString(w, "done")
+		_, _ = io.WriteString(w, "done")
 	})
 	go func() {
 		<-begun

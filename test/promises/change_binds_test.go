@@ -71,7 +71,8 @@ func TestATokenIsOnlyAsGoodAsItsProvidersAreNow(t *testing.T) {
 			if got := w.expect(receipt.ProviderMismatch, token, "incident", hello); got.GetSubject().GetSubject() != "dana" {
 				t.Errorf("the denial does not name its subject: %v", got)
 			}
-			w.Apply(w.Providers()[strings.Index(w.Providers(), "---"):])
+			_, agents, _ := strings.Cut(w.Providers(), "---")
+			w.Apply(agents)
 			w.refuseExchange(receipt.ProviderMismatch, "invalid_request", subjectToken, w.AgentJWT("incident"))
 		})
 	}

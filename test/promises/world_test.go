@@ -82,7 +82,7 @@ func (w *world) serveAgent(reply http.ResponseWriter, request *http.Request) {
 	w.seen = append(w.seen, call)
 	w.mu.Unlock()
 	if onCall := w.onCall.Load(); onCall == nil || !(*onCall)(reply, request, call) {
-		io.WriteString(reply, taskReply())
+		_, _ = io.WriteString(reply, taskReply())
 	}
 }
 
