@@ -71,7 +71,7 @@ func (s approvalService) find(ctx context.Context, id string) (*waybillv1.Access
 }
 
 func (s approvalService) answer(ctx context.Context, r *waybillv1.AccessRequest, action, comment string) (*waybillv1.AccessRequest, error) {
-	return s.log.Answer(ctx, &waybillv1.Answer{
+	return s.log.Answer(ctx, visitOf(ctx).version, &waybillv1.Answer{
 		Id: receipt.NewID(), Author: author(ctx), Action: action, Comment: comment,
 		RequestId: r.GetId(), ReceiptId: r.GetReceiptId(), Policy: r.GetPolicy(), Chain: r.GetChain(),
 		Target: r.GetTarget(), Skill: r.GetSkill(), CallAction: r.GetAction(), Resource: r.GetResource(),

@@ -46,6 +46,8 @@ func (c *Controller) word(procedure string, err error) error {
 	switch {
 	case errors.Is(err, catalog.ErrNotFound), errors.Is(err, ledger.ErrNotFound), errors.Is(err, approval.ErrNotFound):
 		return connect.NewError(connect.CodeNotFound, err)
+	case errors.Is(err, ledger.ErrAmended):
+		return connect.NewError(connect.CodeAborted, err)
 	case errors.Is(err, approval.ErrWrongState):
 		return connect.NewError(connect.CodeFailedPrecondition, err)
 	case errors.Is(err, ledger.ErrOutOfRange):

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"errors"
 
 	"github.com/waybill-gateway/waybill/controlplane/approval"
 	"github.com/waybill-gateway/waybill/controlplane/store"
@@ -9,10 +10,17 @@ import (
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
+// ErrAmended is returned for an answer that a change to the configuration overtook.
+var ErrAmended = errors.New("the configuration changed meanwhile; try again")
+
 // Answer logs an answer to an access request, in one transaction with what it does
-// to the request, and returns the request as it then is.
-func (l *Ledger) Answer(ctx context.Context, answer *waybillv1.Answer, approver *waybillv1.Principal) (answered *waybillv1.AccessRequest, err error) {
+// to the request, and returns the request as it then is. version is the one at which
+// the author's right was checked: a later change may have taken it away.
+func (l *Ledger) Answer(ctx context.Context, version int64, answer *waybillv1.Answer, approver *waybillv1.Principal) (answered *waybillv1.AccessRequest, err error) {
 	err = l.alone(ctx, receipt.AnswerRecord, answer, func(d *draft, position int64) (err error) {
+		if d.version != version {
+			return ErrAmended
+		}
 		book := approval.NewBook(l.reader, d.time)
 		if answered, err = book.Answer(ctx, answer, approver); err != nil {
 			return err

@@ -3,6 +3,7 @@ package approvals
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -293,4 +294,32 @@ func TestRevokingVoidsGrantsAndRequestsForGood(t *testing.T) {
 		w.want("states", []string{w.request(grant).GetState(), w.request(request).GetState()}, c.want)
 	}
 	w.want("a bystander's request", w.request(bystander).GetState(), "open")
+}
+
+// A pausedBody runs before when it is first read, which is after its request's token is checked.
+type pausedBody struct {
+	io.ReadCloser
+	before func()
+}
+
+func (p pausedBody) Read(data []byte) (int, error) {
+	p.before()
+	return p.ReadCloser.Read(data)
+}
+
+func TestAnApproverRevokedInMidAnswerApprovesNothing(t *testing.T) {
+	var w *world
+	revoke := sync.OnceFunc(func() { w.Revoke(&waybillv1.RevokeRequest{Provider: "corp", Subjects: []string{"lee"}}) })
+	w = newWorld(t, rig.Options{WrapController: func(controller http.Handler) http.Handler {
+		return http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == api.ApprovalServiceAnswerAccessRequestProcedure {
+				r.Body = pausedBody{r.Body, revoke}
+			}
+			controller.ServeHTTP(reply, r)
+		})
+	}})
+	w.review("second-look", "")
+	id := w.held(w.call(w.dana, first))
+	w.want("refused", w.answer(w.AdminJWT("lee", "leads"), id, "approved") != nil, true)
+	w.want("state", w.request(id).GetState(), "open")
 }
