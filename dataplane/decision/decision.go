@@ -24,14 +24,18 @@ const (
 
 // Mount adds the services to mux.
 func Mount(mux *http.ServeMux, g *gate.Gate) {
-	mount := func(path string, handler http.Handler) {
-		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
+	mount := func(procedure, operation string, handler http.Handler) {
+		handler = recordUndecoded(g, operation, handler)
+		mux.HandleFunc(procedure, func(w http.ResponseWriter, r *http.Request) {
 			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout))
 			handler.ServeHTTP(w, r)
 		})
 	}
-	mount(waybillv1connect.NewDecisionServiceHandler(service{g}, connect.WithReadMaxBytes(maxRequestBytes)))
-	mount(waybillv1connect.NewGrantServiceHandler(service{g}, connect.WithReadMaxBytes(maxDescriptionBytes)))
+	noting := connect.WithInterceptors(connect.UnaryInterceptorFunc(noteDecoded))
+	_, decisions := waybillv1connect.NewDecisionServiceHandler(service{g}, noting, connect.WithReadMaxBytes(maxRequestBytes))
+	mount(waybillv1connect.DecisionServiceAuthorizeProcedure, receipt.Authorize, decisions)
+	_, grants := waybillv1connect.NewGrantServiceHandler(service{g}, noting, connect.WithReadMaxBytes(maxDescriptionBytes))
+	mount(waybillv1connect.GrantServiceRequestAccessProcedure, receipt.RequestAccess, grants)
 }
 
 type service struct{ gate *gate.Gate }

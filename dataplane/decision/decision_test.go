@@ -6,12 +6,14 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"strings"
 	"testing"
 	"time"
 
 	"connectrpc.com/connect"
 
+	"github.com/waybill-gateway/waybill/dataplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/receipt"
@@ -35,9 +37,11 @@ type fixture struct {
 	received chan pair
 }
 
-func newFixture(t *testing.T) *fixture {
+func newFixture(t *testing.T) *fixture { return newFixtureWith(t, rig.Options{Replicas: 2}) }
+
+func newFixtureWith(t *testing.T, options rig.Options) *fixture {
 	t.Parallel()
-	f := &fixture{Rig: rig.New(t, rig.Options{Replicas: 2}), t: t, received: make(chan pair, 1)}
+	f := &fixture{Rig: rig.New(t, options), t: t, received: make(chan pair, 1)}
 	agent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		if r.Method == http.MethodGet {
@@ -69,12 +73,16 @@ func (f *fixture) hop(person, call string) pair {
 	return <-f.received
 }
 
+func (f *fixture) ask(hop pair, skill string) (*waybillv1.AuthorizeResponse, error) {
+	ctx, call := connect.NewClientContext(f.t.Context())
+	call.RequestHeader().Set("Authorization", hop.authorization)
+	return waybillv1connect.NewDecisionServiceClient(http.DefaultClient, f.URL).Authorize(ctx, &waybillv1.AuthorizeRequest{Receipt: hop.proof, Skill: skill})
+}
+
 // want checks the answer, a reason or an error's code, and the reason in its receipt.
 func (f *fixture) want(hop pair, skill, answer string) *waybillv1.Receipt {
 	f.t.Helper()
-	ctx, call := connect.NewClientContext(f.t.Context())
-	call.RequestHeader().Set("Authorization", hop.authorization)
-	response, err := waybillv1connect.NewDecisionServiceClient(http.DefaultClient, f.URL).Authorize(ctx, &waybillv1.AuthorizeRequest{Receipt: hop.proof, Skill: skill})
+	response, err := f.ask(hop, skill)
 	r := f.LastReceipt()
 	if got := cmp.Or(response.GetReason(), connect.CodeOf(err).String()); got != answer {
 		f.t.Fatalf("got %v, %v; want %s", response, err, answer)
@@ -138,4 +146,47 @@ func TestTheCurrentStateDecides(t *testing.T) {
 	f.want(hop, "close", "unknown_target")
 	f.Apply(strings.Replace(f.Providers(), `subjects: ["*"]`, `subjects: [erik]`, 1))
 	f.want(hop, "close", "provider_mismatch")
+}
+
+func TestNoSkillIsAllowedWhileNoControllerAnswers(t *testing.T) {
+	f := newFixtureWith(t, rig.Options{Replica: dataplane.Config{Wait: 2 * time.Second}})
+	hop := f.hop("dana", send)
+	f.want(hop, "close", "allowed")
+	f.StopController()
+	if response, err := f.ask(hop, "close"); connect.CodeOf(err) != connect.CodeUnavailable {
+		t.Fatalf("got %v, %v", response, err)
+	}
+	f.StartController()
+	rig.Eventually(t, "an allow", func() bool {
+		response, _ := f.ask(hop, "close")
+		return response.GetOutcome() == receipt.Allow
+	})
+}
+
+func TestARequestThatCannotBeDecodedHasAReceipt(t *testing.T) {
+	f := newFixture(t)
+	for procedure, authorization := range map[string]string{
+		waybillv1connect.DecisionServiceAuthorizeProcedure:  f.hop("dana", send).authorization,
+		waybillv1connect.GrantServiceRequestAccessProcedure: "Bearer " + f.PersonToken("dana"),
+	} {
+		for _, sent := range [][2]string{
+			{"application/json", "{"},
+			{"application/json", strings.Repeat(" ", 257<<10)},
+			{"application/grpc-web", "\x00\x00\x00\x00\x01\xff"},
+			{"text/plain", "close"},
+		} {
+			request, _ := http.NewRequest(http.MethodPost, f.URL+procedure, strings.NewReader(sent[1]))
+			request.Header = http.Header{"Authorization": {authorization}, "Content-Type": {sent[0]}}
+			response, err := http.DefaultClient.Do(request)
+			if err != nil {
+				t.Fatal(err)
+			}
+			_ = response.Body.Close()
+			r := f.LastReceipt()
+			if r.GetId() != response.Header.Get(receipt.IDHeader) || r.GetReason() != "malformed_request" ||
+				r.GetOperation() != path.Base(procedure) || r.GetCredentialHash() == "" {
+				t.Errorf("%s as %s got %v, and the last receipt is %v", procedure, sent[0], response.Header, r)
+			}
+		}
+	}
 }

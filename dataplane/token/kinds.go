@@ -84,6 +84,12 @@ func (i *Issuer) SignSession(c chain.Chain, audience string, now time.Time) (Sig
 	return i.issue(sessionKind, body)
 }
 
+// SessionExpiry returns when a session token of this gateway expires.
+func (i *Issuer) SessionExpiry(token string) (time.Time, error) {
+	body, err := i.open(sessionKind, token)
+	return time.Unix(body.Expiry, 0), err
+}
+
 // SignWorkload returns a JWT that a cloud trades for its own credential. It names
 // an MCP server, and says nothing of any chain.
 func (i *Issuer) SignWorkload(server, audience string, now time.Time) (string, error) {
