@@ -95,7 +95,8 @@ func newScene(t *testing.T) *scene {
 	mux.Handle("/incident"+a2asrv.WellKnownAgentCardPath, agentGuard.Handler(a2asrv.NewStaticAgentCardHandler(card)))
 
 	tools := mcp.NewServer(&mcp.Implementation{Name: "tickets", Version: "1"}, nil)
-	mcp.AddTool(tools, &mcp.Tool{Name: "get"}, func(ctx context.Context, _ *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
+	mcp.AddTool(tools, &mcp.Tool{Name: "get"}, func(ctx context.Context, call *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
+		same(t, strings.Contains(fmt.Sprint(call.Extra.Header), tokenMark), false)
 		s.tool(ctx)
 		return &mcp.CallToolResult{}, nil, nil
 	})
@@ -110,6 +111,9 @@ func (s *scene) execute(ctx context.Context, call *a2asrv.ExecutorContext) iter.
 		task := a2a.NewSubmittedTask(call, call.Message)
 		seen, _ := json.Marshal(task)
 		same(s.t, strings.Contains(string(seen)+fmt.Sprintf("%+v", ctx), tokenMark), false)
+		for name, values := range call.ServiceParams.List() {
+			same(s.t, strings.EqualFold(name, receipt.ProofHeader) || strings.Contains(fmt.Sprint(values), tokenMark), false)
+		}
 		answer := reasonOf(s.skill(ctx, call.Message.Parts[0].Text()))
 		yield(a2a.NewMessage(a2a.MessageRoleAgent, a2a.NewTextPart(answer)), nil)
 	}
@@ -288,16 +292,21 @@ func TestASourceRereadsItsFileAndPresentsOnlyToTheGateway(t *testing.T) {
 	must(t, callTool(t.Context(), source.Client(), s.URL+"/mcp/tickets", "get"))
 	same(t, s.LastReceipt().GetSubject().GetSubject(), "dana")
 
-	elsewhere := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { same(t, r.Header.Get("Authorization"), "") }))
+	elsewhere := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		same(t, r.Header.Get("Authorization"), "")
+		http.Redirect(w, r, s.URL+"/a2a/ops/agents/incident/rest/tasks", http.StatusTemporaryRedirect)
+	}))
 	defer elsewhere.Close()
 	response, err := source.Client().Get(elsewhere.URL)
 	must(t, err)
 	must(t, response.Body.Close())
+	same(t, []any{response.StatusCode, s.LastReceipt().GetReason()}, []any{http.StatusUnauthorized, "missing_token"})
 
 	for address, served := range map[string]bool{
 		"https://GW.example.com:443/base/mcp/x": true, "https://gw.example.com/base": true,
 		"http://gw.example.com/base/x": false, "https://gw.example.com:8443/base/x": false, "https://gw.example.com.example.net/base/x": false,
 		"https://gw.example.com/basement": false, "https://gw.example.com/base/%2e%2e/x": false,
+		"https://gw.example.com/other/..%2Fbase/x": false, "https://gw.example.com/base%2Fx": false,
 	} {
 		parsed, _ := url.Parse(address)
 		same(t, []any{address, waybill.TokenClient{GatewayURL: "https://gw.example.com/base/"}.Serves(parsed)}, []any{address, served})

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/mod/sumdb/note"
 
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/trust"
 )
 
@@ -85,22 +86,26 @@ func NewGuard(config GuardConfig) (*Guard, error) {
 }
 
 // Handler returns next behind the guard, with each request's hop in its context.
-// A GET of the agent's card passes unchecked, and has no hop.
+// A GET of the agent's card passes unchecked, and has no hop. Handlers log headers,
+// so next sees neither the session token nor the proof.
 func (g *Guard) Handler(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		path := cmp.Or(r.URL.EscapedPath(), "/")
-		if r.Method == http.MethodGet && r.Header.Values(mcpSessionHeader) == nil && g.isPath(path, g.prefix+cardPath) {
-			next.ServeHTTP(w, r)
-			return
-		}
 		var body []byte
-		hop, refusal := g.Check(r.Context(), Request{
-			Method: r.Method, Path: path, Query: r.URL.RawQuery, Header: r.Header,
+		request := Request{
+			Method: r.Method, Path: cmp.Or(r.URL.EscapedPath(), "/"), Query: r.URL.RawQuery, Header: r.Header,
 			ReadBody: func(limit int64) (_ []byte, err error) {
 				body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
 				return body, err
 			},
-		})
+		}
+		r = r.Clone(r.Context())
+		r.Header.Del("Authorization")
+		r.Header.Del(receipt.ProofHeader)
+		if r.ContentLength == 0 && g.isCard(request) {
+			next.ServeHTTP(w, r)
+			return
+		}
+		hop, refusal := g.Check(r.Context(), request)
 		if refusal != nil {
 			refusal.write(w)
 			return
@@ -109,6 +114,12 @@ func (g *Guard) Handler(next http.Handler) http.Handler {
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		next.ServeHTTP(w, r)
 	})
+}
+
+// isCard reports whether a request is for the card, and could open no MCP stream.
+func (g *Guard) isCard(r Request) bool {
+	return r.Method == http.MethodGet && g.isPath(r.Path, g.prefix+cardPath) &&
+		r.header(mcpSessionHeader) == "" && !strings.Contains(strings.ToLower(r.header("Accept")), "text/event-stream")
 }
 
 // isPath reports whether got is the path that was sent, or what is left of it once

@@ -93,7 +93,7 @@ func serve(guard *waybill.Guard, r *http.Request) (got vector, printed string) {
 		got.Code, got.Body = "public", string(body)
 		if hop, ok := waybill.HopFrom(r.Context()); ok {
 			got.Code, got.Verified = "ok", &verified{hop.Receipt.GetId(), hop.Subject, hop.Actor, hop.Chain}
-			printed = fmt.Sprintf("%+v %+v", hop, r.Context())
+			printed = fmt.Sprintf("%+v %+v %v", hop, r.Context(), r.Header)
 		}
 	})).ServeHTTP(w, r)
 	var refusal waybill.Refusal
@@ -174,7 +174,7 @@ func TestTheSDKLinksNeitherPlaneAndItsCoreNoFramework(t *testing.T) {
 	}
 }
 
-// BenchmarkGuardCheck makes every check, up to the last: that the receipt is a replay.
+// BenchmarkGuardCheck times a check that passes, with both signatures verified each time.
 func BenchmarkGuardCheck(b *testing.B) {
 	v := loadVectors(b)
 	guard, good := v.guard(b, ""), v.Cases[0].Requests[0]
@@ -184,9 +184,10 @@ func BenchmarkGuardCheck(b *testing.B) {
 	}
 	b.ReportAllocs()
 	for b.Loop() {
-		if _, refusal := guard.Check(b.Context(), request); refusal != nil && refusal.Code != "replayed" {
+		if _, refusal := guard.Check(b.Context(), request); refusal != nil {
 			b.Fatal(refusal)
 		}
+		guard.ForgetReceipts()
 	}
 }
 

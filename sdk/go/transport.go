@@ -5,7 +5,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"path"
+	"slices"
 	"strings"
 )
 
@@ -19,7 +19,8 @@ func (c TokenClient) Serves(address *url.URL) bool {
 	}
 	gateway, err := parseURL("GatewayURL", c.GatewayURL)
 	return err == nil && origin(address) == origin(gateway) &&
-		strings.HasPrefix(path.Clean("/"+address.Path)+"/", strings.TrimRight(gateway.Path, "/")+"/")
+		strings.HasPrefix(address.EscapedPath()+"/", strings.TrimRight(gateway.EscapedPath(), "/")+"/") &&
+		!slices.Contains(strings.Split(address.Path, "/"), "..")
 }
 
 // presenting returns a copy of c's HTTP client that adds the tokens of a source.
@@ -37,7 +38,7 @@ type transport struct {
 }
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	if !t.gateway.Serves(request.URL) {
+	if !t.staysAtGateway(request) {
 		return t.base.RoundTrip(request)
 	}
 	ctx := request.Context()
@@ -56,6 +57,13 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	response, _, err = t.send(again, token)
 	return response, err
+}
+
+// staysAtGateway reports whether a request, and each that was redirected to it, is to
+// the gateway. Otherwise another host could choose a call to make with the token.
+func (t *transport) staysAtGateway(request *http.Request) bool {
+	redirect := request.Response
+	return t.gateway.Serves(request.URL) && (redirect == nil || redirect.Request != nil && t.staysAtGateway(redirect.Request))
 }
 
 // send sends a request that it may change, and returns the token that it used.

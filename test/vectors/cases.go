@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -32,6 +33,7 @@ func goodCases(g *gateway) []testCase {
 	return []testCase{
 		one("a good call", g.forward()),
 		one("a lower-case scheme", g.forward().edit("Authorization", "Bearer", "bearer")),
+		one("two spaces after the scheme", g.forward().edit("Authorization", "Bearer", "Bearer ")),
 		one("the only entry of a log", at(0, 1)),
 		one("the last entry of an uneven tree", at(12, 13)),
 		one("a checkpoint that another key signed too", cosigned),
@@ -48,12 +50,16 @@ func cardCases() []testCase {
 	get := request{Method: http.MethodGet, Headers: map[string]string{}, Code: "public", Status: http.StatusOK}
 	post := get
 	post.Method, post.Body = http.MethodPost, message
+	laden := get.with("Content-Length", strconv.Itoa(len(message)))
+	laden.Body = message
 	return []testCase{
 		one("the card", get.to("/incident"+card)),
 		one("the card behind a proxy that strips", get.to(card)),
 		one("a POST to the card's path", post.to("/incident"+card).gets("missing_token")),
 		one("a path that only ends like the card's", get.to("/incident/tasks"+card).gets("missing_token")),
 		one("an MCP stream at the card's path", get.to(card).with("Mcp-Session-Id", "s1").gets("missing_token")),
+		one("an MCP stream with no session at the card's path", get.to(card).with("Accept", "application/json, Text/Event-Stream").gets("missing_token")),
+		one("a GET with a body at the card's path", laden.to(card).gets("missing_token")),
 	}
 }
 
@@ -141,6 +147,7 @@ func replayCases(g *gateway) []testCase {
 	fresh.After = 61
 	return []testCase{
 		one("a replay", first, first.gets("replayed"), late.gets("receipt_expired")),
+		one("a replay after the clock is set back", first, fresh, first.gets("receipt_expired")),
 		one("a bad request does not use up its receipt", spoiled.gets("body_mismatch"), first),
 		one("a full replay memory", first, g.forward(), g.forward().gets("replay_memory_full"), first.gets("replayed"), fresh),
 	}

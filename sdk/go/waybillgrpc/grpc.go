@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/waybill-gateway/waybill/internal/receipt"
 	waybill "github.com/waybill-gateway/waybill/sdk/go"
 )
 
@@ -85,7 +86,9 @@ func (r registrar) check(ctx context.Context, receive func(any) error) (*checked
 	if refusal != nil {
 		return nil, status.Error(statusCodes[refusal.Status], refusal.Error())
 	}
-	return &checked{ctx: waybill.WithHop(ctx, hop), body: body}, nil
+	incoming.Delete("Authorization")
+	incoming.Delete(receipt.ProofHeader)
+	return &checked{ctx: waybill.WithHop(metadata.NewIncomingContext(ctx, incoming), hop), body: body}, nil
 }
 
 // checked gives a handler the very bytes that the guard checked.

@@ -29,7 +29,12 @@ func NewHandler(server *mcp.Server, guard *waybill.Guard, options *mcp.Streamabl
 	})
 	// The guard has checked the expiry.
 	identify := auth.RequireBearerToken(tokenInfo, &auth.RequireBearerTokenOptions{AllowMissingExpiration: true})
-	return guard.Handler(identify(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, options)))
+	identified := identify(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, options))
+	return guard.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// The SDK sets TokenInfo only for a request with a bearer, and the guard has taken the real one.
+		r.Header.Set("Authorization", "Bearer withheld")
+		identified.ServeHTTP(w, r)
+	}))
 }
 
 func tokenInfo(ctx context.Context, _ string, _ *http.Request) (*auth.TokenInfo, error) {

@@ -218,7 +218,7 @@ async def test_a_task_that_outlives_its_invocation_has_no_call():
         assert waybill.current() is call
         left_behind = asyncio.create_task(worker())
     ended.set()
-    for use in (left_behind, call.token()):
+    for use in (left_behind, call.token(), call.authorize("read-incident", "read", "incident/4711")):
         with pytest.raises(waybill.WaybillError, match="has ended"):
             await use
     with pytest.raises(waybill.WaybillError, match="no call is running"):

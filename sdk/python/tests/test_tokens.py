@@ -68,6 +68,20 @@ async def test_a_token_does_not_follow_a_redirect_away(location):
     assert seen == ["Bearer chain", None]
 
 
+async def test_another_host_cannot_redirect_a_token_into_a_call():
+    seen = []
+
+    def answer(request):
+        seen.append(request.headers.get("Authorization"))
+        location = {"Location": "https://gateway.example.com/edge/mcp"}
+        return httpx.Response(307 if len(seen) == 1 else 200, headers=location)
+
+    hooks = {"request": [waybill.TokenSource(issuing(), agent_jwt=lambda: "own").attach]}
+    async with httpx.AsyncClient(transport=httpx.MockTransport(answer), event_hooks=hooks) as client:
+        await client.post("https://example.net/", follow_redirects=True)
+    assert seen == [None, None]
+
+
 async def test_bad_sources_get_clear_errors(tmp_path):
     with pytest.raises(ValueError, match="give agent_jwt"):
         waybill.TokenSource(issuing())

@@ -23,5 +23,7 @@ export function request(url: string | URL | Request, init?: RequestInit): Promis
 /** Reports whether url lies under the gateway's. */
 export function isAtGateway(url: string, gateway: string): boolean {
   const { origin, pathname } = new URL(url);
-  return `${origin}${pathname}/`.startsWith(new URL(`${gateway}/`).href);
+  // A proxy may resolve a dot segment that an encoded slash has hidden from URL.
+  const climbs = /(\/|%2f)(\.|%2e){2}(\/|%2f|$)/i.test(pathname);
+  return !climbs && `${origin}${pathname}/`.startsWith(new URL(`${gateway}/`).href);
 }

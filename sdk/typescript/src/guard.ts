@@ -69,9 +69,10 @@ export class Guard {
   /** Reports whether a request is for the agent's card, which is served with no check and no caller. */
   isPublic({ method, target, headers }: Omit<GuardRequest, "body">): boolean {
     const [path] = splitTarget(target);
-    return (
-      method === "GET" && !headers.get("mcp-session-id") && (path === cardPath || path === this.#prefix + cardPath)
-    );
+    // A handler that ignores the path must find neither a call nor an MCP stream in it.
+    const hasBody = Number(headers.get("content-length") ?? 0) !== 0 || !!headers.get("transfer-encoding");
+    const streams = !!headers.get("mcp-session-id") || /text\/event-stream/i.test(headers.get("accept") ?? "");
+    return method === "GET" && !hasBody && !streams && (path === cardPath || path === this.#prefix + cardPath);
   }
 
   /** Makes the checks of docs/guard.md in order, and rejects with a GuardError at the first that fails. */

@@ -15,6 +15,7 @@ export function middleware(guard: Guard): Middleware {
   return (incoming, response, next) => {
     const request = describe(incoming);
     if (guard.isPublic(request)) {
+      hideCredentials(incoming);
       next();
       return;
     }

@@ -6,6 +6,8 @@ export class ReplayMemory {
   readonly #seconds = new Map<number, Set<string>>();
   readonly #capacity: number;
   #size = 0;
+  /** The latest second dropped. It still binds if the clock is set back. */
+  #forgotten = 0;
 
   constructor(capacity: number) {
     this.#capacity = capacity;
@@ -16,10 +18,14 @@ export class ReplayMemory {
     for (const [second, ids] of this.#seconds) {
       if (second * 1000 <= now) {
         this.#size -= ids.size;
+        this.#forgotten = Math.max(this.#forgotten, second);
         this.#seconds.delete(second);
       }
     }
     const second = Math.ceil(expiry / 1000);
+    if (second <= this.#forgotten) {
+      throw new GuardError("receipt_expired", "the receipt has expired");
+    }
     const ids = this.#seconds.get(second) ?? new Set();
     if (ids.has(id)) {
       throw new GuardError("replayed", "the receipt has been used");

@@ -146,6 +146,13 @@ test("logging a call or its headers shows no token", async (t) => {
   assert.ok(!body.includes(good.headers["Waybill-Receipt"]));
 });
 
+test("a request for the card shows no token either", async (t) => {
+  const log = ({ rawHeaders }, response) => response.json(rawHeaders.join());
+  const { url } = await listen(t, express().use(middleware(newGuard()), log));
+  const { body } = await send(url, { ...good, method: "GET", target: "/.well-known/agent-card.json", body: "" });
+  assert.doesNotMatch(body, anyJwt);
+});
+
 test("authorize fails outside a call, and when the gateway gives no allow", async (t) => {
   const fetch = t.mock.method(globalThis, "fetch", serveKeys);
   await assert.rejects(authorize("close-incident"), /no verified call/);

@@ -69,3 +69,9 @@ test("the token goes only to the gateway, and one that is refused is replaced", 
   await source.fetch(`${url}/base/refused`);
   assert.equal(await source.token(), "token-2");
 });
+
+test("a dot segment behind an encoded slash cannot take a token out of the gateway's path", async (t) => {
+  t.mock.method(globalThis, "fetch", () => assert.fail("nothing may be sent"));
+  const tokens = new TokenSource({ gateway: "https://gateway.example.com/edge", assertion: () => "own" });
+  await assert.rejects(tokens.fetch(`${tokens.gateway}/..%2Fother`), /calls only the gateway/);
+});

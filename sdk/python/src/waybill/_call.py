@@ -84,6 +84,7 @@ class Call:
         """
         if not skill:
             raise ValueError("authorize needs a skill")
+        self._check_running()
         receipt = self.receipt
         named = (receipt.basis, receipt.skill, receipt.action, receipt.resource)
         if named == ("full", skill, action, resource) and self._gateway.clock() < expiry_of(receipt):

@@ -11,7 +11,9 @@ from ._errors import GatewayError
 
 # Longer than a replica waits for its controller, so that its own answer arrives.
 _TIMEOUT_SECONDS = 30
+# A redirect inherits these marks from the request before it.
 _ATTACHED = "waybill.attached"
+_STRAYED = "waybill.strayed"
 
 
 class Request(Protocol):
@@ -38,8 +40,13 @@ class Gateway:
         self._pool: tuple[asyncio.AbstractEventLoop, httpx.AsyncClient] | None = None
 
     async def attach(self, request: Request, token: Callable[[], Awaitable[str]]) -> None:
-        """Makes token the bearer of a request to this gateway, and of no other."""
-        if self._serves(httpx.URL(str(request.url))):
+        """Makes token the bearer of a request to this gateway, and of no other.
+
+        A redirect from elsewhere gets none, or another host could choose a call to make with it.
+        """
+        if not self._serves(httpx.URL(str(request.url))):
+            request.extensions[_STRAYED] = True
+        if _STRAYED not in request.extensions:
             request.headers["Authorization"] = f"Bearer {await token()}"
             request.extensions[_ATTACHED] = True
         elif request.extensions.pop(_ATTACHED, False):

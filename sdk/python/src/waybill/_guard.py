@@ -55,10 +55,15 @@ class Guard:
 
     def is_public(self, method: str, target: str, headers: Headers) -> bool:
         """Reports whether a request is for the agent's card, the one thing served without a check."""
+        joined = _join(headers)
         return (
             method == "GET"
             and target.partition("?")[0] in (CARD_PATH, self._prefix + CARD_PATH)
-            and not _join(headers).get("mcp-session-id")
+            # A handler that ignores the path must find neither a call nor an MCP stream in it.
+            and joined.get("content-length", "0") == "0"
+            and not joined.get("transfer-encoding")
+            and not joined.get("mcp-session-id")
+            and "text/event-stream" not in joined.get("accept", "").lower()
         )
 
     async def check(
@@ -71,6 +76,7 @@ class Guard:
         """
         joined = _join(headers)
         scheme, _, token = joined.get("authorization", "").partition(" ")
+        token = token.strip(" ")
         if scheme.lower() != "bearer" or not token:
             raise GuardError(401, "missing_token", "no bearer token; call through the gateway")
         keys, claims = await self._check_token(token)

@@ -16,14 +16,17 @@ class ReplayMemory:
         self._lock = threading.Lock()
         self._ids: set[str] = set()
         self._by_expiry: list[tuple[float, str]] = []
+        # The latest expiry dropped. It still binds if the clock is set back.
+        self._forgotten = 0.0
 
     def use(self, receipt_id: str, expiry: float) -> None:
         with self._lock:
             now = self._clock()
-            if now >= expiry:
-                raise GuardError(403, "receipt_expired", "the receipt expired while the body arrived")
+            if max(now, self._forgotten) >= expiry:
+                raise GuardError(403, "receipt_expired", "the receipt has expired")
             while self._by_expiry and self._by_expiry[0][0] <= now:
-                self._ids.remove(heapq.heappop(self._by_expiry)[1])
+                self._forgotten, expired_id = heapq.heappop(self._by_expiry)
+                self._ids.remove(expired_id)
             if receipt_id in self._ids:
                 raise GuardError(403, "replayed", "the receipt has been used")
             if len(self._ids) >= self._limit:
