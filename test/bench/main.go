@@ -50,8 +50,9 @@ func main() {
 		log.Fatal(err)
 	}
 	chosen := slices.DeleteFunc(scenarios(), func(c scenario) bool { return !pattern.MatchString(c.name) })
+	chosenGuards := slices.DeleteFunc(slices.Clone(guards), func(g guard) bool { return !pattern.MatchString(g.name) })
 	switch {
-	case len(chosen) == 0 || flag.NArg() > 0:
+	case len(chosen)+len(chosenGuards) == 0 || flag.NArg() > 0:
 		log.Fatal("choose scenarios with -run; -list shows them")
 	case s.rounds < 1 || s.duration <= 0:
 		log.Fatal("-rounds and -duration must be positive")
@@ -61,8 +62,12 @@ func main() {
 		for _, c := range chosen {
 			fmt.Printf("%-24s %s\n", c.name, c.about)
 		}
+		for _, g := range chosenGuards {
+			fmt.Printf("%-24s %s\n", g.name, "one check by that SDK's guard")
+		}
 	default:
-		if err := run(s, chosen); err != nil {
+		// The guards go first, because run pins this process and all that it starts.
+		if err := errors.Join(reportGuards(context.Background(), os.Stdout, chosenGuards), run(s, chosen)); err != nil {
 			log.Fatal(err)
 		}
 	}
@@ -70,6 +75,9 @@ func main() {
 
 // run goes on after a scenario fails, and reports the others.
 func run(s settings, chosen []scenario) (err error) {
+	if len(chosen) == 0 {
+		return nil
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	if s.dir, err = os.MkdirTemp("", "waybill-bench-"); err != nil {
