@@ -2,6 +2,7 @@ package gate
 
 import (
 	"errors"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -144,11 +145,14 @@ func (g *Gate) commit(d *docket, deadline time.Time) waybillv1.CommitStatus {
 	return d.answer.GetStatus()
 }
 
+var entryScratch = sync.Pool{New: func() any { return new([receipt.MaxProofBytes]byte) }}
+
 // proof returns the committed receipt's proof, as a header's value.
 func (d *docket) proof() (string, error) {
-	entry := make([]byte, 0, len(d.encoded)+32)
+	entry := entryScratch.Get().(*[receipt.MaxProofBytes]byte)
+	defer entryScratch.Put(entry)
 	return receipt.EncodeProof(&waybillv1.Proof{
-		Entry:      receipt.AppendEntry(entry, d.answer.GetIndex(), d.answer.GetCommitTime().AsTime(), receipt.ReceiptRecord, d.encoded),
+		Entry:      receipt.AppendEntry(entry[:0], d.answer.GetIndex(), d.answer.GetCommitTime().AsTime(), receipt.ReceiptRecord, d.encoded),
 		Path:       d.answer.GetPath(),
 		Checkpoint: d.answer.Checkpoint,
 	})
