@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/waybill-gateway/waybill/controlplane/merkle"
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
 // A part of an export holds up to this many entries, or about this many bytes.
@@ -158,7 +160,7 @@ func (e *export) entries(ctx context.Context, start, stop int64) (int64, error) 
 		return 0, err
 	}
 
-	entries := make([]waybillv1.StoredEntry, stop-start)
+	entries, times := make([]waybillv1.StoredEntry, stop-start), make([]int64, stop-start)
 	var checkpoints []string
 	version, next := int64(0), start
 	for i, commit := range commits {
@@ -169,7 +171,7 @@ func (e *export) entries(ctx context.Context, start, stop int64) (int64, error) 
 		}
 		version = commit.Version
 		for ; next < min(stop, commit.Size); next++ {
-			entries[next-start].LeafHash = hashIn(commit, tlog.StoredHashIndex(0, next))
+			entries[next-start].LeafHash, times[next-start] = hashIn(commit, tlog.StoredHashIndex(0, next)), commit.Time
 		}
 		if commit.Size > start && commit.Size <= stop {
 			checkpoints = append(checkpoints, commit.Checkpoint)
@@ -177,7 +179,17 @@ func (e *export) entries(ctx context.Context, start, stop int64) (int64, error) 
 	}
 	for _, row := range rows {
 		entry := &entries[row.Position-start]
-		entry.Entry, entry.Attributes, entry.Altered = row.Leaf, row.Attributes, e.key.tag(tlog.RecordHash(row.Leaf)) != row.Tag
+		entry.Entry, entry.Attributes = row.Leaf, row.Attributes
+		// Searches, exports and prunings find a time by the commit's copy of it.
+		entry.Altered = !e.key.wrote(row) || entry.LeafHash != nil && !receipt.IsAt(row.Leaf, row.Position, time.Unix(0, times[row.Position-start]))
+		if receipt.RecordOf(row.Leaf) != receipt.ChangeRecord {
+			continue
+		}
+		if decoded, err := e.decode(row); err == nil {
+			if entry.Misfiled, err = e.misfiled(ctx, decoded.GetChange()); err != nil {
+				return 0, err
+			}
+		}
 	}
 	e.part.Checkpoints, e.part.Entries = checkpoints, make([]*waybillv1.StoredEntry, len(entries))
 	for i := range entries {

@@ -12,6 +12,8 @@ import (
 
 	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/waybill-gateway/waybill/controlplane/store"
 )
 
 // A Key is the log's key. It never leaves the controller.
@@ -62,3 +64,6 @@ func (k Key) tag(leaf tlog.Hash) int64 {
 	k.tagger.Encrypt(second, second)
 	return int64(binary.BigEndian.Uint64(second))
 }
+
+// wrote reports whether a row's leaf is one that this key's holder stored.
+func (k Key) wrote(row store.Entry) bool { return k.tag(tlog.RecordHash(row.Leaf)) == row.Tag }

@@ -17,13 +17,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/mod/sumdb/tlog"
-	"google.golang.org/protobuf/proto"
-
 	"github.com/waybill-gateway/waybill/controlplane/index"
 	"github.com/waybill-gateway/waybill/controlplane/merkle"
 	"github.com/waybill-gateway/waybill/controlplane/store"
-	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
@@ -216,10 +212,9 @@ func (l *Ledger) reindex(ctx context.Context, size int64) error {
 		}
 		next = size
 		for _, row := range rows {
-			entry := new(waybillv1.Entry)
-			if l.key.tag(tlog.RecordHash(row.Leaf)) == row.Tag && proto.Unmarshal(row.Leaf, entry) == nil && entry.GetIndex() == row.Position {
+			if entry, err := l.decode(row); err == nil {
 				skipTo(row.Position)
-				l.index.Add(index.KeysOf(entry, row.Attributes))
+				l.index.Add(index.KeysOf(entry.Entry, row.Attributes))
 			}
 			next = row.Position + 1
 		}

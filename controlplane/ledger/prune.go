@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -27,7 +28,11 @@ func (l *Ledger) Prune(ctx context.Context, author string, before *timestamppb.T
 		return plan, err
 	}
 	if plan.GetEntries() > 0 {
-		if err := l.logPruning(ctx, &waybillv1.Pruning{Id: receipt.NewID(), Author: author, BeforeIndex: plan.GetStop(), BeforeTime: before}); err != nil {
+		pruning := &waybillv1.Pruning{Id: receipt.NewID(), Author: author, BeforeIndex: plan.GetStop(), BeforeTime: before}
+		if pruning.Kept, err = l.countKept(ctx, Run{plan.GetStart(), plan.GetStop()}, before.AsTime()); err != nil {
+			return nil, err
+		}
+		if err := l.logPruning(ctx, pruning); err != nil {
 			return nil, err
 		}
 	}
@@ -56,6 +61,47 @@ func (l *Ledger) planPruning(ctx context.Context, before *timestamppb.Timestamp)
 	last, lastErr := l.timeOf(ctx, plan.GetStop()-1)
 	plan.FirstTime, plan.LastTime = timestamppb.New(first), timestamppb.New(last)
 	return plan, errors.Join(firstErr, lastErr)
+}
+
+// countKept returns how many entries must outlast the pruning of a run, with those
+// that earlier prunings left. It goes by the entries themselves, because the tables
+// that the plan came from are not signed. One that is missing or altered counts as
+// kept, so that pruning never covers up damage.
+func (l *Ledger) countKept(ctx context.Context, run Run, before time.Time) (int64, error) {
+	kept := run.Stop - run.Start
+	last, err := l.reader.LastPruning(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if last.Before > 0 {
+		entry, err := l.entry(ctx, last.Position)
+		if errors.Is(err, store.ErrNotFound) || err == nil && entry.GetPruning().GetBeforeIndex() != run.Start {
+			err = ErrDamaged
+		}
+		if err != nil {
+			return 0, err
+		}
+		kept += entry.GetPruning().GetKept()
+	}
+	for next := run.Start; next < run.Stop; {
+		rows, err := l.reader.Entries(ctx, next, run.Stop)
+		if err != nil || len(rows) == 0 {
+			return kept, err
+		}
+		for _, row := range rows {
+			entry, err := l.decode(row)
+			if next = row.Position + 1; err != nil {
+				continue
+			}
+			if !entry.GetCommitTime().AsTime().Before(before) {
+				return 0, fmt.Errorf("%w: entry %d is filed under an earlier time", ErrDamaged, row.Position)
+			}
+			if receipt.RecordOf(row.Leaf).Prunable() {
+				kept--
+			}
+		}
+	}
+	return kept, nil
 }
 
 func (l *Ledger) logPruning(ctx context.Context, pruning *waybillv1.Pruning) error {

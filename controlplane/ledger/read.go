@@ -23,16 +23,20 @@ type Entry struct {
 	leaf       []byte
 }
 
-func decode(row store.Entry) (*Entry, error) {
+// decode refuses a row that was altered or moved, so that no answer rests on one.
+func (l *Ledger) decode(row store.Entry) (*Entry, error) {
 	entry := &Entry{Entry: new(waybillv1.Entry), Attributes: row.Attributes, leaf: row.Leaf}
-	if err := proto.Unmarshal(row.Leaf, entry.Entry); err != nil {
-		return nil, fmt.Errorf("%w: entry %d: %w", ErrDamaged, row.Position, err)
+	if !l.key.wrote(row) || proto.Unmarshal(row.Leaf, entry.Entry) != nil || entry.GetIndex() != row.Position {
+		return nil, fmt.Errorf("%w: entry %d", ErrDamaged, row.Position)
 	}
 	return entry, nil
 }
 
 // DecodeAttributes returns what is stored beside a receipt, or nil if nothing is.
 func (e *Entry) DecodeAttributes() (*waybillv1.Attributes, error) {
+	if !holdsHashOf(e.GetReceipt(), e.Attributes) {
+		return nil, fmt.Errorf("%w: the attributes of entry %d", ErrDamaged, e.GetIndex())
+	}
 	if len(e.Attributes) == 0 {
 		return nil, nil
 	}
@@ -66,7 +70,7 @@ func (l *Ledger) entry(ctx context.Context, position int64) (*Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return decode(row)
+	return l.decode(row)
 }
 
 // byID returns the entry whose record has an id, or nil.

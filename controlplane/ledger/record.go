@@ -77,18 +77,21 @@ func (r *record) read(gateway string, submission *waybillv1.Submission) (err err
 	return err
 }
 
-func checkReceipt(r *waybillv1.Receipt, attributes []byte) error {
-	var hash []byte
-	if len(attributes) > 0 {
-		sum := sha256.Sum256(attributes)
-		hash = sum[:]
+func holdsHashOf(r *waybillv1.Receipt, attributes []byte) bool {
+	if len(attributes) == 0 {
+		return len(r.GetAttributesHash()) == 0
 	}
+	sum := sha256.Sum256(attributes)
+	return bytes.Equal(r.GetAttributesHash(), sum[:])
+}
+
+func checkReceipt(r *waybillv1.Receipt, attributes []byte) error {
 	switch {
 	case r.GetOutcome() != receipt.Allow && r.GetOutcome() != receipt.Deny:
 		return errors.New("its outcome is neither allow nor deny")
 	case !r.GetTime().IsValid() || !r.GetExpireTime().IsValid():
 		return errors.New("it lacks a time or an expire time")
-	case !bytes.Equal(r.GetAttributesHash(), hash):
+	case !holdsHashOf(r, attributes):
 		return errors.New("its attributes do not match their hash")
 	}
 	return nil

@@ -24,11 +24,15 @@ type verifier struct {
 	everySignature bool
 	// retrial is nil unless calls are to be decided again.
 	retrial *retrial
+	// whole has the run be all of the log.
+	whole bool
 
-	report       Report
-	key          note.Verifier
-	newest       tlog.Tree
-	prunedBefore int64
+	report Report
+	key    note.Verifier
+	newest tlog.Tree
+	// pruning is the newest, or nil, and kept counts the entries that it had to leave.
+	pruning *waybillv1.Pruning
+	kept    int64
 
 	tree    tree
 	history history
@@ -124,7 +128,7 @@ func (v *verifier) begin(header *waybillv1.LogHeader) error {
 
 	if header.GetPruning() != nil {
 		entry, ok := v.proven(header.GetPruning())
-		if v.prunedBefore = entry.GetPruning().GetBeforeIndex(); !ok || v.prunedBefore == 0 {
+		if v.pruning = entry.GetPruning(); !ok || v.pruning == nil {
 			return errors.New("the record of the last pruning is not the log's")
 		}
 	}
@@ -205,6 +209,9 @@ func (v *verifier) addEntry(stored *waybillv1.StoredEntry, r *reading) error {
 	if v.report.Last = r.committed; v.report.First.IsZero() {
 		v.report.First = r.committed
 	}
+	if index < v.pruning.GetBeforeIndex() && !r.kind.Prunable() {
+		v.kept++
+	}
 
 	switch r.kind {
 	case receipt.ChangeRecord:
@@ -221,8 +228,14 @@ func (v *verifier) addEntry(stored *waybillv1.StoredEntry, r *reading) error {
 			return damageAt(index, "it was decided at policy version %d, but the changes before it lead to version %d", r.policyVersion, v.history.version)
 		}
 	}
-	if err := v.history.resolve(index); err != nil || v.retrial == nil || r.kind != receipt.ReceiptRecord {
+	if err := v.history.resolve(index); err != nil {
 		return err
+	}
+	if stored.GetMisfiled() != "" {
+		return damageAt(index, "the database does not have %s as this change left it", stored.GetMisfiled())
+	}
+	if v.retrial == nil || r.kind != receipt.ReceiptRecord {
+		return nil
 	}
 	return v.retrial.add(r, stored.GetAttributes(), &v.history)
 }
@@ -239,7 +252,7 @@ func (v *verifier) checkPlace(index int64, stored *waybillv1.StoredEntry, r *rea
 		return damageAt(index, "it has been altered")
 	case stored.GetIndex() != index:
 		return damageAt(index, "it is missing or out of place: entry %d stands there", stored.GetIndex())
-	case absent && index >= v.prunedBefore:
+	case absent && index >= v.pruning.GetBeforeIndex():
 		return damageAt(index, "it is missing, and no pruning accounts for that")
 	case len(stored.GetLeafHash()) != tlog.HashSize:
 		return damageAt(index, "the tree has no hash for it")
@@ -269,6 +282,10 @@ func (v *verifier) finish() error {
 		return errors.New("the newest checkpoint does not follow from the run: the log has forked, or the proof is altered")
 	case v.stray != nil:
 		return damageAt(*v.stray, "the database holds it, but no commit added it")
+	case v.whole && (v.report.Start > 0 || size < v.newest.N):
+		return fmt.Errorf("the controller sent only entries %d to %d of a log of %d", v.report.Start, size-1, v.newest.N)
+	case v.report.Start == 0 && size >= v.pruning.GetBeforeIndex() && v.kept != v.pruning.GetKept():
+		return &Damage{Last: v.pruning.GetBeforeIndex() - 1, Problem: fmt.Sprintf("pruning had to leave %d of them, and %d are there", v.pruning.GetKept(), v.kept)}
 	}
 	if err := v.saved.finish(v.newest, v.report.Start, v.report.Stop); err != nil {
 		return err

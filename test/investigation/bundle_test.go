@@ -3,6 +3,7 @@ package investigation_test
 import (
 	"archive/tar"
 	"bytes"
+	"context"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -13,9 +14,11 @@ import (
 	"testing"
 	"time"
 
+	"connectrpc.com/connect"
 	"golang.org/x/mod/sumdb/tlog"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
@@ -111,6 +114,30 @@ func TestARangeStandsAloneAndEveryByteOfItIsCovered(t *testing.T) {
 			t.Errorf("byte %d is not covered: %q", i, bundle[max(i-40, 0):i+1])
 		}
 		bundle[i] ^= 1
+	}
+}
+
+// A withholdingLog sends only a part of the log, whatever it is asked for.
+type withholdingLog struct {
+	waybillv1connect.LogServiceClient
+	part *waybillv1.ReadLogRequest
+}
+
+func (l withholdingLog) ReadLog(ctx context.Context, _ *waybillv1.ReadLogRequest) (*connect.ServerStreamForClient[waybillv1.ReadLogResponse], error) {
+	return l.LogServiceClient.ReadLog(ctx, l.part)
+}
+
+func TestAPartOfTheLiveLogDoesNotPassForTheWhole(t *testing.T) {
+	w := newWorld(t)
+	middle := timestamppb.Now()
+	w.closeIncidents(1)
+	client := must(apiclient.New(w.DataDir+"/admin.token", ""))
+	defer client.CloseIdleConnections()
+	for _, part := range []*waybillv1.ReadLogRequest{{Since: middle}, {Until: middle}} {
+		_, err := evidence.VerifyLog(t.Context(), withholdingLog{waybillv1connect.NewLogServiceClient(client, w.ControllerURL), part}, evidence.Options{})
+		if err == nil || !strings.Contains(err.Error(), "sent only entries") {
+			t.Errorf("%v: got %v", part, err)
+		}
 	}
 }
 

@@ -116,3 +116,70 @@ func TestPruningKeepsTheLogVerifiableAndHidesNoChange(t *testing.T) {
 	w.exec(`DELETE FROM entries WHERE position = (SELECT position FROM changes WHERE version = 4)`)
 	w.expect(1, "receipts verify", "decided at policy version 4, but the changes before it lead to version 3")
 }
+
+func (w *world) pruneAll() {
+	w.closeIncidents(1)
+	w.expect(0, "receipts prune --confirm --older-than 0s", "dropped")
+}
+
+func TestNoAdminsEntryPassesForPruned(t *testing.T) {
+	for name, which := range map[string]string{"the last change": "version = 4", "an old pruning": "pruned_before > 0"} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.Delete("Policy", "wiki")
+			w.pruneAll()
+			w.pruneAll()
+			w.expect(0, "receipts verify")
+			w.exec(`DELETE FROM entries WHERE position = (SELECT min(position) FROM changes WHERE ` + which + `)`)
+			w.expect(1, "receipts verify", "the first bad entry is one of 0 to", "pruning had to leave")
+			w.pruneAll()
+			w.expect(1, "receipts verify", "pruning had to leave")
+		})
+	}
+}
+
+func TestBackdatedCommitsAreNotPruned(t *testing.T) {
+	w := newWorld(t)
+	recent := w.tool(w.dana, "close_incident", 1)
+	w.exec(`UPDATE commits SET time = 1`)
+	w.expect(1, "receipts prune --confirm --older-than 400d", "run `waybill receipts verify`")
+	w.expect(1, "receipts verify", "entry 0 is the first bad entry")
+	w.expect(0, "receipts trace "+recent)
+}
+
+func TestPruningCoversUpNoLostChange(t *testing.T) {
+	w := newWorld(t)
+	w.Delete("Policy", "wiki")
+	w.exec(`DELETE FROM changes WHERE version = 4`)
+	w.pruneAll()
+	w.expect(1, "receipts verify", "pruning had to leave")
+}
+
+func TestResourcesInForceMustBeAsTheChangesLeftThem(t *testing.T) {
+	for name, c := range map[string]struct{ statements, resource string }{
+		"a deletion slipped in": {`INSERT INTO resources VALUES ('Policy', 'refund', 4, 0, NULL)`, `Policy "refund"`},
+		"a deletion taken out":  {`DELETE FROM resources WHERE version = 4`, `Policy "wiki"`},
+		"a row renamed":         {`UPDATE resources SET name = 'other' WHERE name = 'refund'`, `Policy "refund"`},
+		"a creation moved":      {`UPDATE resources SET created = 1 WHERE name = 'corp'`, `IdentityProvider "corp"`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.Delete("Policy", "wiki")
+			w.exec(c.statements)
+			w.expect(1, "receipts verify", "does not have "+c.resource+" as this change left it")
+		})
+	}
+}
+
+func TestAnAlteredReceiptIsNeverShown(t *testing.T) {
+	w := newWorld(t)
+	id := w.tool(w.dana, "close_incident", 4711)
+	db := must(sql.Open("sqlite", filepath.Join(w.DataDir, controlplane.DatabaseFile)+"?_pragma=busy_timeout(30000)"))
+	defer db.Close()
+	must(db.Exec(`DROP TRIGGER entries_no_update; UPDATE entries SET attributes = CAST(replace(attributes, 'responders', 'bystanders') AS BLOB)`))
+	w.expect(1, "receipts explain "+id, "run `waybill receipts verify`")
+	must(db.Exec(`UPDATE entries SET entry = CAST(replace(entry, 'dana', 'erin') AS BLOB)`))
+	for _, line := range []string{"list --resource incident/4711", "trace " + id, "explain " + id} {
+		w.expect(1, "receipts "+line, "run `waybill receipts verify`")
+	}
+}

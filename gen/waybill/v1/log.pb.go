@@ -595,7 +595,10 @@ type Pruning struct {
 	// The index of the first entry that it left alone.
 	BeforeIndex int64 `protobuf:"varint,3,opt,name=before_index,json=beforeIndex,proto3" json:"before_index,omitempty"`
 	// The time that was asked for. Every entry dropped was committed before it.
-	BeforeTime    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=before_time,json=beforeTime,proto3" json:"before_time,omitempty"`
+	BeforeTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=before_time,json=beforeTime,proto3" json:"before_time,omitempty"`
+	// How many of the entries before before_index no pruning has dropped, so that
+	// none of them can later pass for pruned.
+	Kept          int64 `protobuf:"varint,5,opt,name=kept,proto3" json:"kept,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -656,6 +659,13 @@ func (x *Pruning) GetBeforeTime() *timestamppb.Timestamp {
 		return x.BeforeTime
 	}
 	return nil
+}
+
+func (x *Pruning) GetKept() int64 {
+	if x != nil {
+		return x.Kept
+	}
+	return 0
 }
 
 // A RefusedCall records that the controller knew a caller, and denied it
@@ -942,13 +952,14 @@ const file_waybill_v1_log_proto_rawDesc = "" +
 	"\brefusals\x18\x05 \x03(\v2\x1f.waybill.v1.Tally.RefusalsEntryR\brefusals\x1a;\n" +
 	"\rRefusalsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x91\x01\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xa5\x01\n" +
 	"\aPruning\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06author\x18\x02 \x01(\tR\x06author\x12!\n" +
 	"\fbefore_index\x18\x03 \x01(\x03R\vbeforeIndex\x12;\n" +
 	"\vbefore_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"beforeTime\"\x87\x01\n" +
+	"beforeTime\x12\x12\n" +
+	"\x04kept\x18\x05 \x01(\x03R\x04kept\"\x87\x01\n" +
 	"\vRefusedCall\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06author\x18\x02 \x01(\tR\x06author\x12\x1c\n" +

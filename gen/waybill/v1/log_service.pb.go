@@ -419,8 +419,11 @@ type StoredEntry struct {
 	LeafHash []byte `protobuf:"bytes,4,opt,name=leaf_hash,json=leafHash,proto3" json:"leaf_hash,omitempty"`
 	// The entry fails the MAC that the controller stored with it under the log's
 	// key. A checkpoint convicts a whole commit; this says which of its entries,
-	// even if every stored hash was recomputed.
-	Altered       bool `protobuf:"varint,5,opt,name=altered,proto3" json:"altered,omitempty"`
+	// even if every stored hash was recomputed. It is also set if the entry is filed
+	// under another commit time than its own.
+	Altered bool `protobuf:"varint,5,opt,name=altered,proto3" json:"altered,omitempty"`
+	// For a change, a resource that the database has otherwise than the change left it.
+	Misfiled      string `protobuf:"bytes,6,opt,name=misfiled,proto3" json:"misfiled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -488,6 +491,13 @@ func (x *StoredEntry) GetAltered() bool {
 		return x.Altered
 	}
 	return false
+}
+
+func (x *StoredEntry) GetMisfiled() string {
+	if x != nil {
+		return x.Misfiled
+	}
+	return ""
 }
 
 // ProveConsistencyRequest gives two sizes of the log.
@@ -765,7 +775,7 @@ const file_waybill_v1_log_service_proto_rawDesc = "" +
 	"\apruning\x18\a \x01(\v2\x11.waybill.v1.ProofR\apruning\x12$\n" +
 	"\vstray_index\x18\b \x01(\x03H\x00R\n" +
 	"strayIndex\x88\x01\x01B\x0e\n" +
-	"\f_stray_index\"\x90\x01\n" +
+	"\f_stray_index\"\xac\x01\n" +
 	"\vStoredEntry\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x03R\x05index\x12\x14\n" +
 	"\x05entry\x18\x02 \x01(\fR\x05entry\x12\x1e\n" +
@@ -773,7 +783,8 @@ const file_waybill_v1_log_service_proto_rawDesc = "" +
 	"attributes\x18\x03 \x01(\fR\n" +
 	"attributes\x12\x1b\n" +
 	"\tleaf_hash\x18\x04 \x01(\fR\bleafHash\x12\x18\n" +
-	"\aaltered\x18\x05 \x01(\bR\aaltered\"\xc2\x01\n" +
+	"\aaltered\x18\x05 \x01(\bR\aaltered\x12\x1a\n" +
+	"\bmisfiled\x18\x06 \x01(\tR\bmisfiled\"\xc2\x01\n" +
 	"\x17ProveConsistencyRequest\x12\"\n" +
 	"\bold_size\x18\x01 \x01(\x03B\a\xbaH\x04\"\x02 \x00R\aoldSize\x12\x19\n" +
 	"\bnew_size\x18\x02 \x01(\x03R\anewSize:h\xbaHe\x1ac\n" +

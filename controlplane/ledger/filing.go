@@ -1,0 +1,59 @@
+package ledger
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/waybill-gateway/waybill/controlplane/store"
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/resource"
+)
+
+// misfiled names a resource whose row at a change's version is not as the change
+// left it, or returns "". Replicas decide by those rows, and a verifier sees only
+// their bodies: not a deletion that was slipped in or taken out.
+func (l *Ledger) misfiled(ctx context.Context, change *waybillv1.Change) (string, error) {
+	version, from := change.GetVersion(), change.GetVersion()-1
+	if from == 0 {
+		from = math.MinInt64 // No row is older than the first change.
+	}
+	rows, err := l.reader.ResourcesChanged(ctx, from, version)
+	if err != nil {
+		return "", err
+	}
+	unclaimed := make(map[resource.Key]store.Resource, len(rows))
+	for _, row := range rows {
+		unclaimed[resource.Key{Kind: row.Kind, Name: row.Name}] = row
+	}
+	kinds := resource.Kinds()
+	for _, changed := range change.GetResources() {
+		key := resource.KeyOf(changed.GetRef())
+		if !slices.Contains(kinds, key.Kind) { // a secret or a token
+			continue
+		}
+		want := store.Resource{Version: version}
+		if changed.GetDigest() != "" {
+			earlier, err := l.reader.ResourceAt(ctx, version-1, key.Kind, key.Name)
+			if unlessDamage(err) != nil {
+				return "", err
+			}
+			if want.Created = earlier.Created; earlier.Body == nil {
+				want.Created = version
+			}
+		}
+		row, digest := unclaimed[key], ""
+		if row.Body != nil {
+			digest = receipt.Digest(row.Body)
+		}
+		if row.Version != want.Version || row.Created != want.Created || digest != changed.GetDigest() {
+			return key.String(), nil
+		}
+		delete(unclaimed, key)
+	}
+	for key := range unclaimed {
+		return key.String(), nil
+	}
+	return "", nil
+}
