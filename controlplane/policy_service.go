@@ -33,6 +33,14 @@ func (s *policyService) compile(state *catalog.State) (*replay.Config, error) {
 	return s.lastLive.Load().Next(state.Resources())
 }
 
+func (s *policyService) configAt(ctx context.Context, version int64) (*replay.Config, error) {
+	state, err := s.catalog.At(ctx, version)
+	if err != nil {
+		return nil, err
+	}
+	return s.compile(state)
+}
+
 // configs returns the live configuration, and what a proposal, if any, would make of it.
 func (s *policyService) configs(ctx context.Context, proposal *waybillv1.Proposal) (live, proposed *replay.Config, err error) {
 	state, err := s.catalog.Current(ctx)
@@ -61,11 +69,7 @@ func (s *policyService) ExplainReceipt(ctx context.Context, request *waybillv1.E
 	if err != nil {
 		return nil, err
 	}
-	state, err := s.catalog.At(ctx, entry.GetReceipt().GetPolicyVersion())
-	if err != nil {
-		return nil, err
-	}
-	config, err := s.compile(state)
+	config, err := s.configAt(ctx, entry.GetReceipt().GetPolicyVersion())
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +102,8 @@ func (s *policyService) ReplayReceipts(ctx context.Context, request *waybillv1.R
 	if err != nil {
 		return err
 	}
-	comparison, lastSent := replay.NewComparison(live, proposed), time.Now()
+	comparison := replay.NewComparison(live, proposed, func(version int64) (*replay.Config, error) { return s.configAt(ctx, version) })
+	lastSent := time.Now()
 	for entry, err := range s.log.Receipts(ctx, head, filter, run, ledger.NewestFirst) {
 		if err != nil {
 			return err
@@ -107,7 +112,10 @@ func (s *policyService) ReplayReceipts(ctx context.Context, request *waybillv1.R
 		if err != nil {
 			return err
 		}
-		if comparison.Add(entry.GetReceipt(), attributes); time.Since(lastSent) >= progressEvery {
+		if err := comparison.Add(entry.GetReceipt(), attributes); err != nil {
+			return err
+		}
+		if time.Since(lastSent) >= progressEvery {
 			if err := stream.Send(comparison.Totals()); err != nil {
 				return err
 			}

@@ -192,3 +192,9 @@ func (p *Providers) Readmit(was chain.Principal) (chain.Principal, error) {
 	}
 	return principal, nil
 }
+
+// KeepsMore reports whether the provider of a name keeps a claim that it does not in other.
+func (p *Providers) KeepsMore(other *Providers, name string) bool {
+	ours, theirs := p.byName[name], other.byName[name]
+	return ours != nil && theirs != nil && slices.ContainsFunc(ours.kept, func(claim string) bool { return !slices.Contains(theirs.kept, claim) })
+}

@@ -4,7 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"time"
+
+	"google.golang.org/protobuf/types/known/structpb"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/chain"
@@ -22,7 +26,7 @@ func (c *Config) Check(described *waybillv1.DescribedCall, now time.Time) (*wayb
 	if described.GetTime() != nil {
 		call.Time = described.GetTime().AsTime()
 	}
-	if err := checkTarget(call.Target); err != nil {
+	if err := cmp.Or(checkTarget(call.Target), checkNumbers(described)); err != nil {
 		return nil, err
 	}
 	subject, err := c.vouch(described.GetSubject())
@@ -115,6 +119,26 @@ func checkTarget(target policy.Target) error {
 		return errors.New("target.name: every target but a whole server has a name")
 	}
 	return nil
+}
+
+// checkNumbers refuses a number that may have been rounded on its way into a Struct.
+// A real call's would not be, and could get another answer.
+func checkNumbers(described ruling.Description) error {
+	for _, input := range []*structpb.Struct{described.GetArguments(), described.GetMessage(), described.GetMetadata()} {
+		if mayBeRounded(structpb.NewStructValue(input)) {
+			return errors.New("a number of 2^53 or more in the arguments, message or metadata cannot be described exactly")
+		}
+	}
+	return nil
+}
+
+func mayBeRounded(value *structpb.Value) bool {
+	for _, field := range value.GetStructValue().GetFields() {
+		if mayBeRounded(field) {
+			return true
+		}
+	}
+	return math.Abs(value.GetNumberValue()) >= 1<<53 || slices.ContainsFunc(value.GetListValue().GetValues(), mayBeRounded)
 }
 
 // vouch returns a principal as a token would carry it, yet to be readmitted.

@@ -19,6 +19,12 @@ const maxGroups = 2000
 type Comparison struct {
 	live, proposed *Config
 
+	// recorder has the target and the providers as they were for the last call added.
+	// It was fetched for recorderVersion, unless it is live.
+	recorder        *Config
+	recorderVersion int64
+	configAt        func(version int64) (*Config, error)
+
 	replayed, flipped, untold, skipped, ungrouped int64
 
 	groups []*waybillv1.ReplayGroup
@@ -31,29 +37,41 @@ type groupKey struct {
 	before, after  string
 }
 
-// NewComparison returns a comparison that has seen no call.
-func NewComparison(live, proposed *Config) *Comparison {
-	return &Comparison{live: live, proposed: proposed, byKey: map[groupKey]*waybillv1.ReplayGroup{}}
+// NewComparison returns a comparison that has seen no call. configAt gives the
+// configuration at an earlier policy version.
+func NewComparison(live, proposed *Config, configAt func(version int64) (*Config, error)) *Comparison {
+	return &Comparison{live: live, proposed: proposed, recorder: live, configAt: configAt, byKey: map[groupKey]*waybillv1.ReplayGroup{}}
 }
 
 // Add decides a call both ways. Calls must come newest first.
-func (c *Comparison) Add(r *waybillv1.Receipt, attributes *waybillv1.Attributes) {
+func (c *Comparison) Add(r *waybillv1.Receipt, attributes *waybillv1.Attributes) error {
 	// An exchange stands or falls with the hop that delegated, which is compared.
 	if !AskedPolicies(r) || r.GetOperation() == receipt.ExtendChain {
 		c.skipped++
-		return
+		return nil
+	}
+	recorded := Recorded{Receipt: r, Attributes: attributes}
+	if version := r.GetPolicyVersion(); version != c.recorderVersion && !c.recorder.couldHaveRecorded(recorded) {
+		recorder, err := c.configAt(version)
+		if err != nil {
+			return err
+		}
+		c.recorder, c.recorderVersion = recorder, version
 	}
 	c.replayed++
-	recorded := Recorded{Receipt: r, Attributes: attributes}
-	// Revocations are left out: no proposal changes them, and they would hide what it
-	// does to the next chains of those who were once revoked.
-	live, proposed := c.live.decide(recorded, c.live), c.proposed.decide(recorded, c.live)
+	c.compare(recorded)
+	return nil
+}
+
+func (c *Comparison) compare(recorded Recorded) {
+	r := recorded.Receipt
+	live, proposed := c.live.redecide(recorded, c.recorder), c.proposed.redecide(recorded, c.recorder)
 	before, after := live.Outcome(), proposed.Outcome()
 	if before == after && (after != Unknown || c.sameQuestion(live, proposed)) {
 		return
 	}
 	// A receipt of the policies that are still in force knows what they made of the arguments.
-	if before == Unknown && c.live.unchangedSince(live, r) {
+	if before == Unknown && c.live.unchangedSince(live, r) && sameCall(c.live, c.recorder, live, c.recorder.decide(recorded, c.recorder)) {
 		before = policyOutcome(r)
 	}
 	switch {
@@ -78,10 +96,7 @@ func policyOutcome(r *waybillv1.Receipt) string {
 // sameQuestion reports whether both configurations put the same call to the same
 // policies, so that whatever is not kept would lead both to the same answer.
 func (c *Comparison) sameQuestion(live, proposed Verdict) bool {
-	a, b := live.call, proposed.call
-	return a != nil && b != nil && live.basis == proposed.basis && a.Facts == b.Facts && a.Partial == b.Partial &&
-		c.live.sameExpressions(c.proposed, a.Target) && samePrincipal(a.Subject, b.Subject) && samePrincipal(a.Actor, b.Actor) &&
-		slices.EqualFunc(c.live.inPlay(live), c.proposed.inPlay(proposed), samePolicy)
+	return sameCall(c.live, c.proposed, live, proposed) && slices.EqualFunc(c.live.inPlay(live), c.proposed.inPlay(proposed), samePolicy)
 }
 
 func (c *Comparison) group(r *waybillv1.Receipt, before, after string) {

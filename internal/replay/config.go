@@ -37,6 +37,7 @@ type compiledPolicy struct {
 // A destination is a bridge or an MCP server.
 type destination struct {
 	gateway string
+	version int64
 	agents  map[string]*ruling.Rules
 	// rest serves every other name, and is nil for a bridge with no agentHost.
 	rest *ruling.Rules
@@ -67,7 +68,7 @@ func (c *Config) Next(resources []*waybillv1.SnapshotResource) (*Config, error) 
 		case *waybillv1.Resource_Bridge:
 			next.bridges[kind.Bridge.GetName()], err = compileBridge(kind.Bridge)
 		case *waybillv1.Resource_McpServer:
-			server := &destination{gateway: kind.McpServer.GetGateway(), rest: new(ruling.Rules)}
+			server := &destination{gateway: kind.McpServer.GetGateway(), version: kind.McpServer.GetVersion(), rest: new(ruling.Rules)}
 			*server.rest, err = ruling.ServerRules(kind.McpServer)
 			next.servers[kind.McpServer.GetName()] = server
 		case *waybillv1.Resource_Revocation:
@@ -92,7 +93,7 @@ func (c *Config) Next(resources []*waybillv1.SnapshotResource) (*Config, error) 
 }
 
 func compileBridge(spec *waybillv1.Bridge) (*destination, error) {
-	bridge := &destination{gateway: spec.GetGateway(), agents: map[string]*ruling.Rules{}}
+	bridge := &destination{gateway: spec.GetGateway(), version: spec.GetVersion(), agents: map[string]*ruling.Rules{}}
 	if spec.GetAgentHost() != "" {
 		bridge.rest = new(ruling.Rules)
 	}

@@ -40,6 +40,15 @@ func (c *Config) unchangedSince(v Verdict, r *waybillv1.Receipt) bool {
 	return !slices.ContainsFunc(inPlay, func(p *waybillv1.Policy) bool { return p.GetVersion() > r.GetPolicyVersion() })
 }
 
+// sameCall reports whether two configurations read a call alike, and would also have
+// read alike whatever of it is not kept.
+func sameCall(c, other *Config, ours, theirs Verdict) bool {
+	a, b := ours.call, theirs.call
+	return a != nil && b != nil && ours.basis == theirs.basis && a.Facts == b.Facts && a.Partial == b.Partial &&
+		c.sameExpressions(other, a.Target) && samePrincipal(a.Subject, b.Subject) && samePrincipal(a.Actor, b.Actor) &&
+		!c.keepsMore(other, a.Subject.Provider, a.Actor.Provider) && !other.keepsMore(c, a.Subject.Provider, a.Actor.Provider)
+}
+
 func (c *Config) sameExpressions(other *Config, target policy.Target) bool {
 	ours, _, _ := c.find(target)
 	theirs, _, _ := other.find(target)
