@@ -73,7 +73,10 @@ func (f *follower) start(ctx context.Context, token string) error {
 		if err := f.log.CheckCursor(ctx, head, cursor); err != nil {
 			return err
 		}
-		f.position = cursor.Position
+		// An age such as "1h" means a later time at each start, and would skip what came while the follower was away.
+		if f.position = cursor.Position; f.filter != nil {
+			f.filter.Since = nil
+		}
 	case f.filter.GetSince() != nil:
 		f.position = max(run.Start, head.PrunedBefore)
 	default:

@@ -49,6 +49,16 @@ func TestAnInvestigation(t *testing.T) {
 	w.expect(1, "receipts list --since yesterday", "must be an age")
 }
 
+func TestATaskIsFoundFromTheCallThatBeganIt(t *testing.T) {
+	w := newWorld(t)
+	began := w.send(w.dana, "worker", "t1")
+	w.send(w.dana, "worker", "t2")
+	asked := w.post(w.dana, "/a2a/ops/agents/worker", "GetTask", map[string]any{"id": "t1"})
+	if got := ids(w.expect(0, "receipts list -o json --task t1")); !slices.Equal(got, []string{asked, began}) {
+		t.Errorf("listed %q, want %s and %s", got, asked, began)
+	}
+}
+
 func ids(lines string) (found []string) {
 	for _, match := range regexp.MustCompile(`(?m)^\{"id":"([^"]+)"`).FindAllStringSubmatch(lines, -1) {
 		found = append(found, match[1])
@@ -103,6 +113,18 @@ func TestFollowResumesAndOutlastsARestart(t *testing.T) {
 	}
 }
 
+func TestACursorOutranksSince(t *testing.T) {
+	w := newWorld(t)
+	follow := func(since string) string {
+		return w.expect(0, "receipts list --follow --cursor-file cursor --target tickets -o json --until 0s --since "+since)
+	}
+	follow("1h")
+	missed := w.tool(w.dana, "close_incident", 1)
+	if got := ids(follow("1ns")); !slices.Equal(got, []string{missed}) {
+		t.Errorf("resumed with %q, want %s", got, missed)
+	}
+}
+
 func TestReplayTellsWhatItCanAndNoMore(t *testing.T) {
 	w := newWorld(t)
 	w.closeIncidents(2)
@@ -130,6 +152,29 @@ func TestReplayTellsWhatItCanAndNoMore(t *testing.T) {
 	w.expect(1, "policy replay -f change.yaml", "change.yaml:2: target.bridge")
 }
 
+func TestReplayDoesNotTakeOldFactsForNew(t *testing.T) {
+	w := newWorld(t)
+	w.tool(w.dana, "close_incident", 1)
+	w.Apply(strings.Replace(w.targets, "/mcp", "/moved", 1))
+	w.write("change.yaml", strings.Replace(policies, "incident/*", "incident/1", 1))
+	w.expect(0, "policy replay -f change.yaml", "0 would flip, 0 cannot be told")
+	w.Apply(strings.Replace(w.targets, "arguments.id", "arguments.key", 1))
+	w.expect(0, "policy replay -f change.yaml", "unknown unknown 1 dana", "0 would flip, 1 cannot be told")
+}
+
+func TestReplayCannotTellByAClaimThatWasNotKept(t *testing.T) {
+	w := newWorld(t)
+	w.tool(w.PersonToken("eve", "sales"), "close_incident", 1)
+	w.tool(w.dana, "other", 1)
+	keeping := strings.Replace(w.Providers(), "groupsClaim: groups", "groupsClaim: roles", 1)
+	w.write("change.yaml", keeping)
+	w.expect(0, "policy replay -f change.yaml", "deny unknown 1 eve", "0 would flip, 1 cannot be told")
+	w.Apply(keeping)
+	w.expect(0, "policy replay -f change.yaml", "0 would flip, 0 cannot be told")
+	w.write("change.yaml", strings.Replace(policies, "responders", "leads", 1))
+	w.expect(0, "policy replay -f change.yaml", "unknown unknown 1 eve")
+}
+
 func TestCheckAgreesWithTheGatewayWithOrWithoutAController(t *testing.T) {
 	w := newWorld(t)
 	var cases strings.Builder
@@ -153,6 +198,7 @@ func TestCheckAgreesWithTheGatewayWithOrWithoutAController(t *testing.T) {
 		call := check + `--subject corp/pat --actor cluster/incident --arguments {"id":1} --target tool:tickets/close_incident`
 		w.expect(0, call+" --group responders --expect allow", `resource "incident/1"`)
 		w.expect(1, call+" --expect allow", "It stops at subject.groups", "expected allow, got deny")
+		w.expect(1, check+`--subject corp/pat --target tool:tickets/refund --arguments {"ids":[9007199254740993]}`, "cannot be described exactly")
 		w.expect(1, check+"--subject corp/pat --target tool:tikets/refund --expect deny", `no MCP server "tikets"`)
 		w.StopController()
 	}

@@ -52,7 +52,8 @@ const policies = `
 `
 
 // A world is a gateway in front of one upstream, which is both an MCP server and
-// any number of agents that ask to be delegated to.
+// any number of agents that ask to be delegated to. The agent "worker" answers with
+// a task that has the message's id.
 type world struct {
 	*rig.Rig
 	t            *testing.T
@@ -88,10 +89,17 @@ func (w *world) serve(reply http.ResponseWriter, request *http.Request) {
 	default:
 		var sent struct {
 			Params struct {
-				Message struct{ Metadata map[string]string }
+				Message struct {
+					MessageID string
+					Metadata  map[string]string
+				}
 			}
 		}
 		must(0, json.NewDecoder(request.Body).Decode(&sent))
+		if id := sent.Params.Message.MessageID; name == "worker" && id != "" {
+			fmt.Fprintf(reply, `{"jsonrpc":"2.0","id":1,"result":{"task":{"id":%q,"contextId":%[1]q,"status":{"state":"TASK_STATE_WORKING"}}}}`, id)
+			return
+		}
 		w.delegated.Store(new(sent.Params.Message.Metadata["subject_token"]))
 		fmt.Fprint(reply, `{"jsonrpc":"2.0","id":1,"result":{"message":{"messageId":"r","role":"ROLE_AGENT","parts":[{"text":"done"}]}}}`)
 	}

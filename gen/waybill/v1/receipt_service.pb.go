@@ -404,9 +404,9 @@ type FollowReceiptsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Which decisions to send. The stream ends once `until` has passed.
 	Filter *ReceiptFilter `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
-	// A cursor to resume from. Without one, the stream starts at the filter's
-	// `since`, or else at the end of the log. A cursor from another history of the
-	// log, or from before entries that are now pruned, gives OUT_OF_RANGE.
+	// A cursor to resume from, whatever the filter's `since`. Without one, the stream
+	// starts at `since`, or else at the end of the log. A cursor from another history
+	// of the log, or from before entries that are now pruned, gives OUT_OF_RANGE.
 	Cursor        string `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
