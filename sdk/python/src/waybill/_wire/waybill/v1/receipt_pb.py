@@ -367,7 +367,7 @@ class GrantUse(Message[_GrantUseFields]):
             optional waybill.v1.Principal approver = 3;
             ```
         inherited:
-            The parent hop spent it, and this is that hop's guard asking.
+            An earlier call spent it: the hop whose guard asks, or that began the task being fed.
 
             ```proto
             bool inherited = 4;
