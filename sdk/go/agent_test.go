@@ -280,6 +280,25 @@ func TestASubjectTokenIsRedeemedOnFirstUseAndAgainOnExpiry(t *testing.T) {
 	same(t, s.count(receipt.BeginChain), 1)
 }
 
+func TestAContextThatOutlivesItsInvocationCanDoNothing(t *testing.T) {
+	s := newScene(t)
+	kept := make(chan context.Context, 1)
+	s.tool = func(ctx context.Context) {
+		ended, end := context.WithCancel(ctx)
+		end()
+		same(t, waybill.Authorize(ended, "get", "", "incident/1"), context.Canceled)
+	}
+	s.skill = func(ctx context.Context, _ string) error {
+		kept <- ctx
+		return s.callTool(ctx)
+	}
+	same(t, s.ask(s.PersonToken("dana"), "read"), "<nil>")
+	ctx := <-kept
+	rig.Eventually(t, "the invocation's end", func() bool { return ctx.Err() != nil })
+	_, err := s.actor.Token(ctx)
+	same(t, []error{err, waybill.Authorize(ctx, "read", "", "")}, []error{context.Canceled, context.Canceled})
+}
+
 func TestASourceRereadsItsFileAndPresentsOnlyToTheGateway(t *testing.T) {
 	s := newScene(t)
 	path := filepath.Join(t.TempDir(), "jwt")

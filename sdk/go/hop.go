@@ -75,6 +75,9 @@ func Authorize(ctx context.Context, skill, action, resource string) error {
 	if skill == "" {
 		return errors.New("waybill: Authorize needs a skill")
 	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	return hop.authorize(ctx, skill, action, resource)
 }
 
