@@ -30,7 +30,8 @@ export class KeyCache {
 
   /** Returns the keys, fetching them first if they are old or lack kid. */
   async get(kid: string | undefined, now: number): Promise<Keys> {
-    if (!this.#keys?.tokens.has(kid) || now - this.#fetchedAt >= maxAgeMs) {
+    // Only one request waits for old keys to be renewed.
+    if (!this.#keys?.tokens.has(kid) || (now - this.#fetchedAt >= maxAgeMs && !this.#fetching)) {
       if (!this.#fetching && Math.abs(now - this.#triedAt) >= retryMs) {
         this.#triedAt = now;
         this.#fetching = this.#refresh(now).finally(() => (this.#fetching = undefined));

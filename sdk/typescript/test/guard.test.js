@@ -135,6 +135,17 @@ test("keys are fetched at most once in five seconds, and kept while fetching fai
   assert.deepEqual(await at(310), ["token_expired", 4]);
 });
 
+test("a request whose key is known does not wait for another's fetch", async (t) => {
+  const fetch = t.mock.method(globalThis, "fetch", serveKeys);
+  const clock = { after: 0 };
+  const guard = newGuard(clock);
+  await guard.check(guardRequest(good));
+  fetch.mock.mockImplementation(() => new Promise(() => {}));
+  clock.after = 310;
+  void guard.check(guardRequest(good));
+  await assert.rejects(guard.check(guardRequest(good)), { code: "token_expired" });
+});
+
 test("logging a call or its headers shows no token", async (t) => {
   t.mock.method(globalThis, "fetch", serveKeys);
   const log = ({ headers, headersDistinct, rawHeaders }, response) =>
