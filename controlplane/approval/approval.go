@@ -25,6 +25,8 @@ import (
 const (
 	// MaxOpen is how many requests one subject and actor may have open at a gateway.
 	MaxOpen = 20
+	// MaxRetries is how many times, for each of a grant's uses, a server may have a call repeated.
+	MaxRetries = 10
 	// OpenFor is how long a request waits for an answer.
 	OpenFor = time.Hour
 	// DeniedFor is how long a denial keeps retries from asking again.

@@ -18,8 +18,11 @@ import (
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
+// maxAwaited is how many retries a grant awaits at once.
+const maxAwaited = 64
+
 // inForce are the states in which a request answers for its binding, strongest first.
-var inForce = [3]string{receipt.RequestApproved, receipt.RequestOpen, receipt.RequestDenied}
+var inForce = []string{receipt.RequestApproved, receipt.RequestOpen, receipt.RequestDenied}
 
 // A Book is the requests at one instant, with the changes of a commit that is
 // being put together. Only the log's writer may change one.
@@ -61,15 +64,21 @@ func (b *Book) get(ctx context.Context, gateway, id string) (r *waybillv1.Access
 	return r, err
 }
 
-// standing returns the request that answers for a binding, or nil.
-func (b *Book) standing(ctx context.Context, binding []byte) (strongest *waybillv1.AccessRequest, err error) {
-	rows, err := b.reader.RequestsBound(ctx, binding, inForce, b.now.UnixNano())
+// standing returns the request that answers for a binding, or nil. A grant that
+// awaits retry comes before any other, even with no use left.
+func (b *Book) standing(ctx context.Context, binding, retry []byte) (strongest *waybillv1.AccessRequest, err error) {
+	rows, err := b.reader.RequestsBound(ctx, binding, b.now.UnixNano())
 	if err != nil {
 		return nil, err
 	}
 	rank := len(inForce)
 	consider := func(r *waybillv1.AccessRequest) {
-		if at := slices.Index(inForce[:], r.GetState()); at >= 0 && at < rank && bytes.Equal(r.GetBinding(), binding) {
+		at := slices.Index(inForce, r.GetState())
+		switch {
+		case !bytes.Equal(r.GetBinding(), binding):
+		case isGrant(r) && receipt.AwaitedRetry(r, retry) >= 0:
+			strongest, rank = r, -1
+		case at >= 0 && at < rank:
 			strongest, rank = r, at
 		}
 	}
@@ -110,7 +119,7 @@ func (b *Book) LookUp(ctx context.Context, gateway string, asked *waybillv1.Look
 		}
 	}
 	for _, binding := range asked.GetBindings() {
-		add(b.standing(ctx, binding))
+		add(b.standing(ctx, binding, asked.GetRetry()))
 	}
 	for _, id := range asked.GetIds() {
 		add(b.get(ctx, gateway, id))
@@ -135,7 +144,7 @@ func EffectOf(entry *waybillv1.Entry, requests []*waybillv1.AccessRequest) (*Eff
 		}
 	}
 	spends := r.GetOutcome() == receipt.Allow && len(r.GetGrants()) > 0
-	if !spends && len(requests) == 0 && len(entry.GetResult().GetReturnedGrants()) == 0 {
+	if !spends && len(requests) == 0 && len(entry.GetResult().GetRetryGrants()) == 0 {
 		return nil, nil
 	}
 	return &Effect{receipt: r, requests: requests, result: entry.GetResult()}, nil
@@ -145,7 +154,7 @@ func EffectOf(entry *waybillv1.Entry, requests []*waybillv1.AccessRequest) (*Eff
 func (b *Book) Take(ctx context.Context, e *Effect) (bool, error) {
 	switch {
 	case e.result != nil:
-		return true, b.giveBack(ctx, e.result)
+		return true, b.await(ctx, e.result)
 	case len(e.requests) > 0:
 		return b.open(ctx, e.receipt, e.requests)
 	default:
@@ -156,31 +165,43 @@ func (b *Book) Take(ctx context.Context, e *Effect) (bool, error) {
 func (b *Book) spend(ctx context.Context, r *waybillv1.Receipt) (bool, error) {
 	var spent []*waybillv1.AccessRequest
 	for _, use := range r.GetGrants() {
-		switch grant, err := b.get(ctx, r.GetGateway(), use.GetId()); {
-		case use.GetInherited() && isGrant(grant):
-		case grant.GetState() == receipt.RequestApproved:
-			spent = append(spent, grant)
-		default:
+		grant, err := b.get(ctx, r.GetGateway(), use.GetId())
+		if !isGrant(grant) {
 			return false, err
 		}
+		switch at := receipt.AwaitedRetry(grant, use.GetRetry()); {
+		case at >= 0:
+			grant.AwaitedRetries = slices.Delete(grant.AwaitedRetries, at, at+1)
+		case len(use.GetRetry()) > 0:
+			return false, nil
+		case use.GetInherited():
+			continue
+		case grant.GetState() == receipt.RequestSpent:
+			return false, nil
+		default:
+			if grant.UsesLeft--; grant.GetUsesLeft() == 0 {
+				grant.State = receipt.RequestSpent
+			}
+		}
+		spent = append(spent, grant)
 	}
 	for _, grant := range spent {
-		if grant.UsesLeft--; grant.GetUsesLeft() == 0 {
-			grant.State = receipt.RequestSpent
-		}
 		b.change(grant)
 	}
 	return true, nil
 }
 
-func (b *Book) giveBack(ctx context.Context, result *waybillv1.Result) error {
-	for _, id := range result.GetReturnedGrants() {
+// await has grants expect the retry that a result asks for. A caller may never send
+// it, so a grant forgets the oldest of too many.
+func (b *Book) await(ctx context.Context, result *waybillv1.Result) error {
+	for _, id := range result.GetRetryGrants() {
 		grant, err := b.get(ctx, result.GetGateway(), id)
 		if err != nil {
 			return err
 		}
-		if isGrant(grant) {
-			grant.State, grant.UsesLeft = receipt.RequestApproved, min(grant.GetUsesLeft()+1, UsesOf(grant))
+		if isGrant(grant) && grant.GetRetries() < MaxRetries*int64(UsesOf(grant)-grant.GetUsesLeft()) {
+			kept := grant.GetAwaitedRetries()[max(0, len(grant.GetAwaitedRetries())+1-maxAwaited):]
+			grant.AwaitedRetries, grant.Retries = append(kept, result.GetRetry()), grant.GetRetries()+1
 			b.change(grant)
 		}
 	}
@@ -201,7 +222,7 @@ func (b *Book) open(ctx context.Context, r *waybillv1.Receipt, requests []*waybi
 			}
 			continue
 		}
-		if other, err := b.standing(ctx, request.GetBinding()); other != nil || known != nil || err != nil {
+		if other, err := b.standing(ctx, request.GetBinding(), nil); other != nil || known != nil || err != nil {
 			return false, err
 		}
 		request.State, request.Approver, request.UsesLeft = receipt.RequestOpen, nil, 0

@@ -31,10 +31,9 @@ func (r *Reader) Request(ctx context.Context, id string) (Request, error) {
 	return one(ctx, r, (*Request).fields, selectRequests+`WHERE id = $1`, id)
 }
 
-// RequestsBound returns the requests with a binding that are in one of three states and expire after a time.
-func (r *Reader) RequestsBound(ctx context.Context, binding []byte, states [3]string, after int64) ([]Request, error) {
-	return all(ctx, r, (*Request).fields, selectRequests+`WHERE binding = $1 AND state IN ($2, $3, $4) AND expires > $5`,
-		binding, states[0], states[1], states[2], after)
+// RequestsBound returns the requests with a binding that expire after a time.
+func (r *Reader) RequestsBound(ctx context.Context, binding []byte, after int64) ([]Request, error) {
+	return all(ctx, r, (*Request).fields, selectRequests+`WHERE binding = $1 AND expires > $2`, binding, after)
 }
 
 // CountRequests returns how many of a caller's requests are in a state and expire after a time.

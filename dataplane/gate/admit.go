@@ -75,7 +75,7 @@ func (g *Gate) decide(ctx context.Context, d *docket, hop *Hop, route *snapshot.
 	call := d.party.calling(hop.Target, d.now)
 	call.Operation, call.Facts, call.Input = hop.Operation, hop.Facts, hop.Input
 	basis, source := route.Rules.Frame(call, hop.ReachOnly)
-	d.receipt.FactsSource = source
+	d.receipt.FactsSource, d.retry = source, hop.Retry
 	return g.askWithGrants(ctx, d, basis, call, nil)
 }
 

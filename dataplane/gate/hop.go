@@ -39,11 +39,19 @@ type Hop struct {
 	Facts policy.Facts
 	// Input gives expressions the request's variables.
 	Input policy.Input
+	// Retry is set for a call that a server can ask to have repeated.
+	Retry Retry
 
 	// Forward builds the upstream request once policy allows the hop. It runs before
 	// the receipt is committed, and again if the hop must be decided again. An error
 	// denies the hop. Without Forward, the hop is a decision that sends nothing.
 	Forward func(context.Context, *Allowance) (*upstream.Request, error)
+}
+
+// A Retry tells whether a call repeats one that was Unfinished, and with what state
+// of the server's. It is asked only about a call that a review holds.
+type Retry interface {
+	RequestState() (state string, repeats bool)
 }
 
 // An Allowance is a hop that policy allows and that is not yet recorded.

@@ -23,8 +23,9 @@ type Outcome struct {
 	// call. They become the caller's. Empty ids are ignored.
 	Minted []Handle
 	// Unfinished marks an answer that asks the caller to repeat the call with more
-	// input. The call's grants get their use back, so that it can.
-	Unfinished bool
+	// input, and with RequestState. The call's grants then let that retry through.
+	Unfinished   bool
+	RequestState string
 }
 
 // Reveal notes an event of a stream. If the event holds an id that is new to the
@@ -39,7 +40,7 @@ func (p *Pass) Reveal(outcome Outcome) error {
 }
 
 // Finish records that the upstream answered. Like Reveal, it waits only for a new
-// id or a returned grant, and after an error the reply must be held back. An ended pass ignores it.
+// id or a grant's retry, and after an error the reply must be held back. An ended pass ignores it.
 func (p *Pass) Finish(outcome Outcome) error {
 	if p.ended {
 		return nil
@@ -74,7 +75,7 @@ func (p *Pass) Fail(err error) *receipt.Refusal {
 // remember keeps the latest of each thing that a stream has said.
 func (p *Pass) remember(next Outcome) {
 	last := &p.outcome
-	last.Unfinished = next.Unfinished
+	last.Unfinished, last.RequestState = next.Unfinished, next.RequestState
 	last.Failed, last.ErrorCode = last.Failed || next.Failed, cmp.Or(next.ErrorCode, last.ErrorCode)
 	_ = note(&last.TaskID, "task id", cmp.Or(next.TaskID, last.TaskID), maxNameBytes)
 	_ = note(&last.ContextID, "context id", cmp.Or(next.ContextID, last.ContextID), maxNameBytes)
@@ -92,14 +93,13 @@ func (p *Pass) record(status string, reason receipt.Reason, owns *waybillv1.Owne
 		TaskState:  p.outcome.TaskState,
 		Owns:       owns,
 	})
-	if p.outcome.Unfinished && (status == receipt.StatusOK || status == receipt.StatusError) {
+	if p.outcome.Unfinished && p.docket.retry != nil && (status == receipt.StatusOK || status == receipt.StatusError) {
+		result := submission.GetResult()
 		for _, grant := range p.docket.receipt.GetGrants() {
-			if !grant.GetInherited() {
-				submission.GetResult().ReturnedGrants = append(submission.GetResult().ReturnedGrants, grant.GetId())
-			}
+			result.Retry, result.RetryGrants = p.docket.nameRetry(p.outcome.RequestState), append(result.RetryGrants, grant.GetId())
 		}
 	}
-	if owns == nil && submission.GetResult().GetReturnedGrants() == nil {
+	if owns == nil && submission.GetResult().GetRetryGrants() == nil {
 		p.gate.link.Post(submission)
 		return nil
 	}

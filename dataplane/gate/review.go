@@ -37,6 +37,11 @@ func (g *Gate) askWithGrants(ctx context.Context, d *docket, basis string, call 
 // that stand in the way, of which it opens those that are missing.
 func (g *Gate) findGrants(ctx context.Context, d *docket, call *policy.Call, reviews []*policy.Review, inherited []*waybillv1.GrantUse) error {
 	lookUp := &waybillv1.LookUpRequestsRequest{Chain: d.party.links}
+	if d.retry != nil {
+		if state, repeats := d.retry.RequestState(); repeats {
+			lookUp.Retry = d.nameRetry(state)
+		}
+	}
 	drafts := make([]*waybillv1.AccessRequest, len(reviews))
 	for i, review := range reviews {
 		var err error
@@ -56,7 +61,7 @@ func (g *Gate) findGrants(ctx context.Context, d *docket, call *policy.Call, rev
 	var grants []*waybillv1.GrantUse
 	var obstacles, missing []*waybillv1.AccessRequest
 	for _, draft := range drafts {
-		switch request, spent := standing(found.GetRequests(), draft, lookUp.GetIds()); {
+		switch request, spent := standing(found.GetRequests(), draft, lookUp); {
 		case request == nil:
 			obstacles, missing = append(obstacles, draft), append(missing, draft)
 		case !spent && request.GetState() != receipt.RequestApproved:
@@ -64,7 +69,11 @@ func (g *Gate) findGrants(ctx context.Context, d *docket, call *policy.Call, rev
 		case receipt.InChain(request.GetApprover(), d.party.links):
 			return held(draft.GetPolicy(), "the approver of grant %s is in this chain", request.GetId())
 		default:
-			grants = append(grants, &waybillv1.GrantUse{Id: request.GetId(), Policy: request.GetPolicy(), Approver: request.GetApprover(), Inherited: spent})
+			use := &waybillv1.GrantUse{Id: request.GetId(), Policy: request.GetPolicy(), Approver: request.GetApprover(), Inherited: spent}
+			if spent {
+				use.Retry = lookUp.GetRetry()
+			}
+			grants = append(grants, use)
 		}
 	}
 	if len(obstacles) == 0 {
@@ -75,12 +84,12 @@ func (g *Gate) findGrants(ctx context.Context, d *docket, call *policy.Call, rev
 }
 
 // standing returns the request that bears on a draft, if any, and whether it is a
-// grant that the parent hop has already spent.
-func standing(found []*waybillv1.AccessRequest, draft *waybillv1.AccessRequest, inherited []string) (request *waybillv1.AccessRequest, spent bool) {
+// grant that an earlier call has spent on this one.
+func standing(found []*waybillv1.AccessRequest, draft *waybillv1.AccessRequest, asked *waybillv1.LookUpRequestsRequest) (request *waybillv1.AccessRequest, spent bool) {
 	for _, r := range found {
 		switch state := r.GetState(); {
 		case r.GetPolicy() != draft.GetPolicy() || state == receipt.RequestExpired || state == receipt.RequestVoid:
-		case slices.Contains(inherited, r.GetId()):
+		case slices.Contains(asked.GetIds(), r.GetId()) || receipt.AwaitedRetry(r, asked.GetRetry()) >= 0:
 			return r, true
 		case bytes.Equal(r.GetBinding(), draft.GetBinding()):
 			request = r
@@ -88,6 +97,9 @@ func standing(found []*waybillv1.AccessRequest, draft *waybillv1.AccessRequest, 
 	}
 	return request, false
 }
+
+// nameRetry stands for a server's state in the log, which must not hold it.
+func (d *docket) nameRetry(state string) []byte { return d.snapshot.Tokens.MAC("retry", state)[:16] }
 
 // hold refuses a call for the requests in its way, and has the receipt open the
 // missing ones among them, unless the call could not pass even so.

@@ -33,6 +33,8 @@ type docket struct {
 	// reason is a caller's for asking ahead, and requests are those that receipt opens.
 	reason   string
 	requests []*waybillv1.AccessRequest
+	// retry is the hop's, if it has one.
+	retry Retry
 	// obstacle is the request that stands in the call's way, if one does.
 	obstacle *waybillv1.AccessRequest
 

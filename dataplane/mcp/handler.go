@@ -51,9 +51,9 @@ type call struct {
 	name string
 	// watched are the resources that a subscriptions/listen request names.
 	watched []string
-	// cursor is where in doc a list request has one.
-	doc    *strictjson.Document
-	cursor strictjson.Value
+	// params is where in doc a repeatable request has them, and cursor where a list request has one.
+	doc            *strictjson.Document
+	params, cursor strictjson.Value
 	// header is what goes upstream of the caller's headers.
 	header http.Header
 	// wording is how to refuse the request, where the reason alone does not say.

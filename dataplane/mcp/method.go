@@ -15,6 +15,8 @@ type method struct {
 	read func(c *call, params strictjson.Value) error
 	// notification is set for a method that has no id and gets no answer.
 	notification bool
+	// repeatable is set for a method that a server can answer with input_required.
+	repeatable bool
 	// standing is set for a stream that is no answer to a call, and has no end of its own.
 	standing bool
 	// negotiates is set for a method that may offer a revision that we do not know.
@@ -26,9 +28,9 @@ type method struct {
 
 // methods are all that a client may send. Any other is refused.
 var methods = map[string]method{
-	"tools/call":          {read: readCall(policy.AccessTool)},
-	"prompts/get":         {read: readCall(policy.AccessPrompt)},
-	"resources/read":      {read: readResource},
+	"tools/call":          {read: readCall(policy.AccessTool), repeatable: true},
+	"prompts/get":         {read: readCall(policy.AccessPrompt), repeatable: true},
+	"resources/read":      {read: readResource, repeatable: true},
 	"resources/subscribe": {read: readResource, retired: true},
 	"completion/complete": {read: readCompletion},
 
@@ -96,6 +98,14 @@ func readCall(accessType string) func(*call, strictjson.Value) error {
 		}
 		return c.readTarget(accessType, params, "name")
 	}
+}
+
+// RequestState implements gate.Retry. A server that keeps no state has the call
+// repeated with its answers alone.
+func (c *call) RequestState() (state string, repeats bool) {
+	state = c.params.Get("requestState").Text()
+	repeats = state != "" || c.params.Get("inputResponses").Exists()
+	return state, repeats && c.doc.Err() == nil
 }
 
 func readResource(c *call, params strictjson.Value) error {

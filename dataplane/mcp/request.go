@@ -90,6 +90,9 @@ func (c *call) readMessage() error {
 }
 
 func (c *call) readParams(params, meta strictjson.Value) error {
+	if c.method.repeatable {
+		c.params, c.hop.Retry = params, c
+	}
 	if c.method.read != nil {
 		if err := c.method.read(c, params); err != nil {
 			return err

@@ -88,6 +88,8 @@ func (c *call) vetResult(ctx context.Context, result strictjson.Value) (outcome 
 		case string(name) == "resultType" && kind == strictjson.String && value.Text() == "input_required":
 			// In a session, this might be the answer to another request with the same id.
 			outcome.Unfinished = isStateless(c.r.Header) && c.session == ""
+		case string(name) == "requestState" && kind == strictjson.String:
+			outcome.RequestState = value.Text()
 		case string(name) == "status" && kind == strictjson.String && c.hop.TaskID != "":
 			outcome.TaskID, outcome.TaskState = c.hop.TaskID, value.Text()
 		}

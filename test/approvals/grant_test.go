@@ -228,17 +228,6 @@ func TestOpenRequestsAreCappedExpireAndAreDeleted(t *testing.T) {
 	rig.Eventually(t, "old requests to be deleted", func() bool { return len(w.list("", "")) == 0 })
 }
 
-func TestACallThatMustBeRepeatedWithMoreInputKeepsItsGrant(t *testing.T) {
-	w := newWorld(t)
-	w.review("second-look", "")
-	const arguments = `{"id":4711,"confirm":true}`
-	id := w.approve(w.held(w.call(w.dana, arguments)))
-	unfinished := w.expect(receipt.Allowed, w.call(w.dana, arguments))
-	w.want("returned", w.Decision(unfinished.GetId()).GetResult().GetReturnedGrants(), []string{id})
-	w.expect(receipt.Allowed, w.call(w.dana, arguments, `"requestState":"s"`))
-	w.held(w.call(w.dana, arguments, `"requestState":"s"`))
-}
-
 func TestAGuardsQuestionIsReviewedLikeACall(t *testing.T) {
 	w := newWorld(t)
 	w.Apply(`{kind: Policy, name: closing, effect: review, %s, %s, skills: [close], review: {%s}}`, anyone, agents, leads)

@@ -78,7 +78,9 @@ func (w *world) serve(reply http.ResponseWriter, request *http.Request) {
 		result = `{"message":{"messageId":"r","role":"ROLE_AGENT","parts":[{"text":"done"}]}}`
 	case bytes.Contains(body, []byte("asTask")):
 		result = `{"resultType":"task","taskId":"t1"}`
-	case bytes.Contains(body, []byte("confirm")) && !bytes.Contains(body, []byte("requestState")):
+	case bytes.Contains(body, []byte("stateless")) && !bytes.Contains(body, []byte("inputResponses")):
+		result = `{"resultType":"input_required","inputRequests":{}}`
+	case bytes.Contains(body, []byte("forever")), bytes.Contains(body, []byte("confirm")) && !bytes.Contains(body, []byte("requestState")):
 		result = `{"resultType":"input_required","requestState":"s"}`
 	}
 	fmt.Fprintf(reply, `{"jsonrpc":"2.0","id":1,"result":%s}`, result)
@@ -141,7 +143,7 @@ func (w *world) post(token, path, body string, headers ...string) (got reply) {
 
 // call calls the tool "close" in the stateless revision, with more members of its params.
 func (w *world) call(token, arguments string, more ...string) reply {
-	params := append(more, `"name":"close"`, `"arguments":`+arguments, `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28"}`)
+	params := append([]string{`"name":"close"`, `"arguments":` + arguments, `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28"}`}, more...)
 	return w.post(token, "/mcp/tickets", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{`+strings.Join(params, ",")+`}}`,
 		"Mcp-Protocol-Version: 2026-07-28", "Mcp-Method: tools/call", "Mcp-Name: close")
 }

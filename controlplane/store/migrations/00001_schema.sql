@@ -67,7 +67,7 @@ CREATE TABLE requests (
     announce INTEGER,
     attempts INTEGER NOT NULL DEFAULT 0
 ) STRICT;
-CREATE INDEX requests_by_binding ON requests (binding, state, expires);
+CREATE INDEX requests_by_binding ON requests (binding, expires);
 CREATE INDEX requests_by_caller ON requests (caller, state, expires);
 CREATE INDEX requests_by_expiry ON requests (expires);
 CREATE INDEX requests_to_announce ON requests (announce) WHERE announce IS NOT NULL;

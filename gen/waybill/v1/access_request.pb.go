@@ -67,7 +67,11 @@ type AccessRequest struct {
 	// A keyed hash of all that the grant is for. Calls with the same binding share a request.
 	Binding []byte `protobuf:"bytes,19,opt,name=binding,proto3" json:"binding,omitempty"`
 	// The agents that the chain was delegated to, as in "ops/triage", oldest first.
-	Via           []string `protobuf:"bytes,20,rep,name=via,proto3" json:"via,omitempty"`
+	Via []string `protobuf:"bytes,20,rep,name=via,proto3" json:"via,omitempty"`
+	// The retries that servers have asked for and that have yet to come, as in their results.
+	AwaitedRetries [][]byte `protobuf:"bytes,21,rep,name=awaited_retries,json=awaitedRetries,proto3" json:"awaited_retries,omitempty"`
+	// How many retries the grant has ever awaited.
+	Retries       int64 `protobuf:"varint,22,opt,name=retries,proto3" json:"retries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -242,6 +246,20 @@ func (x *AccessRequest) GetVia() []string {
 	return nil
 }
 
+func (x *AccessRequest) GetAwaitedRetries() [][]byte {
+	if x != nil {
+		return x.AwaitedRetries
+	}
+	return nil
+}
+
+func (x *AccessRequest) GetRetries() int64 {
+	if x != nil {
+		return x.Retries
+	}
+	return 0
+}
+
 // A ShownValue is a part of a call that its approver sees, and that the grant binds.
 type ShownValue struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -302,7 +320,7 @@ var File_waybill_v1_access_request_proto protoreflect.FileDescriptor
 const file_waybill_v1_access_request_proto_rawDesc = "" +
 	"\n" +
 	"\x1fwaybill/v1/access_request.proto\x12\n" +
-	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17waybill/v1/policy.proto\x1a\x18waybill/v1/receipt.proto\"\xac\x05\n" +
+	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17waybill/v1/policy.proto\x1a\x18waybill/v1/receipt.proto\"\xef\x05\n" +
 	"\rAccessRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -327,7 +345,9 @@ const file_waybill_v1_access_request_proto_rawDesc = "" +
 	"\bapprover\x18\x11 \x01(\v2\x15.waybill.v1.PrincipalR\bapprover\x12\x1b\n" +
 	"\tuses_left\x18\x12 \x01(\x05R\busesLeft\x12\x18\n" +
 	"\abinding\x18\x13 \x01(\fR\abinding\x12\x10\n" +
-	"\x03via\x18\x14 \x03(\tR\x03via\"4\n" +
+	"\x03via\x18\x14 \x03(\tR\x03via\x12'\n" +
+	"\x0fawaited_retries\x18\x15 \x03(\fR\x0eawaitedRetries\x12\x18\n" +
+	"\aretries\x18\x16 \x01(\x03R\aretries\"4\n" +
 	"\n" +
 	"ShownValue\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +

@@ -241,11 +241,13 @@ type Result struct {
 	TaskState string `protobuf:"bytes,10,opt,name=task_state,json=taskState,proto3" json:"task_state,omitempty"`
 	// Ids that the upstream minted, which the caller owns from this entry on.
 	Owns *Ownership `protobuf:"bytes,11,opt,name=owns,proto3" json:"owns,omitempty"`
-	// Grants that get their use back, because the server asked for more input in
-	// place of finishing the call.
-	ReturnedGrants []string `protobuf:"bytes,12,rep,name=returned_grants,json=returnedGrants,proto3" json:"returned_grants,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// A keyed hash of the requestState with which the server asked for the call to be
+	// repeated, if the call needed grants.
+	Retry []byte `protobuf:"bytes,12,opt,name=retry,proto3" json:"retry,omitempty"`
+	// Those grants. Each may let that one retry through, at no further use.
+	RetryGrants   []string `protobuf:"bytes,13,rep,name=retry_grants,json=retryGrants,proto3" json:"retry_grants,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
@@ -355,9 +357,16 @@ func (x *Result) GetOwns() *Ownership {
 	return nil
 }
 
-func (x *Result) GetReturnedGrants() []string {
+func (x *Result) GetRetry() []byte {
 	if x != nil {
-		return x.ReturnedGrants
+		return x.Retry
+	}
+	return nil
+}
+
+func (x *Result) GetRetryGrants() []string {
+	if x != nil {
+		return x.RetryGrants
 	}
 	return nil
 }
@@ -914,7 +923,7 @@ const file_waybill_v1_log_proto_rawDesc = "" +
 	"\apruning\x18\a \x01(\v2\x13.waybill.v1.PruningH\x00R\apruning\x12<\n" +
 	"\frefused_call\x18\b \x01(\v2\x17.waybill.v1.RefusedCallH\x00R\vrefusedCall\x12,\n" +
 	"\x06answer\x18\t \x01(\v2\x12.waybill.v1.AnswerH\x00R\x06answerB\b\n" +
-	"\x06record\"\xec\x02\n" +
+	"\x06record\"\xfc\x02\n" +
 	"\x06Result\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
@@ -932,8 +941,9 @@ const file_waybill_v1_log_proto_rawDesc = "" +
 	"\n" +
 	"task_state\x18\n" +
 	" \x01(\tR\ttaskState\x12)\n" +
-	"\x04owns\x18\v \x01(\v2\x15.waybill.v1.OwnershipR\x04owns\x12'\n" +
-	"\x0freturned_grants\x18\f \x03(\tR\x0ereturnedGrants\"\x85\x01\n" +
+	"\x04owns\x18\v \x01(\v2\x15.waybill.v1.OwnershipR\x04owns\x12\x14\n" +
+	"\x05retry\x18\f \x01(\fR\x05retry\x12!\n" +
+	"\fretry_grants\x18\r \x03(\tR\vretryGrants\"\x85\x01\n" +
 	"\x06Change\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06author\x18\x02 \x01(\tR\x06author\x12\x18\n" +

@@ -398,8 +398,10 @@ type GrantUse struct {
 	Policy string `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
 	// Who approved it.
 	Approver *Principal `protobuf:"bytes,3,opt,name=approver,proto3" json:"approver,omitempty"`
-	// An earlier call spent it: the hop whose guard asks, or that began the task being fed.
-	Inherited     bool `protobuf:"varint,4,opt,name=inherited,proto3" json:"inherited,omitempty"`
+	// An earlier call spent it: the hop whose guard asks, that began the task being fed, or that this one repeats.
+	Inherited bool `protobuf:"varint,4,opt,name=inherited,proto3" json:"inherited,omitempty"`
+	// For a call that repeats another, the `retry` in that one's result.
+	Retry         []byte `protobuf:"bytes,5,opt,name=retry,proto3" json:"retry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -460,6 +462,13 @@ func (x *GrantUse) GetInherited() bool {
 		return x.Inherited
 	}
 	return false
+}
+
+func (x *GrantUse) GetRetry() []byte {
+	if x != nil {
+		return x.Retry
+	}
+	return nil
 }
 
 // A Principal is a person or an agent.
@@ -1034,12 +1043,13 @@ const file_waybill_v1_receipt_proto_rawDesc = "" +
 	"\x0echain_end_time\x18\" \x01(\v2\x1a.google.protobuf.TimestampR\fchainEndTime\x12,\n" +
 	"\x06grants\x18# \x03(\v2\x14.waybill.v1.GrantUseR\x06grants\x12\x1f\n" +
 	"\vrequest_ids\x18$ \x03(\tR\n" +
-	"requestIds\"\x83\x01\n" +
+	"requestIds\"\x99\x01\n" +
 	"\bGrantUse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06policy\x18\x02 \x01(\tR\x06policy\x121\n" +
 	"\bapprover\x18\x03 \x01(\v2\x15.waybill.v1.PrincipalR\bapprover\x12\x1c\n" +
-	"\tinherited\x18\x04 \x01(\bR\tinherited\"W\n" +
+	"\tinherited\x18\x04 \x01(\bR\tinherited\x12\x14\n" +
+	"\x05retry\x18\x05 \x01(\fR\x05retry\"W\n" +
 	"\tPrincipal\x12\x16\n" +
 	"\x06issuer\x18\x01 \x01(\tR\x06issuer\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x18\n" +

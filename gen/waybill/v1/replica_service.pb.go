@@ -1168,7 +1168,9 @@ type LookUpRequestsRequest struct {
 	// Bindings, each answered with the grant, open request or denial in force for it.
 	Bindings [][]byte `protobuf:"bytes,2,rep,name=bindings,proto3" json:"bindings,omitempty"`
 	// Ids, each answered with that request in whatever state it is.
-	Ids           []string `protobuf:"bytes,3,rep,name=ids,proto3" json:"ids,omitempty"`
+	Ids []string `protobuf:"bytes,3,rep,name=ids,proto3" json:"ids,omitempty"`
+	// For a call that repeats another. A grant that awaits this retry answers for its binding.
+	Retry         []byte `protobuf:"bytes,4,opt,name=retry,proto3" json:"retry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1220,6 +1222,13 @@ func (x *LookUpRequestsRequest) GetBindings() [][]byte {
 func (x *LookUpRequestsRequest) GetIds() []string {
 	if x != nil {
 		return x.Ids
+	}
+	return nil
+}
+
+func (x *LookUpRequestsRequest) GetRetry() []byte {
+	if x != nil {
+		return x.Retry
 	}
 	return nil
 }
@@ -1355,11 +1364,12 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\x15GetAttributesResponse\x12\x1e\n" +
 	"\n" +
 	"attributes\x18\x01 \x01(\fR\n" +
-	"attributes\"r\n" +
+	"attributes\"\x88\x01\n" +
 	"\x15LookUpRequestsRequest\x12+\n" +
 	"\x05chain\x18\x01 \x03(\v2\x15.waybill.v1.PrincipalR\x05chain\x12\x1a\n" +
 	"\bbindings\x18\x02 \x03(\fR\bbindings\x12\x10\n" +
-	"\x03ids\x18\x03 \x03(\tR\x03ids\"c\n" +
+	"\x03ids\x18\x03 \x03(\tR\x03ids\x12\x14\n" +
+	"\x05retry\x18\x04 \x01(\fR\x05retry\"c\n" +
 	"\x16LookUpRequestsResponse\x125\n" +
 	"\brequests\x18\x01 \x03(\v2\x19.waybill.v1.AccessRequestR\brequests\x12\x12\n" +
 	"\x04room\x18\x02 \x01(\x05R\x04room*\xb6\x01\n" +

@@ -337,7 +337,7 @@ class Receipt(Message[_ReceiptFields]):
         grants: list[GrantUse]
         request_ids: list[str]
 
-_GrantUseFields: TypeAlias = Literal["id", "policy", "approver", "inherited"]
+_GrantUseFields: TypeAlias = Literal["id", "policy", "approver", "inherited", "retry"]
 
 class GrantUse(Message[_GrantUseFields]):
     """
@@ -367,14 +367,20 @@ class GrantUse(Message[_GrantUseFields]):
             optional waybill.v1.Principal approver = 3;
             ```
         inherited:
-            An earlier call spent it: the hop whose guard asks, or that began the task being fed.
+            An earlier call spent it: the hop whose guard asks, that began the task being fed, or that this one repeats.
 
             ```proto
             bool inherited = 4;
             ```
+        retry:
+            For a call that repeats another, the `retry` in that one's result.
+
+            ```proto
+            bytes retry = 5;
+            ```
     """
 
-    __slots__ = ("id", "policy", "approver", "inherited")
+    __slots__ = ("id", "policy", "approver", "inherited", "retry")
 
     if TYPE_CHECKING:
 
@@ -385,6 +391,7 @@ class GrantUse(Message[_GrantUseFields]):
             policy: str = "",
             approver: Principal | None = None,
             inherited: bool = False,
+            retry: bytes = b"",
         ) -> None:
             pass
 
@@ -392,6 +399,7 @@ class GrantUse(Message[_GrantUseFields]):
         policy: str
         approver: Principal | None
         inherited: bool
+        retry: bytes
 
 _PrincipalFields: TypeAlias = Literal["issuer", "subject", "display"]
 
@@ -670,7 +678,7 @@ class Ownership(Message[_OwnershipFields]):
 
 
 _DESC = file_desc(
-    b'\n\x18waybill/v1/receipt.proto\x12\nwaybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto"\x9f\n\n\x07Receipt\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n\tparent_id\x18\x02 \x01(\tR\x08parentId\x12\x19\n\x08chain_id\x18\x03 \x01(\tR\x07chainId\x12.\n\x04time\x18\x04 \x01(\x0b2\x1a.google.protobuf.TimestampR\x04time\x12;\n\x0bexpire_time\x18\x05 \x01(\x0b2\x1a.google.protobuf.TimestampR\nexpireTime\x12/\n\x07subject\x18\x06 \x01(\x0b2\x15.waybill.v1.PrincipalR\x07subject\x12+\n\x05actor\x18\x07 \x01(\x0b2\x15.waybill.v1.PrincipalR\x05actor\x12+\n\x05chain\x18\x08 \x03(\x0b2\x15.waybill.v1.PrincipalR\x05chain\x12*\n\x06target\x18\t \x01(\x0b2\x12.waybill.v1.TargetR\x06target\x12\x1c\n\toperation\x18\n \x01(\tR\toperation\x12\x14\n\x05skill\x18\x0b \x01(\tR\x05skill\x12\x16\n\x06action\x18\x0c \x01(\tR\x06action\x12\x1a\n\x08resource\x18\r \x01(\tR\x08resource\x12\x17\n\x07task_id\x18\x0e \x01(\tR\x06taskId\x12\x1d\n\ncontext_id\x18\x0f \x01(\tR\tcontextId\x12\x1d\n\nmessage_id\x18\x10 \x01(\tR\tmessageId\x12\x18\n\x07outcome\x18\x11 \x01(\tR\x07outcome\x12\x16\n\x06reason\x18\x12 \x01(\tR\x06reason\x125\n\x08policies\x18\x13 \x03(\x0b2\x19.waybill.v1.PolicyVerdictR\x08policies\x12%\n\x0epolicy_version\x18\x14 \x01(\x03R\rpolicyVersion\x12%\n\x0erequest_digest\x18\x15 \x01(\tR\rrequestDigest\x12\'\n\x0fdispatch_digest\x18\x16 \x01(\tR\x0edispatchDigest\x12\'\n\x0fcredential_hash\x18\x17 \x01(\tR\x0ecredentialHash\x12\x18\n\x07replica\x18\x18 \x01(\tR\x07replica\x12\x19\n\x08trace_id\x18\x19 \x01(\tR\x07traceId\x12\x18\n\x07gateway\x18\x1a \x01(\tR\x07gateway\x12\x14\n\x05basis\x18\x1b \x01(\tR\x05basis\x12!\n\x0cfacts_source\x18\x1c \x01(\tR\x0bfactsSource\x12\x16\n\x06detail\x18\x1d \x01(\tR\x06detail\x12)\n\x10policies_omitted\x18\x1e \x01(\x05R\x0fpoliciesOmitted\x12\'\n\x0fattributes_hash\x18\x1f \x01(\x0cR\x0eattributesHash\x120\n\x08dispatch\x18  \x01(\x0b2\x14.waybill.v1.DispatchR\x08dispatch\x12)\n\x04owns\x18! \x01(\x0b2\x15.waybill.v1.OwnershipR\x04owns\x12@\n\x0echain_end_time\x18" \x01(\x0b2\x1a.google.protobuf.TimestampR\x0cchainEndTime\x12,\n\x06grants\x18# \x03(\x0b2\x14.waybill.v1.GrantUseR\x06grants\x12\x1f\n\x0brequest_ids\x18$ \x03(\tR\nrequestIds"\x83\x01\n\x08GrantUse\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n\x06policy\x18\x02 \x01(\tR\x06policy\x121\n\x08approver\x18\x03 \x01(\x0b2\x15.waybill.v1.PrincipalR\x08approver\x12\x1c\n\tinherited\x18\x04 \x01(\x08R\tinherited"W\n\tPrincipal\x12\x16\n\x06issuer\x18\x01 \x01(\tR\x06issuer\x12\x18\n\x07subject\x18\x02 \x01(\tR\x07subject\x12\x18\n\x07display\x18\x03 \x01(\tR\x07display"m\n\x06Target\x12\x1f\n\x0baccess_type\x18\x01 \x01(\tR\naccessType\x12\x16\n\x06bridge\x18\x02 \x01(\tR\x06bridge\x12\x16\n\x06server\x18\x03 \x01(\tR\x06server\x12\x12\n\x04name\x18\x04 \x01(\tR\x04name"s\n\rPolicyVerdict\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n\x07verdict\x18\x02 \x01(\tR\x07verdict\x12\x18\n\x07unknown\x18\x03 \x01(\x08R\x07unknown\x12\x1a\n\x08observed\x18\x04 \x01(\x08R\x08observed"\xc9\x01\n\x08Dispatch\x12\x1a\n\x08audience\x18\x01 \x01(\tR\x08audience\x12\x16\n\x06method\x18\x02 \x01(\tR\x06method\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x1d\n\nquery_hash\x18\x04 \x01(\x0cR\tqueryHash\x12(\n\x10mcp_session_hash\x18\x05 \x01(\x0cR\x0emcpSessionHash\x12,\n\x12session_token_hash\x18\x06 \x01(\x0cR\x10sessionTokenHash"5\n\tOwnership\x12\x14\n\x05owner\x18\x01 \x01(\x0cR\x05owner\x12\x12\n\x04keys\x18\x02 \x03(\x0cR\x04keysb\x06proto3',
+    b'\n\x18waybill/v1/receipt.proto\x12\nwaybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto"\x9f\n\n\x07Receipt\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n\tparent_id\x18\x02 \x01(\tR\x08parentId\x12\x19\n\x08chain_id\x18\x03 \x01(\tR\x07chainId\x12.\n\x04time\x18\x04 \x01(\x0b2\x1a.google.protobuf.TimestampR\x04time\x12;\n\x0bexpire_time\x18\x05 \x01(\x0b2\x1a.google.protobuf.TimestampR\nexpireTime\x12/\n\x07subject\x18\x06 \x01(\x0b2\x15.waybill.v1.PrincipalR\x07subject\x12+\n\x05actor\x18\x07 \x01(\x0b2\x15.waybill.v1.PrincipalR\x05actor\x12+\n\x05chain\x18\x08 \x03(\x0b2\x15.waybill.v1.PrincipalR\x05chain\x12*\n\x06target\x18\t \x01(\x0b2\x12.waybill.v1.TargetR\x06target\x12\x1c\n\toperation\x18\n \x01(\tR\toperation\x12\x14\n\x05skill\x18\x0b \x01(\tR\x05skill\x12\x16\n\x06action\x18\x0c \x01(\tR\x06action\x12\x1a\n\x08resource\x18\r \x01(\tR\x08resource\x12\x17\n\x07task_id\x18\x0e \x01(\tR\x06taskId\x12\x1d\n\ncontext_id\x18\x0f \x01(\tR\tcontextId\x12\x1d\n\nmessage_id\x18\x10 \x01(\tR\tmessageId\x12\x18\n\x07outcome\x18\x11 \x01(\tR\x07outcome\x12\x16\n\x06reason\x18\x12 \x01(\tR\x06reason\x125\n\x08policies\x18\x13 \x03(\x0b2\x19.waybill.v1.PolicyVerdictR\x08policies\x12%\n\x0epolicy_version\x18\x14 \x01(\x03R\rpolicyVersion\x12%\n\x0erequest_digest\x18\x15 \x01(\tR\rrequestDigest\x12\'\n\x0fdispatch_digest\x18\x16 \x01(\tR\x0edispatchDigest\x12\'\n\x0fcredential_hash\x18\x17 \x01(\tR\x0ecredentialHash\x12\x18\n\x07replica\x18\x18 \x01(\tR\x07replica\x12\x19\n\x08trace_id\x18\x19 \x01(\tR\x07traceId\x12\x18\n\x07gateway\x18\x1a \x01(\tR\x07gateway\x12\x14\n\x05basis\x18\x1b \x01(\tR\x05basis\x12!\n\x0cfacts_source\x18\x1c \x01(\tR\x0bfactsSource\x12\x16\n\x06detail\x18\x1d \x01(\tR\x06detail\x12)\n\x10policies_omitted\x18\x1e \x01(\x05R\x0fpoliciesOmitted\x12\'\n\x0fattributes_hash\x18\x1f \x01(\x0cR\x0eattributesHash\x120\n\x08dispatch\x18  \x01(\x0b2\x14.waybill.v1.DispatchR\x08dispatch\x12)\n\x04owns\x18! \x01(\x0b2\x15.waybill.v1.OwnershipR\x04owns\x12@\n\x0echain_end_time\x18" \x01(\x0b2\x1a.google.protobuf.TimestampR\x0cchainEndTime\x12,\n\x06grants\x18# \x03(\x0b2\x14.waybill.v1.GrantUseR\x06grants\x12\x1f\n\x0brequest_ids\x18$ \x03(\tR\nrequestIds"\x99\x01\n\x08GrantUse\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n\x06policy\x18\x02 \x01(\tR\x06policy\x121\n\x08approver\x18\x03 \x01(\x0b2\x15.waybill.v1.PrincipalR\x08approver\x12\x1c\n\tinherited\x18\x04 \x01(\x08R\tinherited\x12\x14\n\x05retry\x18\x05 \x01(\x0cR\x05retry"W\n\tPrincipal\x12\x16\n\x06issuer\x18\x01 \x01(\tR\x06issuer\x12\x18\n\x07subject\x18\x02 \x01(\tR\x07subject\x12\x18\n\x07display\x18\x03 \x01(\tR\x07display"m\n\x06Target\x12\x1f\n\x0baccess_type\x18\x01 \x01(\tR\naccessType\x12\x16\n\x06bridge\x18\x02 \x01(\tR\x06bridge\x12\x16\n\x06server\x18\x03 \x01(\tR\x06server\x12\x12\n\x04name\x18\x04 \x01(\tR\x04name"s\n\rPolicyVerdict\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n\x07verdict\x18\x02 \x01(\tR\x07verdict\x12\x18\n\x07unknown\x18\x03 \x01(\x08R\x07unknown\x12\x1a\n\x08observed\x18\x04 \x01(\x08R\x08observed"\xc9\x01\n\x08Dispatch\x12\x1a\n\x08audience\x18\x01 \x01(\tR\x08audience\x12\x16\n\x06method\x18\x02 \x01(\tR\x06method\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x1d\n\nquery_hash\x18\x04 \x01(\x0cR\tqueryHash\x12(\n\x10mcp_session_hash\x18\x05 \x01(\x0cR\x0emcpSessionHash\x12,\n\x12session_token_hash\x18\x06 \x01(\x0cR\x10sessionTokenHash"5\n\tOwnership\x12\x14\n\x05owner\x18\x01 \x01(\x0cR\x05owner\x12\x12\n\x04keys\x18\x02 \x03(\x0cR\x04keysb\x06proto3',
     [
         timestamp_pb.desc(),
     ],
