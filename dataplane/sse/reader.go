@@ -19,8 +19,6 @@ type Reader struct {
 	begun  bool
 	// afterCR says that an LF would be the rest of the last line ending.
 	afterCR bool
-	// beforeWaiting, if set, runs before each read of the source.
-	beforeWaiting func() error
 }
 
 // NewReader returns a reader of events whose data is at most limit bytes.
@@ -98,11 +96,6 @@ func addLine(lines, line []byte) []byte {
 func (r *Reader) readLine(room int64) ([]byte, error) {
 	var line []byte
 	for {
-		if r.source.Buffered() == 0 && r.beforeWaiting != nil {
-			if err := r.beforeWaiting(); err != nil {
-				return line, err
-			}
-		}
 		if _, err := r.source.Peek(1); err != nil {
 			return line, err
 		}

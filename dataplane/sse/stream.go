@@ -2,7 +2,6 @@ package sse
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"io"
 	"net/http"
@@ -63,10 +62,7 @@ func Open(w http.ResponseWriter, options Options) *Stream {
 
 // Send writes and flushes one event. An error is a refusal for receipt.CallerLeft.
 func (s *Stream) Send(event Event) error {
-	return s.send(event.Encode())
-}
-
-func (s *Stream) send(encoded []byte) error {
+	encoded := event.Encode()
 	if s.options.Scrub != nil {
 		s.options.Scrub(encoded)
 	}
@@ -118,33 +114,22 @@ func WriteWhole(w http.ResponseWriter, body []byte) {
 // Relay sends on each event until the upstream's stream ends, which is no error.
 // Each event with data first goes to edit, which may change it, hold it by
 // blocking, drop it by setting it to the zero Event, or end the relay with an error.
-//
-// Events that arrive together share a write, but none waits for the upstream.
 func (s *Stream) Relay(upstream *Reader, edit func(*Event) error) error {
-	var ready []byte
-	flush := func() (err error) {
-		if len(ready) > 0 {
-			ready, err = nil, s.send(ready)
-		}
-		return err
-	}
-	upstream.beforeWaiting = flush
 	for {
 		event, err := upstream.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
 		if err == nil && len(bytes.TrimSpace(event.Data)) > 0 {
 			if err = edit(&event); err == nil && event.size() == 0 {
 				continue
 			}
 		}
-		switch {
-		case errors.Is(err, io.EOF):
-			return flush()
-		case err != nil:
-			return cmp.Or(flush(), err)
-		case ready == nil:
-			ready = event.Encode()
-		default:
-			ready = append(ready, event.Encode()...)
+		if err == nil {
+			err = s.Send(event)
+		}
+		if err != nil {
+			return err
 		}
 	}
 }
