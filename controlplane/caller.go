@@ -11,6 +11,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	"github.com/waybill-gateway/waybill/internal/chain"
 )
@@ -66,6 +67,21 @@ func bearerToken(header http.Header) string {
 
 // authorize finds who makes a visit, and returns an error unless they may.
 func (c *Controller) authorize(ctx context.Context, v *visit) error {
+	return c.authorizeIn(ctx, v, nil)
+}
+
+// permit checks the author of a change once more, if others came first while it
+// waited its turn. Otherwise an admin could lift the revocation that it queued behind.
+func (c *Controller) permit(ctx context.Context, state *catalog.State) error {
+	// The first start makes its change on no visit.
+	if v, visiting := ctx.Value(visitKey{}).(*visit); visiting && v.version != state.Version {
+		return c.authorizeIn(ctx, v, state)
+	}
+	return nil
+}
+
+// authorizeIn is authorize for one who may already hold the state in force.
+func (c *Controller) authorizeIn(ctx context.Context, v *visit, state *catalog.State) error {
 	if v.credential == "" {
 		return connect.NewError(connect.CodeUnauthenticated, errors.New("every call needs the header Authorization: Bearer TOKEN"))
 	}
@@ -73,11 +89,12 @@ func (c *Controller) authorize(ctx context.Context, v *visit) error {
 	if err != nil {
 		return err
 	}
-	identify := c.lookUpToken
 	if isJWT := strings.Contains(v.credential, "."); isJWT {
-		identify = c.signIn
+		err = c.signIn(ctx, v, state)
+	} else {
+		err = c.lookUpToken(ctx, v)
 	}
-	if err := identify(ctx, v); err != nil {
+	if err != nil {
 		return err
 	}
 	roles, served := access[v.procedure]

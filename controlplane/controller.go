@@ -108,7 +108,7 @@ func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 		return nil, err
 	}
 	c.closers = append(c.closers, func() error { c.log.Close(); return nil })
-	c.catalog = catalog.New(c.db.Reader, c.log, vault, config.Now)
+	c.catalog = catalog.New(c.db.Reader, c.log, vault, config.Now, c.permit)
 	if err := c.setUp(ctx, config); err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/identity"
 	"github.com/waybill-gateway/waybill/internal/policy"
@@ -29,11 +30,12 @@ type directories struct {
 	newest *directory
 }
 
-// directory returns the one in force.
-func (c *Controller) directory(ctx context.Context) (*directory, error) {
-	state, err := c.catalog.Current(ctx)
-	if err != nil {
-		return nil, err
+// directory returns the one in force. It looks the state up if that is nil.
+func (c *Controller) directory(ctx context.Context, state *catalog.State) (_ *directory, err error) {
+	if state == nil {
+		if state, err = c.catalog.Current(ctx); err != nil {
+			return nil, err
+		}
 	}
 	c.directories.mu.Lock()
 	defer c.directories.mu.Unlock()
@@ -65,8 +67,8 @@ func (c *Controller) directory(ctx context.Context) (*directory, error) {
 }
 
 // signIn identifies a visit whose credential is a provider's JWT.
-func (c *Controller) signIn(ctx context.Context, v *visit) error {
-	d, err := c.directory(ctx)
+func (c *Controller) signIn(ctx context.Context, v *visit, state *catalog.State) error {
+	d, err := c.directory(ctx, state)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/revocation"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
@@ -157,6 +160,38 @@ func TestRotatingTheAdminToken(t *testing.T) {
 		r.StartController()
 		if _, err := os.Stat(file + ".next"); err == nil || rights(t, r, r.Admin) != "ok ok" {
 			t.Errorf("a crash %s was not mended", crash)
+		}
+	}
+}
+
+func TestAnAdminCannotOutrunItsOwnRevocation(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Apply(roleBindings)
+	for i := range 5 {
+		subject := fmt.Sprint("thief", i)
+		name := revocation.Name(&waybillv1.Revocation{Revoked: &waybillv1.Revocation_Principal{Principal: &waybillv1.Principal{Issuer: r.People.URL(), Subject: subject}}})
+		client := api.NewRevocationServiceClient(r.SignedIn(r.AdminJWT(subject, "platform")), r.ControllerURL)
+		var started, lifting sync.WaitGroup
+		var lifted atomic.Bool
+		for range 8 {
+			started.Add(1)
+			lifting.Go(func() {
+				for start := sync.OnceFunc(started.Done); ; {
+					_, err := client.LiftRevocations(t.Context(), &waybillv1.LiftRevocationsRequest{Names: []string{name}})
+					if start(); err == nil {
+						lifted.Store(true)
+					}
+					if connect.CodeOf(err) != connect.CodeNotFound {
+						return
+					}
+				}
+			})
+		}
+		started.Wait()
+		r.Revoke(&waybillv1.RevokeRequest{Provider: "corp", Subjects: []string{subject}})
+		if lifting.Wait(); lifted.Load() {
+			t.Fatalf("%s lifted its own revocation", subject)
 		}
 	}
 }

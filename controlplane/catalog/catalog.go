@@ -45,11 +45,16 @@ type Catalog struct {
 	log    *ledger.Ledger
 	vault  *vault.Vault
 	now    func() time.Time
+	permit Permit
 
 	// mu is held to make a change, and to replace state.
 	mu    sync.Mutex
 	state atomic.Pointer[State]
 }
+
+// A Permit returns an error if the author of a change has no right to make it in
+// the state that it would change. It must not call the catalog.
+type Permit func(context.Context, *State) error
 
 // A State is the configuration at one policy version. It never changes, and shares
 // the resources that have not changed with the state before.
@@ -65,8 +70,8 @@ func emptyState() *State {
 }
 
 // New returns the catalog of what reader holds.
-func New(reader *store.Reader, log *ledger.Ledger, vault *vault.Vault, now func() time.Time) *Catalog {
-	c := &Catalog{reader: reader, log: log, vault: vault, now: now}
+func New(reader *store.Reader, log *ledger.Ledger, vault *vault.Vault, now func() time.Time, permit Permit) *Catalog {
+	c := &Catalog{reader: reader, log: log, vault: vault, now: now, permit: permit}
 	c.state.Store(emptyState())
 	return c
 }

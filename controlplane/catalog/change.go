@@ -204,6 +204,9 @@ func (c *Catalog) carryOut(ctx context.Context, author string, p *plan) (int64, 
 
 // amend logs a change to a state with the rows that write stores, and returns its version.
 func (c *Catalog) amend(ctx context.Context, author string, before *State, changed []*waybillv1.ChangedResource, write func(store.Tx) error) (int64, error) {
+	if err := c.permit(ctx, before); err != nil {
+		return 0, err
+	}
 	change := &waybillv1.Change{Id: receipt.NewID(), Author: author, Version: before.Version + 1, Resources: changed}
 	return change.GetVersion(), c.log.Amend(ctx, change, write)
 }
