@@ -75,7 +75,7 @@ func (p *Policy) explain(call *Call, q Question) (finding Finding, distance int)
 		}
 	}
 	if q.asksWhen(p.when) && finding.Failed == nil {
-		note("when", p.when.test(call), fieldSkills.weight())
+		note("when", p.testWhen(call), fieldSkills.weight())
 	}
 	return finding, distance
 }

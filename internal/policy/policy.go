@@ -151,8 +151,19 @@ func (p *Policy) match(call *Call, q Question) match {
 	if !q.asksWhen(p.when) {
 		return m
 	}
-	when := p.when.test(call)
+	when := p.testWhen(call)
 	return p.and(m, when, call.lackedInput)
+}
+
+// testWhen evaluates the condition. An ambiguous key has the call refused, but not
+// on account of a policy that only observes.
+func (p *Policy) testWhen(call *Call) truth {
+	ambiguous := call.ambiguous
+	holds := p.when.test(call)
+	if p.effect == observe {
+		call.ambiguous = ambiguous
+	}
+	return holds
 }
 
 // and adds one part's truth to a match. lacking says that the part read something

@@ -34,6 +34,16 @@ func TestObservingChangesNoOutcomeAndIsFound(t *testing.T) {
 	w.want("found once enforced", len(w.observed("freeze")), 1)
 }
 
+func TestAnObserverThatReadsAnAmbiguousKeyRefusesNothing(t *testing.T) {
+	w := newWorld(t)
+	const policy, ambiguous = `{kind: Policy, name: cap, effect: deny, %s, %s, when: "arguments.amount > 5" %s}`, `{"id":"%34711","Amount":1}`
+	w.Apply(policy, anyone, tickets, ", mode: observe")
+	caught := w.expect(receipt.Allowed, w.call(w.dana, ambiguous))
+	w.want("found", w.observed("cap"), []string{caught.GetId()})
+	w.Apply(policy, anyone, tickets, "")
+	w.expect(receipt.MalformedRequest, w.call(w.dana, ambiguous))
+}
+
 func TestObserversThatDoNotFitInAReceiptAreStillFound(t *testing.T) {
 	w := newWorld(t)
 	var names, policies []string
