@@ -141,7 +141,7 @@ func listRequests(command *cobra.Command, admin *adminFlags, state, format strin
 		for _, r := range page.GetRequests() {
 			if format != formatJSON {
 				table.Row(r.GetId(), r.GetState(), timeCell(r.GetExpireTime()), usesText(r), approverText(r), r.GetPolicy(),
-					receipt.ChainText(r.GetChain()), receipt.TargetText(r.GetTarget()), strings.Join(boundValues(r, "="), " "), r.GetReason())
+					receipt.ChainText(r.GetChain()), receipt.TargetText(r.GetTarget()), strings.Join(boundValues(r, "="), " "), reasonText(r))
 			} else if err := printJSONLine(out, r); err != nil {
 				return err
 			}
@@ -172,7 +172,7 @@ func printRequest(out io.Writer, r *waybillv1.AccessRequest, format string) erro
 	}
 	table.Row("uses", usesText(r))
 	table.Row("duration", cmp.Or(r.GetReview().GetDuration(), approval.DefaultDuration))
-	table.Row("caller's reason", r.GetReason())
+	table.Row("caller's reason", reasonText(r))
 	table.Row("receipt", r.GetReceiptId())
 	return table.Flush()
 }
@@ -190,6 +190,15 @@ func boundValues(r *waybillv1.AccessRequest, equals string) (values []string) {
 		values = append(values, "show("+shown.GetName()+")"+equals+cmp.Or(shown.GetJson(), "unknown"))
 	}
 	return values
+}
+
+// reasonText quotes the caller's words, without the padding that could wrap them
+// into what looks like another row.
+func reasonText(r *waybillv1.AccessRequest) string {
+	if words := strings.Fields(r.GetReason()); len(words) > 0 {
+		return strconv.Quote(strings.Join(words, " "))
+	}
+	return ""
 }
 
 func usesText(r *waybillv1.AccessRequest) string {
