@@ -89,7 +89,7 @@ func checkApprover(ctx context.Context, r *waybillv1.AccessRequest) error {
 	case approver.Kind != chain.Person:
 		return permissionDenied("only a person can answer request %s, and %s is an agent", r.GetId(), author(ctx))
 	case receipt.InChain(named(approver), r.GetChain()):
-		return permissionDenied("%s is in the chain that made request %s, so another person must answer it", author(ctx), r.GetId())
+		return permissionDenied("%s is in the chain that made request %s, or shares a name with someone who is, so another person must answer it", author(ctx), r.GetId())
 	case !policy.Matches(r.GetReview().GetApprovers(), approver):
 		return permissionDenied("%s is not among the approvers of request %s", author(ctx), r.GetId())
 	}

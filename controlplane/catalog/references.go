@@ -40,6 +40,7 @@ func (p *plan) checkTogether() {
 		}
 	}
 	p.checkIssuers(providers)
+	p.checkSubjectClaims(providers)
 }
 
 // checkIssuers reports providers that share an issuer but not its keys. A principal
@@ -67,6 +68,23 @@ func (p *plan) checkIssuers(providers []*waybillv1.IdentityProvider) {
 		if field != "" {
 			message := fmt.Sprintf("must be the same as in %s %q: providers that share an issuer must share its keys", providerKind, first.GetName())
 			p.problems = append(p.problems, p.problem(resource.Key{Kind: providerKind, Name: provider.GetName()}, field, message))
+		}
+	}
+}
+
+// checkSubjectClaims reports providers that would give one issuer's people two
+// names. Under the second, a person could approve their own request, and outlast
+// the revocation of the first. The providers are in the order that checkIssuers left.
+func (p *plan) checkSubjectClaims(providers []*waybillv1.IdentityProvider) {
+	firsts := map[string]*waybillv1.IdentityProvider{}
+	for _, provider := range providers {
+		switch first := firsts[provider.GetIssuer()]; {
+		case provider.GetPrincipalKind() != chain.Person:
+		case first == nil:
+			firsts[provider.GetIssuer()] = provider
+		case cmp.Or(provider.GetSubjectClaim(), "sub") != cmp.Or(first.GetSubjectClaim(), "sub"):
+			message := fmt.Sprintf("must be the same as in %s %q: one issuer's people must each have one name", providerKind, first.GetName())
+			p.problems = append(p.problems, p.problem(resource.Key{Kind: providerKind, Name: provider.GetName()}, "subjectClaim", message))
 		}
 	}
 }

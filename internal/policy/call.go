@@ -68,6 +68,7 @@ type Call struct {
 
 	running     *expression // the one being evaluated
 	lackedInput bool        // it read a variable that Input does not have
+	gaveUp      bool        // it met input that could not be read, or ran out of budget
 	ambiguous   string
 }
 

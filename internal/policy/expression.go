@@ -14,6 +14,7 @@ import (
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/ext"
+	"cel.dev/cel-go/interpreter"
 )
 
 // An expression is a compiled `when` or fact.
@@ -151,9 +152,12 @@ func isLookedUpIn(variable ast.NavigableExpr) bool {
 // evaluate returns the expression's value, or nil if it fails. The error is
 // dropped here, because its text may quote the call's arguments.
 func (e *expression) evaluate(call *Call) ref.Val {
-	call.running, call.lackedInput = e, false
+	call.running, call.lackedInput, call.gaveUp = e, false, false
 	value, _, err := e.program.Eval((*activation)(call))
 	if err != nil {
+		if _, cancelled := errors.AsType[interpreter.EvalCancelledError](err); cancelled {
+			call.gaveUp = true
+		}
 		return nil
 	}
 	return value

@@ -66,6 +66,10 @@ func (r *Review) Show(call *Call) ([]*waybillv1.ShownValue, error) {
 		if call.ambiguous != "" {
 			return nil, fmt.Errorf("the request holds another spelling of the key %q", call.ambiguous)
 		}
+		if call.gaveUp {
+			// As unknown, it would pass on the grant for a call that has no such value.
+			return nil, fmt.Errorf("%q costs too much to work out, or the request holds a number too long to read", name)
+		}
 		if value == nil {
 			continue
 		}

@@ -95,6 +95,8 @@ func (a *activation) input(name string, parsed *ref.Val) (any, bool) {
 	}
 	if *parsed == types.OptionalNone {
 		a.lackedInput = true
+	} else if types.IsError(*parsed) {
+		a.gaveUp = true
 	}
 	value, isObject := (*parsed).(*object)
 	return value, isObject

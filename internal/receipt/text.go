@@ -29,9 +29,12 @@ func TargetText(target *waybillv1.Target) string {
 	return strings.TrimSpace(target.GetAccessType() + " " + path + target.GetName())
 }
 
-// InChain reports whether a principal is any link of a chain.
+// InChain reports whether a principal could be any link of a chain. One person may
+// have accounts at two issuers, or an address in two spellings, so any name in
+// common is enough.
 func InChain(principal *waybillv1.Principal, chain []*waybillv1.Principal) bool {
-	return slices.ContainsFunc(chain, func(link *waybillv1.Principal) bool {
-		return link.GetIssuer() == principal.GetIssuer() && link.GetSubject() == principal.GetSubject()
-	})
+	isName := func(name string) bool {
+		return name != "" && (strings.EqualFold(name, principal.GetSubject()) || strings.EqualFold(name, principal.GetDisplay()))
+	}
+	return slices.ContainsFunc(chain, func(link *waybillv1.Principal) bool { return isName(link.GetSubject()) || isName(link.GetDisplay()) })
 }

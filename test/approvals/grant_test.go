@@ -16,6 +16,8 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/approval"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/localidp"
+	"github.com/waybill-gateway/waybill/internal/manifest"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
@@ -123,6 +125,19 @@ func TestAGrantIsForExactlyWhatWasShown(t *testing.T) {
 	}
 }
 
+func TestAGrantForAnAbsentValueDoesNotCoverOneThatCannotBeRead(t *testing.T) {
+	w := newWorld(t)
+	w.review("second-look", `show: [force, "arguments.tags.filter(tag, tag != '')"]`)
+	w.approve(w.held(w.call(w.dana, `{}`)))
+	for _, hiding := range []string{
+		`{"force":true,"pad":9007199254740993.` + strings.Repeat("0", 64) + `}`,
+		`{"tags":["prod"` + strings.Repeat(`,""`, 600_000) + `]}`,
+	} {
+		w.want("requests", w.expect(receipt.ReviewRequired, w.call(w.dana, hiding)).GetRequestIds(), "[]")
+	}
+	w.expect(receipt.Allowed, w.call(w.dana, `{}`))
+}
+
 func TestAGrantEnds(t *testing.T) {
 	w := newWorld(t)
 	for _, c := range []struct {
@@ -198,6 +213,29 @@ func TestOnlyASecondPersonAmongTheApproversAnswers(t *testing.T) {
 	w.want("a second answer", connect.CodeOf(w.answer(w.AdminJWT("kim", "leads"), id, "denied")), connect.CodeFailedPrecondition)
 	_, err := w.as(w.AdminJWT("ada", "audit")).DeleteGrant(t.Context(), &waybillv1.DeleteGrantRequest{Id: id})
 	w.want("an auditor's delete", connect.CodeOf(err), connect.CodePermissionDenied)
+}
+
+func TestAnotherProviderOrSpellingMakesNoSecondPerson(t *testing.T) {
+	w := newWorld(t)
+	const provider = `{kind: IdentityProvider, name: staff, issuer: %q, audiences: [waybill-admin], subjects: ["*"], principalKind: person, subjectClaim: email, displayClaim: login}`
+	documents, err := manifest.Parse("test.yaml", fmt.Appendf(nil, provider, w.People.URL()))
+	w.must(err)
+	_, err = w.Resources.ApplyResources(t.Context(), &waybillv1.ApplyResourcesRequest{Resources: []*waybillv1.Resource{documents[0].Resource}})
+	w.want("a second name at one issuer", strings.Contains(fmt.Sprint(err), "subjectClaim"), true)
+
+	other, err := localidp.Start()
+	w.must(err)
+	t.Cleanup(other.Close)
+	w.Apply(provider, other.URL())
+	w.Apply(`{kind: Policy, name: open, effect: review, %s, %s, review: {approvers: {any: true}}}`, anyone, tickets)
+	id := w.held(w.call(w.PersonToken("dana@example.com"), first))
+	staff := func(email, login string) string {
+		return w.Sign(other, map[string]any{"aud": "waybill-admin", "email": email, "login": login})
+	}
+	for _, dana := range []string{w.AdminJWT("Dana@Example.com"), staff("dana@example.com", ""), staff("d@example.com", "dana@example.com")} {
+		w.want("her own answer", connect.CodeOf(w.answer(dana, id, "approved")), connect.CodePermissionDenied)
+	}
+	w.must(w.answer(staff("lee@example.com", ""), id, "approved"))
 }
 
 func TestADenialHoldsOffRetriesForAWhile(t *testing.T) {
