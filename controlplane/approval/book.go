@@ -200,8 +200,9 @@ func (b *Book) await(ctx context.Context, result *waybillv1.Result) error {
 			return err
 		}
 		if isGrant(grant) && grant.GetRetries() < MaxRetries*int64(UsesOf(grant)-grant.GetUsesLeft()) {
-			kept := grant.GetAwaitedRetries()[max(0, len(grant.GetAwaitedRetries())+1-maxAwaited):]
-			grant.AwaitedRetries, grant.Retries = append(kept, result.GetRetry()), grant.GetRetries()+1
+			grant.AwaitedRetries = append(grant.AwaitedRetries, result.GetRetry())
+			grant.AwaitedRetries = grant.AwaitedRetries[max(0, len(grant.AwaitedRetries)-maxAwaited):]
+			grant.Retries++
 			b.change(grant)
 		}
 	}
