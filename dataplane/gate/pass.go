@@ -54,11 +54,7 @@ func (p *Pass) Send(ctx context.Context) (*http.Response, error) {
 		return nil, receipt.Refuse(receipt.InternalError, "the hop has no request to send")
 	}
 	if p.route.Credential == nil {
-		proof, err := p.docket.proof()
-		if err != nil {
-			return nil, receipt.Refuse(receipt.ProofTooLarge, "%v", err)
-		}
-		request.Header[receipt.ProofHeader] = []string{proof}
+		request.AppendProof = p.docket.appendProof
 	}
 	ctx, flight := p.depart(ctx)
 	response, err := p.route.Client.Do(ctx, request)

@@ -149,11 +149,11 @@ func (g *Gate) commit(d *docket, deadline time.Time) waybillv1.CommitStatus {
 
 var entryScratch = sync.Pool{New: func() any { return new([receipt.MaxProofBytes]byte) }}
 
-// proof returns the committed receipt's proof, as a header's value.
-func (d *docket) proof() (string, error) {
+// appendProof appends the committed receipt's proof, as a header's value.
+func (d *docket) appendProof(dst []byte) ([]byte, error) {
 	entry := entryScratch.Get().(*[receipt.MaxProofBytes]byte)
 	defer entryScratch.Put(entry)
-	return receipt.EncodeProof(&waybillv1.Proof{
+	return receipt.AppendProof(dst, &waybillv1.Proof{
 		Entry:      receipt.AppendEntry(entry[:0], d.answer.GetIndex(), d.answer.GetCommitTime().AsTime(), receipt.ReceiptRecord, d.encoded),
 		Path:       d.answer.GetPath(),
 		Checkpoint: d.answer.Checkpoint,

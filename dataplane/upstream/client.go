@@ -32,6 +32,9 @@ type Request struct {
 	URL    *url.URL
 	Header http.Header
 	Body   []byte
+	// AppendProof, if set, gives the value of the receipt's header. That is the
+	// largest part of a usual call, so it is encoded straight into the request.
+	AppendProof func(dst []byte) ([]byte, error)
 	// GRPC sends Body as one gRPC message, over HTTP/2.
 	GRPC bool
 	// GRPCStream marks a method whose reply is a stream, which its headers do not show.

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/socket"
 )
 
@@ -33,6 +34,13 @@ func (c *Client) newHTTP2() *http.Transport {
 }
 
 func (c *Client) doGRPC(ctx context.Context, request *Request) (*http.Response, error) {
+	if request.AppendProof != nil {
+		proof, err := request.AppendProof(nil)
+		if err != nil {
+			return nil, errors.Join(ErrNotSent, err)
+		}
+		request.Header.Set(receipt.ProofHeader, string(proof))
+	}
 	frame := binary.BigEndian.AppendUint32(make([]byte, 1, 5+len(request.Body)), uint32(len(request.Body)))
 	call, cancel := context.WithCancelCause(ctx)
 	timeout := time.AfterFunc(c.timeout, func() { cancel(errTimedOut) })

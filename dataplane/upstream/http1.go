@@ -81,6 +81,15 @@ func (c *Client) writeHead(head *bytes.Buffer, request *Request) error {
 			line(name, ": ", value)
 		}
 	}
+	if request.AppendProof != nil {
+		head.WriteString(receipt.ProofHeader + ": ")
+		proof, err := request.AppendProof(head.AvailableBuffer())
+		if err != nil {
+			return errors.Join(ErrNotSent, err)
+		}
+		head.Write(proof)
+		line()
+	}
 	line()
 	return nil
 }

@@ -22,22 +22,27 @@ const MaxProofBytes = 4096
 // path has about half as many hashes as the log's size has bits.
 const MaxBytes = MaxProofBytes/4*3 - 240 - 26*tlog.HashSize
 
-// EncodeProof returns proof as the value of ProofHeader.
-func EncodeProof(proof *waybillv1.Proof) (string, error) {
-	scratch := proofScratch.Get().(*[2 * MaxProofBytes]byte)
+// AppendProof appends proof as the value of ProofHeader.
+func AppendProof(dst []byte, proof *waybillv1.Proof) ([]byte, error) {
+	scratch := proofScratch.Get().(*[MaxProofBytes]byte)
 	defer proofScratch.Put(scratch)
 	encoded, err := proto.MarshalOptions{}.MarshalAppend(scratch[:0], proof)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	if base64.RawURLEncoding.EncodedLen(len(encoded)) > MaxProofBytes {
-		return "", fmt.Errorf("proof is over %d bytes", MaxProofBytes)
+		return nil, Refuse(ProofTooLarge, "the proof is over %d bytes", MaxProofBytes)
 	}
-	return string(base64.RawURLEncoding.AppendEncode(encoded[len(encoded):], encoded)), nil
+	return base64.RawURLEncoding.AppendEncode(dst, encoded), nil
 }
 
-// proofScratch keeps the largest allocations of a call off the heap.
-var proofScratch = sync.Pool{New: func() any { return new([2 * MaxProofBytes]byte) }}
+var proofScratch = sync.Pool{New: func() any { return new([MaxProofBytes]byte) }}
+
+// EncodeProof returns proof as the value of ProofHeader.
+func EncodeProof(proof *waybillv1.Proof) (string, error) {
+	header, err := AppendProof(nil, proof)
+	return string(header), err
+}
 
 // DecodeProof reads the value of ProofHeader. It proves nothing until VerifyProof.
 func DecodeProof(header string) (*waybillv1.Proof, error) {
