@@ -33,6 +33,9 @@ var access = map[string][]role{
 	api.ReceiptServiceGetReceiptProcedure:     {auditor},
 	api.ReceiptServiceGetCheckpointProcedure:  {auditor},
 
+	api.ActivityServiceCountDecisionsProcedure: {auditor},
+	api.ActivityServiceMapCallsProcedure:       {auditor},
+
 	api.LogServiceListChangesProcedure:      {auditor},
 	api.LogServiceReadLogProcedure:          {auditor},
 	api.LogServiceProveConsistencyProcedure: {auditor},

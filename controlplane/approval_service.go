@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/waybill-gateway/waybill/controlplane/approval"
@@ -21,7 +22,7 @@ func (s approvalService) ListAccessRequests(ctx context.Context, request *waybil
 	page, size := new(waybillv1.ListAccessRequestsResponse), pageSize(request.GetPageSize())
 	err := approval.List(ctx, s.db.Reader, s.now(), request.GetState(), after, func(r *waybillv1.AccessRequest) bool {
 		switch {
-		case !maySee(ctx, r):
+		case !maySee(ctx, r), request.GetForCaller() && whyNotApprover(ctx, r) != "":
 		case len(page.GetRequests()) == size:
 			page.NextPageToken = pageToken(page.GetRequests()[size-1].GetId())
 			return false
@@ -41,7 +42,7 @@ func (s approvalService) GetAccessRequest(ctx context.Context, request *waybillv
 	if !maySee(ctx, r) {
 		return nil, permissionDenied("%s is not among the approvers of request %s", author(ctx), r.GetId())
 	}
-	return &waybillv1.GetAccessRequestResponse{Request: r}, nil
+	return &waybillv1.GetAccessRequestResponse{Request: r, NotApprover: whyNotApprover(ctx, r)}, nil
 }
 
 func (s approvalService) AnswerAccessRequest(ctx context.Context, request *waybillv1.AnswerAccessRequestRequest) (*waybillv1.AnswerAccessRequestResponse, error) {
@@ -82,18 +83,27 @@ func maySee(ctx context.Context, r *waybillv1.AccessRequest) bool {
 	return holds(ctx, auditor) || caller(ctx).Kind == chain.Person && policy.Matches(r.GetReview().GetApprovers(), caller(ctx))
 }
 
-// checkApprover refuses anyone signed in but a second person whom the review names.
-// A request's review cannot be out of date, because a change to it voids the request.
 func checkApprover(ctx context.Context, r *waybillv1.AccessRequest) error {
-	switch approver := caller(ctx); {
-	case approver.Kind != chain.Person:
-		return permissionDenied("only a person can answer request %s, and %s is an agent", r.GetId(), author(ctx))
-	case receipt.InChain(named(approver), r.GetChain()):
-		return permissionDenied("%s is in the chain that made request %s, or shares a name with someone who is, so another person must answer it", author(ctx), r.GetId())
-	case !policy.Matches(r.GetReview().GetApprovers(), approver):
-		return permissionDenied("%s is not among the approvers of request %s", author(ctx), r.GetId())
+	if why := whyNotApprover(ctx, r); why != "" {
+		return permissionDenied("%s", why)
 	}
 	return nil
+}
+
+// whyNotApprover is empty only for a second person whom the review names. A
+// request's review cannot be out of date, because a change to it voids the request.
+func whyNotApprover(ctx context.Context, r *waybillv1.AccessRequest) string {
+	switch approver := caller(ctx); {
+	case approver == nil:
+		return fmt.Sprintf("only a person can answer request %s, and %s is a token", r.GetId(), author(ctx))
+	case approver.Kind != chain.Person:
+		return fmt.Sprintf("only a person can answer request %s, and %s is an agent", r.GetId(), author(ctx))
+	case receipt.InChain(named(approver), r.GetChain()):
+		return fmt.Sprintf("%s is in the chain that made request %s, or shares a name with someone who is, so another person must answer it", author(ctx), r.GetId())
+	case !policy.Matches(r.GetReview().GetApprovers(), approver):
+		return fmt.Sprintf("%s is not among the approvers of request %s", author(ctx), r.GetId())
+	}
+	return ""
 }
 
 func named(p *chain.Principal) *waybillv1.Principal {

@@ -37,11 +37,7 @@ func (c *Controller) word(procedure string, err error) error {
 		return err
 	}
 	if refused, ok := errors.AsType[*catalog.RefusedError](err); ok {
-		worded := connect.NewError(faultCodes[refused.Fault], refused)
-		if detail, err := connect.NewErrorDetail(&waybillv1.Problems{Problems: refused.Problems}); err == nil {
-			worded.AddDetail(detail)
-		}
-		return worded
+		return withProblems(connect.NewError(faultCodes[refused.Fault], refused), refused.Problems)
 	}
 	switch {
 	case errors.Is(err, catalog.ErrNotFound), errors.Is(err, ledger.ErrNotFound), errors.Is(err, approval.ErrNotFound):
@@ -67,6 +63,13 @@ func (c *Controller) word(procedure string, err error) error {
 	return connect.NewError(connect.CodeInternal, errors.New("internal error; the controller's output says more"))
 }
 
+func withProblems(worded *connect.Error, problems []*waybillv1.Problem) error {
+	if detail, err := connect.NewErrorDetail(&waybillv1.Problems{Problems: problems}); err == nil {
+		worded.AddDetail(detail)
+	}
+	return worded
+}
+
 func errDraining() error {
 	return connect.NewError(connect.CodeUnavailable, errors.New("the controller is shutting down"))
 }
@@ -82,12 +85,14 @@ func permissionDenied(format string, args ...any) error {
 // checkRules returns the error for a request that breaks the API's rules.
 func checkRules(request any) error {
 	var broken []string
+	var problems []*waybillv1.Problem
 	if catalog.CheckRules(request.(proto.Message), func(field, message string) {
 		broken = append(broken, strings.TrimPrefix(field+": "+message, ": "))
+		problems = append(problems, &waybillv1.Problem{Field: field, Message: message})
 	}) {
 		return nil
 	}
-	return invalidArgument("%s", strings.Join(broken, "; "))
+	return withProblems(connect.NewError(connect.CodeInvalidArgument, errors.New(strings.Join(broken, "; "))), problems)
 }
 
 // edge is the interceptor of every handler. It checks requests against the API's

@@ -8,6 +8,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/waybill-gateway/waybill/controlplane/activity"
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	"github.com/waybill-gateway/waybill/controlplane/ledger"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
@@ -104,7 +105,12 @@ func (s *policyService) ReplayReceipts(ctx context.Context, request *waybillv1.R
 	}
 	comparison := replay.NewComparison(live, proposed, func(version int64) (*replay.Config, error) { return s.configAt(ctx, version) })
 	lastSent := time.Now()
-	for entry, err := range s.log.Receipts(ctx, head, filter, run, ledger.NewestFirst) {
+	receipts := s.log.Receipts(ctx, head, filter, run, ledger.NewestFirst)
+	var coverage *waybillv1.Coverage
+	if limit := request.GetTimeLimit(); limit != nil {
+		receipts, coverage = activity.Within(limit.AsDuration(), receipts)
+	}
+	for entry, err := range receipts {
 		if err != nil {
 			return err
 		}
@@ -122,7 +128,9 @@ func (s *policyService) ReplayReceipts(ctx context.Context, request *waybillv1.R
 			lastSent = time.Now()
 		}
 	}
-	return stream.Send(comparison.Report())
+	report := comparison.Report()
+	report.Coverage = coverage
+	return stream.Send(report)
 }
 
 func (s *policyService) CheckCalls(ctx context.Context, request *waybillv1.CheckCallsRequest) (*waybillv1.CheckCallsResponse, error) {

@@ -31,6 +31,7 @@ func (c *Controller) newRoutes() http.Handler {
 	services := []string{
 		api.ResourceServiceName, api.SecretServiceName, api.ReceiptServiceName, api.LogServiceName, api.PolicyServiceName,
 		api.AccessServiceName, api.RevocationServiceName, api.ApprovalServiceName,
+		api.ActivityServiceName,
 		api.ReplicaServiceName,
 	}
 	reflector := grpcreflect.NewStaticReflector(append(services, grpchealth.HealthV1ServiceName)...)
@@ -38,6 +39,7 @@ func (c *Controller) newRoutes() http.Handler {
 	mux.Handle(api.NewResourceServiceHandler(resourceService{c}, strict))
 	mux.Handle(api.NewSecretServiceHandler(secretService{c}, strict))
 	mux.Handle(api.NewReceiptServiceHandler(receiptService{c}, strict))
+	mux.Handle(api.NewActivityServiceHandler(activityService{c}, strict))
 	mux.Handle(api.NewLogServiceHandler(logService{c}, strict))
 	mux.Handle(api.NewPolicyServiceHandler(newPolicyService(c), strict))
 	mux.Handle(api.NewRevocationServiceHandler(revocationService{c}, strict))

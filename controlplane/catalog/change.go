@@ -110,6 +110,20 @@ func (p *plan) remove(key resource.Key) {
 	delete(p.after.resources, key)
 }
 
+// checkAllNew refuses a plan that names a resource which already exists.
+func (p *plan) checkAllNew() error {
+	var taken []*waybillv1.Problem
+	for key := range p.positions {
+		if p.before.resources[key] != nil {
+			taken = append(taken, p.problem(key, "name", "is already taken"))
+		}
+	}
+	if len(taken) > 0 {
+		return refuse(Stale, taken)
+	}
+	return nil
+}
+
 // Apply creates or replaces resources: all of them, or none.
 func (c *Catalog) Apply(ctx context.Context, author string, request *waybillv1.ApplyResourcesRequest) (*waybillv1.ApplyResourcesResponse, error) {
 	c.mu.Lock()
@@ -121,6 +135,9 @@ func (c *Catalog) Apply(ctx context.Context, author string, request *waybillv1.A
 	p, err := planApply(before, request.GetResources(), request.GetPrune())
 	if err == nil {
 		err = c.checkWebhookSecrets(p)
+	}
+	if err == nil && request.GetCreateOnly() {
+		err = p.checkAllNew()
 	}
 	if err != nil {
 		return nil, err

@@ -73,11 +73,30 @@ func (l *Ledger) timeOf(ctx context.Context, position int64) (time.Time, error) 
 // Receipts yields those in a run that meet a filter. It ignores the filter's times,
 // which Between turns into a run.
 func (l *Ledger) Receipts(ctx context.Context, head *Head, filter *waybillv1.ReceiptFilter, run Run, order Order) iter.Seq2[*Entry, error] {
+	query, err := l.query(ctx, head, filter, run, order)
+	if err != nil {
+		return func(yield func(*Entry, error) bool) { yield(nil, err) }
+	}
+	return l.search(ctx, head, query)
+}
+
+// Positions yields where Receipts would look, oldest first, and reads none of those
+// entries. So it trusts the index's 64-bit hashes, which is enough for a count.
+func (l *Ledger) Positions(ctx context.Context, head *Head, filter *waybillv1.ReceiptFilter, run Run) iter.Seq2[int64, error] {
+	run.Start = max(run.Start, head.PrunedBefore)
+	query, err := l.query(ctx, head, filter, run, OldestFirst)
+	if err != nil {
+		return func(yield func(int64, error) bool) { yield(0, err) }
+	}
+	return l.index.Search(ctx, query)
+}
+
+func (l *Ledger) query(ctx context.Context, head *Head, filter *waybillv1.ReceiptFilter, run Run, order Order) (index.Query, error) {
 	query := index.Query{Start: run.Start, Stop: run.Stop, NewestFirst: order == NewestFirst}
 	if task := filter.GetTask(); task != "" {
 		clause, err := l.taskClause(ctx, head, task, run.Start)
 		if err != nil {
-			return func(yield func(*Entry, error) bool) { yield(nil, err) }
+			return query, err
 		}
 		query.Clauses = append(query.Clauses, clause)
 	}
@@ -102,7 +121,7 @@ func (l *Ledger) Receipts(ctx context.Context, head *Head, filter *waybillv1.Rec
 	if len(query.Clauses) == 0 {
 		query.Clauses = []index.Clause{{Terms: []index.Term{{Field: index.Outcome, Value: receipt.Allow}, {Field: index.Outcome, Value: receipt.Deny}}}}
 	}
-	return l.search(ctx, head, query)
+	return query, nil
 }
 
 // taskClause is met by the receipts that name a task, and by those whose result

@@ -30,7 +30,9 @@ type ListAccessRequestsRequest struct {
 	// The last page's next_page_token.
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// The one state to list. "approved" lists the live grants.
-	State         string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	// List only those that the caller is a rightful approver of.
+	ForCaller     bool `protobuf:"varint,4,opt,name=for_caller,json=forCaller,proto3" json:"for_caller,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -84,6 +86,13 @@ func (x *ListAccessRequestsRequest) GetState() string {
 		return x.State
 	}
 	return ""
+}
+
+func (x *ListAccessRequestsRequest) GetForCaller() bool {
+	if x != nil {
+		return x.ForCaller
+	}
+	return false
 }
 
 // ListAccessRequestsResponse is one page.
@@ -191,7 +200,9 @@ func (x *GetAccessRequestRequest) GetId() string {
 type GetAccessRequestResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The request.
-	Request       *AccessRequest `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	Request *AccessRequest `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	// Why the caller is not a rightful approver of it. Empty if the caller is.
+	NotApprover   string `protobuf:"bytes,2,opt,name=not_approver,json=notApprover,proto3" json:"not_approver,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -231,6 +242,13 @@ func (x *GetAccessRequestResponse) GetRequest() *AccessRequest {
 		return x.Request
 	}
 	return nil
+}
+
+func (x *GetAccessRequestResponse) GetNotApprover() string {
+	if x != nil {
+		return x.NotApprover
+	}
+	return ""
 }
 
 // AnswerAccessRequestRequest holds an answer.
@@ -431,20 +449,23 @@ var File_waybill_v1_approval_service_proto protoreflect.FileDescriptor
 const file_waybill_v1_approval_service_proto_rawDesc = "" +
 	"\n" +
 	"!waybill/v1/approval_service.proto\x12\n" +
-	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fwaybill/v1/access_request.proto\"\xb1\x01\n" +
+	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fwaybill/v1/access_request.proto\"\xd0\x01\n" +
 	"\x19ListAccessRequestsRequest\x12'\n" +
 	"\tpage_size\x18\x01 \x01(\x05B\n" +
 	"\xbaH\a\x1a\x05\x18\xe8\a(\x00R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x12L\n" +
-	"\x05state\x18\x03 \x01(\tB6\xbaH3\xd8\x01\x01r.R\x04openR\bapprovedR\x06deniedR\x05spentR\aexpiredR\x04voidR\x05state\"{\n" +
+	"\x05state\x18\x03 \x01(\tB6\xbaH3\xd8\x01\x01r.R\x04openR\bapprovedR\x06deniedR\x05spentR\aexpiredR\x04voidR\x05state\x12\x1d\n" +
+	"\n" +
+	"for_caller\x18\x04 \x01(\bR\tforCaller\"{\n" +
 	"\x1aListAccessRequestsResponse\x125\n" +
 	"\brequests\x18\x01 \x03(\v2\x19.waybill.v1.AccessRequestR\brequests\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"3\n" +
 	"\x17GetAccessRequestRequest\x12\x18\n" +
-	"\x02id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\x02id\"O\n" +
+	"\x02id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\x02id\"r\n" +
 	"\x18GetAccessRequestResponse\x123\n" +
-	"\arequest\x18\x01 \x01(\v2\x19.waybill.v1.AccessRequestR\arequest\"\x8b\x01\n" +
+	"\arequest\x18\x01 \x01(\v2\x19.waybill.v1.AccessRequestR\arequest\x12!\n" +
+	"\fnot_approver\x18\x02 \x01(\tR\vnotApprover\"\x8b\x01\n" +
 	"\x1aAnswerAccessRequestRequest\x12\x18\n" +
 	"\x02id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\x02id\x12/\n" +
 	"\x06answer\x18\x02 \x01(\tB\x17\xbaH\x14r\x12R\bapprovedR\x06deniedR\x06answer\x12\"\n" +

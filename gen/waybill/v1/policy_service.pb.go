@@ -10,6 +10,7 @@ import (
 	_ "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	structpb "google.golang.org/protobuf/types/known/structpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
@@ -386,7 +387,9 @@ type ReplayReceiptsRequest struct {
 	// The proposal.
 	Proposal *Proposal `protobuf:"bytes,1,opt,name=proposal,proto3" json:"proposal,omitempty"`
 	// The calls.
-	Filter        *ReceiptFilter `protobuf:"bytes,2,opt,name=filter,proto3" json:"filter,omitempty"`
+	Filter *ReceiptFilter `protobuf:"bytes,2,opt,name=filter,proto3" json:"filter,omitempty"`
+	// How long to go on, newest first, after the first 500 receipts. The default is to the end.
+	TimeLimit     *durationpb.Duration `protobuf:"bytes,3,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -435,6 +438,13 @@ func (x *ReplayReceiptsRequest) GetFilter() *ReceiptFilter {
 	return nil
 }
 
+func (x *ReplayReceiptsRequest) GetTimeLimit() *durationpb.Duration {
+	if x != nil {
+		return x.TimeLimit
+	}
+	return nil
+}
+
 // ReplayReceiptsResponse holds the totals so far.
 type ReplayReceiptsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -449,7 +459,9 @@ type ReplayReceiptsResponse struct {
 	// The flipped and untold calls, largest group first.
 	Groups []*ReplayGroup `protobuf:"bytes,5,rep,name=groups,proto3" json:"groups,omitempty"`
 	// The flipped and untold calls that are in no group, because there were too many groups.
-	Ungrouped     int64 `protobuf:"varint,6,opt,name=ungrouped,proto3" json:"ungrouped,omitempty"`
+	Ungrouped int64 `protobuf:"varint,6,opt,name=ungrouped,proto3" json:"ungrouped,omitempty"`
+	// What was read. Set in the last response, if the request has a time limit.
+	Coverage      *Coverage `protobuf:"bytes,7,opt,name=coverage,proto3" json:"coverage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -524,6 +536,13 @@ func (x *ReplayReceiptsResponse) GetUngrouped() int64 {
 		return x.Ungrouped
 	}
 	return 0
+}
+
+func (x *ReplayReceiptsResponse) GetCoverage() *Coverage {
+	if x != nil {
+		return x.Coverage
+	}
+	return nil
 }
 
 // A ReplayGroup is the calls of one subject and actor to one target that change alike.
@@ -941,7 +960,7 @@ var File_waybill_v1_policy_service_proto protoreflect.FileDescriptor
 const file_waybill_v1_policy_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1fwaybill/v1/policy_service.proto\x12\n" +
-	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17waybill/v1/policy.proto\x1a\x18waybill/v1/receipt.proto\x1a waybill/v1/receipt_service.proto\x1a\x19waybill/v1/resource.proto\"d\n" +
+	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!waybill/v1/activity_service.proto\x1a\x17waybill/v1/policy.proto\x1a\x18waybill/v1/receipt.proto\x1a waybill/v1/receipt_service.proto\x1a\x19waybill/v1/resource.proto\"d\n" +
 	"\bProposal\x12B\n" +
 	"\tresources\x18\x01 \x03(\v2\x14.waybill.v1.ResourceB\x0e\xbaH\v\xc8\x01\x01\x92\x01\x05\"\x03\xd8\x01\x03R\tresources\x12\x14\n" +
 	"\x05prune\x18\x02 \x01(\bR\x05prune\"\xb2\x02\n" +
@@ -967,17 +986,20 @@ const file_waybill_v1_policy_service_proto_rawDesc = "" +
 	"\n" +
 	"attributes\x18\x02 \x01(\v2\x16.waybill.v1.AttributesR\n" +
 	"attributes\x129\n" +
-	"\vexplanation\x18\x03 \x01(\v2\x17.waybill.v1.ExplanationR\vexplanation\"\x84\x01\n" +
+	"\vexplanation\x18\x03 \x01(\v2\x17.waybill.v1.ExplanationR\vexplanation\"\xc8\x01\n" +
 	"\x15ReplayReceiptsRequest\x128\n" +
 	"\bproposal\x18\x01 \x01(\v2\x14.waybill.v1.ProposalB\x06\xbaH\x03\xc8\x01\x01R\bproposal\x121\n" +
-	"\x06filter\x18\x02 \x01(\v2\x19.waybill.v1.ReceiptFilterR\x06filter\"\xcf\x01\n" +
+	"\x06filter\x18\x02 \x01(\v2\x19.waybill.v1.ReceiptFilterR\x06filter\x12B\n" +
+	"\n" +
+	"time_limit\x18\x03 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x02*\x00R\ttimeLimit\"\x81\x02\n" +
 	"\x16ReplayReceiptsResponse\x12\x1a\n" +
 	"\breplayed\x18\x01 \x01(\x03R\breplayed\x12\x18\n" +
 	"\aflipped\x18\x02 \x01(\x03R\aflipped\x12\x16\n" +
 	"\x06untold\x18\x03 \x01(\x03R\x06untold\x12\x18\n" +
 	"\askipped\x18\x04 \x01(\x03R\askipped\x12/\n" +
 	"\x06groups\x18\x05 \x03(\v2\x17.waybill.v1.ReplayGroupR\x06groups\x12\x1c\n" +
-	"\tungrouped\x18\x06 \x01(\x03R\tungrouped\"\x89\x02\n" +
+	"\tungrouped\x18\x06 \x01(\x03R\tungrouped\x120\n" +
+	"\bcoverage\x18\a \x01(\v2\x14.waybill.v1.CoverageR\bcoverage\"\x89\x02\n" +
 	"\vReplayGroup\x12/\n" +
 	"\asubject\x18\x01 \x01(\v2\x15.waybill.v1.PrincipalR\asubject\x12+\n" +
 	"\x05actor\x18\x02 \x01(\v2\x15.waybill.v1.PrincipalR\x05actor\x12*\n" +
@@ -1049,10 +1071,12 @@ var file_waybill_v1_policy_service_proto_goTypes = []any{
 	(*Decision)(nil),               // 14: waybill.v1.Decision
 	(*Attributes)(nil),             // 15: waybill.v1.Attributes
 	(*ReceiptFilter)(nil),          // 16: waybill.v1.ReceiptFilter
-	(*Principal)(nil),              // 17: waybill.v1.Principal
-	(*Target)(nil),                 // 18: waybill.v1.Target
-	(*structpb.Struct)(nil),        // 19: google.protobuf.Struct
-	(*timestamppb.Timestamp)(nil),  // 20: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),    // 17: google.protobuf.Duration
+	(*Coverage)(nil),               // 18: waybill.v1.Coverage
+	(*Principal)(nil),              // 19: waybill.v1.Principal
+	(*Target)(nil),                 // 20: waybill.v1.Target
+	(*structpb.Struct)(nil),        // 21: google.protobuf.Struct
+	(*timestamppb.Timestamp)(nil),  // 22: google.protobuf.Timestamp
 }
 var file_waybill_v1_policy_service_proto_depIdxs = []int32{
 	12, // 0: waybill.v1.Proposal.resources:type_name -> waybill.v1.Resource
@@ -1064,32 +1088,34 @@ var file_waybill_v1_policy_service_proto_depIdxs = []int32{
 	1,  // 6: waybill.v1.ExplainReceiptResponse.explanation:type_name -> waybill.v1.Explanation
 	0,  // 7: waybill.v1.ReplayReceiptsRequest.proposal:type_name -> waybill.v1.Proposal
 	16, // 8: waybill.v1.ReplayReceiptsRequest.filter:type_name -> waybill.v1.ReceiptFilter
-	7,  // 9: waybill.v1.ReplayReceiptsResponse.groups:type_name -> waybill.v1.ReplayGroup
-	17, // 10: waybill.v1.ReplayGroup.subject:type_name -> waybill.v1.Principal
-	17, // 11: waybill.v1.ReplayGroup.actor:type_name -> waybill.v1.Principal
-	18, // 12: waybill.v1.ReplayGroup.target:type_name -> waybill.v1.Target
-	10, // 13: waybill.v1.CheckCallsRequest.calls:type_name -> waybill.v1.DescribedCall
-	0,  // 14: waybill.v1.CheckCallsRequest.proposal:type_name -> waybill.v1.Proposal
-	1,  // 15: waybill.v1.CheckCallsResponse.explanations:type_name -> waybill.v1.Explanation
-	11, // 16: waybill.v1.DescribedCall.subject:type_name -> waybill.v1.DescribedPrincipal
-	11, // 17: waybill.v1.DescribedCall.actor:type_name -> waybill.v1.DescribedPrincipal
-	18, // 18: waybill.v1.DescribedCall.target:type_name -> waybill.v1.Target
-	19, // 19: waybill.v1.DescribedCall.arguments:type_name -> google.protobuf.Struct
-	19, // 20: waybill.v1.DescribedCall.message:type_name -> google.protobuf.Struct
-	19, // 21: waybill.v1.DescribedCall.metadata:type_name -> google.protobuf.Struct
-	20, // 22: waybill.v1.DescribedCall.time:type_name -> google.protobuf.Timestamp
-	19, // 23: waybill.v1.DescribedPrincipal.claims:type_name -> google.protobuf.Struct
-	3,  // 24: waybill.v1.PolicyService.ExplainReceipt:input_type -> waybill.v1.ExplainReceiptRequest
-	5,  // 25: waybill.v1.PolicyService.ReplayReceipts:input_type -> waybill.v1.ReplayReceiptsRequest
-	8,  // 26: waybill.v1.PolicyService.CheckCalls:input_type -> waybill.v1.CheckCallsRequest
-	4,  // 27: waybill.v1.PolicyService.ExplainReceipt:output_type -> waybill.v1.ExplainReceiptResponse
-	6,  // 28: waybill.v1.PolicyService.ReplayReceipts:output_type -> waybill.v1.ReplayReceiptsResponse
-	9,  // 29: waybill.v1.PolicyService.CheckCalls:output_type -> waybill.v1.CheckCallsResponse
-	27, // [27:30] is the sub-list for method output_type
-	24, // [24:27] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	17, // 9: waybill.v1.ReplayReceiptsRequest.time_limit:type_name -> google.protobuf.Duration
+	7,  // 10: waybill.v1.ReplayReceiptsResponse.groups:type_name -> waybill.v1.ReplayGroup
+	18, // 11: waybill.v1.ReplayReceiptsResponse.coverage:type_name -> waybill.v1.Coverage
+	19, // 12: waybill.v1.ReplayGroup.subject:type_name -> waybill.v1.Principal
+	19, // 13: waybill.v1.ReplayGroup.actor:type_name -> waybill.v1.Principal
+	20, // 14: waybill.v1.ReplayGroup.target:type_name -> waybill.v1.Target
+	10, // 15: waybill.v1.CheckCallsRequest.calls:type_name -> waybill.v1.DescribedCall
+	0,  // 16: waybill.v1.CheckCallsRequest.proposal:type_name -> waybill.v1.Proposal
+	1,  // 17: waybill.v1.CheckCallsResponse.explanations:type_name -> waybill.v1.Explanation
+	11, // 18: waybill.v1.DescribedCall.subject:type_name -> waybill.v1.DescribedPrincipal
+	11, // 19: waybill.v1.DescribedCall.actor:type_name -> waybill.v1.DescribedPrincipal
+	20, // 20: waybill.v1.DescribedCall.target:type_name -> waybill.v1.Target
+	21, // 21: waybill.v1.DescribedCall.arguments:type_name -> google.protobuf.Struct
+	21, // 22: waybill.v1.DescribedCall.message:type_name -> google.protobuf.Struct
+	21, // 23: waybill.v1.DescribedCall.metadata:type_name -> google.protobuf.Struct
+	22, // 24: waybill.v1.DescribedCall.time:type_name -> google.protobuf.Timestamp
+	21, // 25: waybill.v1.DescribedPrincipal.claims:type_name -> google.protobuf.Struct
+	3,  // 26: waybill.v1.PolicyService.ExplainReceipt:input_type -> waybill.v1.ExplainReceiptRequest
+	5,  // 27: waybill.v1.PolicyService.ReplayReceipts:input_type -> waybill.v1.ReplayReceiptsRequest
+	8,  // 28: waybill.v1.PolicyService.CheckCalls:input_type -> waybill.v1.CheckCallsRequest
+	4,  // 29: waybill.v1.PolicyService.ExplainReceipt:output_type -> waybill.v1.ExplainReceiptResponse
+	6,  // 30: waybill.v1.PolicyService.ReplayReceipts:output_type -> waybill.v1.ReplayReceiptsResponse
+	9,  // 31: waybill.v1.PolicyService.CheckCalls:output_type -> waybill.v1.CheckCallsResponse
+	29, // [29:32] is the sub-list for method output_type
+	26, // [26:29] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_policy_service_proto_init() }
@@ -1097,6 +1123,7 @@ func file_waybill_v1_policy_service_proto_init() {
 	if File_waybill_v1_policy_service_proto != nil {
 		return
 	}
+	file_waybill_v1_activity_service_proto_init()
 	file_waybill_v1_policy_proto_init()
 	file_waybill_v1_receipt_proto_init()
 	file_waybill_v1_receipt_service_proto_init()

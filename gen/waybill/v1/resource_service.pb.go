@@ -278,7 +278,9 @@ type ApplyResourcesRequest struct {
 	// Check and report the differences, but change nothing.
 	DryRun bool `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// Delete every other resource, except revocations and the Gateway "default".
-	Prune         bool `protobuf:"varint,3,opt,name=prune,proto3" json:"prune,omitempty"`
+	Prune bool `protobuf:"varint,3,opt,name=prune,proto3" json:"prune,omitempty"`
+	// Replace nothing: a name that is taken gives ABORTED.
+	CreateOnly    bool `protobuf:"varint,4,opt,name=create_only,json=createOnly,proto3" json:"create_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -330,6 +332,13 @@ func (x *ApplyResourcesRequest) GetDryRun() bool {
 func (x *ApplyResourcesRequest) GetPrune() bool {
 	if x != nil {
 		return x.Prune
+	}
+	return false
+}
+
+func (x *ApplyResourcesRequest) GetCreateOnly() bool {
+	if x != nil {
+		return x.CreateOnly
 	}
 	return false
 }
@@ -713,11 +722,13 @@ const file_waybill_v1_resource_service_proto_rawDesc = "" +
 	"\x15ListResourcesResponse\x122\n" +
 	"\tresources\x18\x01 \x03(\v2\x14.waybill.v1.ResourceR\tresources\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x18\n" +
-	"\aversion\x18\x03 \x01(\x03R\aversion\"\x8a\x01\n" +
+	"\aversion\x18\x03 \x01(\x03R\aversion\"\xab\x01\n" +
 	"\x15ApplyResourcesRequest\x12B\n" +
 	"\tresources\x18\x01 \x03(\v2\x14.waybill.v1.ResourceB\x0e\xbaH\v\xc8\x01\x01\x92\x01\x05\"\x03\xd8\x01\x03R\tresources\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x14\n" +
-	"\x05prune\x18\x03 \x01(\bR\x05prune\"l\n" +
+	"\x05prune\x18\x03 \x01(\bR\x05prune\x12\x1f\n" +
+	"\vcreate_only\x18\x04 \x01(\bR\n" +
+	"createOnly\"l\n" +
 	"\x16ApplyResourcesResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x128\n" +
 	"\vdifferences\x18\x02 \x03(\v2\x16.waybill.v1.DifferenceR\vdifferences\"\xa9\x01\n" +
