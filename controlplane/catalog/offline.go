@@ -20,7 +20,7 @@ func Check(resources []*waybillv1.Resource) ([]*waybillv1.SnapshotResource, erro
 	state.resources[defaultGateway] = &waybillv1.SnapshotResource{Resource: NewDefaultGateway(DefaultURL)}
 	state.secrets = map[string]store.Sealed{}
 	for _, r := range resources {
-		_, name := secretOf(r.GetMcpServer())
+		_, name, _ := secretOf(r)
 		state.secrets[name] = store.Sealed{}
 	}
 	p := newPlan(state)

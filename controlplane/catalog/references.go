@@ -96,6 +96,9 @@ type references struct {
 }
 
 func (r references) check(checked *waybillv1.Resource) {
+	if field, name, _ := secretOf(checked); name != "" {
+		r.secret(field, name)
+	}
 	switch kind := checked.GetKind().(type) {
 	case *waybillv1.Resource_IdentityProvider:
 		r.principals("requiredActor", kind.IdentityProvider.GetRequiredActor())
@@ -103,9 +106,6 @@ func (r references) check(checked *waybillv1.Resource) {
 		r.find("", "gateway", gatewayKind, kind.Bridge.GetGateway())
 	case *waybillv1.Resource_McpServer:
 		r.find("", "gateway", gatewayKind, kind.McpServer.GetGateway())
-		r.secret(secretOf(kind.McpServer))
-	case *waybillv1.Resource_Gateway:
-		r.secret("requestWebhook.secret", kind.Gateway.GetRequestWebhook().GetSecret())
 	case *waybillv1.Resource_RoleBinding:
 		r.principals("subject", kind.RoleBinding.GetSubject())
 	case *waybillv1.Resource_Policy:
@@ -117,7 +117,7 @@ func (r references) check(checked *waybillv1.Resource) {
 }
 
 func (r references) secret(field, name string) {
-	if _, ok := r.after.secrets[name]; !ok && name != "" {
+	if _, ok := r.after.secrets[name]; !ok {
 		_, existed := r.before.secrets[name]
 		r.missing(field, resource.Key{Kind: secretKind, Name: name}, existed)
 	}
@@ -130,12 +130,19 @@ func (r references) approvers(matcher *waybillv1.PrincipalMatcher) {
 	}
 }
 
-// secretOf returns the secret that a server refers to, if any, and the field that does.
-func secretOf(server *waybillv1.McpServer) (field, name string) {
-	if header := server.GetCredential().GetHeader(); header != nil {
-		return "credential.header.secret", header.GetSecret()
+// secretOf returns the secret that a resource refers to, if any, the field that
+// does, and whether the replicas that serve the resource need its value.
+func secretOf(r *waybillv1.Resource) (field, name string, forReplicas bool) {
+	switch credential := r.GetMcpServer().GetCredential(); {
+	case credential.GetHeader() != nil:
+		return "credential.header.secret", credential.GetHeader().GetSecret(), true
+	case credential.GetOauth() != nil:
+		return "credential.oauth.clientSecret", credential.GetOauth().GetClientSecret(), true
+	case r.GetIdentityProvider() != nil:
+		return "login.clientSecret", r.GetIdentityProvider().GetLogin().GetClientSecret(), true
+	default:
+		return "requestWebhook.secret", r.GetGateway().GetRequestWebhook().GetSecret(), false
 	}
-	return "credential.oauth.clientSecret", server.GetCredential().GetOauth().GetClientSecret()
 }
 
 // find returns the resource that a field names. It is nil if that is reported

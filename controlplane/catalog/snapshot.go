@@ -80,11 +80,8 @@ func (c *Catalog) keyring(state *State, gateway string) (*waybillv1.Keyring, err
 		return nil, err
 	}
 	keyring.LogKey, keyring.Secrets = c.log.Key(), map[string]string{}
-	for key, item := range state.resources {
-		if key.Kind != serverKind || !state.serves(gateway, item) {
-			continue
-		}
-		if _, name := secretOf(item.GetResource().GetMcpServer()); name != "" {
+	for _, item := range state.resources {
+		if _, name, forReplicas := secretOf(item.GetResource()); name != "" && forReplicas && state.serves(gateway, item) {
 			value, err := c.vault.Open(state.secrets[name])
 			if err != nil {
 				return nil, err

@@ -15,6 +15,7 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane/token"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/identity"
+	"github.com/waybill-gateway/waybill/internal/oidc"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/resource"
 	"github.com/waybill-gateway/waybill/internal/revocation"
@@ -91,6 +92,7 @@ func (b *Builder) Apply(update *waybillv1.WatchSnapshotsResponse, whole bool) (*
 	next.Policies, next.Revocations = policy.NewSet(policies), revocation.NewSet(revocations)
 	var err error
 	next.Providers, err = identity.NewProviders(providers, b.providerKeys)
+	next.Login = oidc.New(next.Providers, b.keyring.GetSecrets())
 	return next, err
 }
 

@@ -15,6 +15,7 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/chain"
 	"github.com/waybill-gateway/waybill/internal/identity"
+	"github.com/waybill-gateway/waybill/internal/oidc"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/revocation"
@@ -33,6 +34,7 @@ type Snapshot struct {
 	URL, Path   string
 	Tokens      *token.Issuer
 	Providers   *identity.Providers
+	Login       *oidc.RelyingParty
 	Policies    *policy.Set
 	Revocations revocation.Set
 	// LogKey is the log's public key in signed-note form, and LogVerifier uses it.

@@ -69,10 +69,12 @@ func (c *KeyCache) sourcesFor(providers []Provider) ([]*keySource, error) {
 // issuer's outage touches no other.
 type keySource struct {
 	issuer  string
-	inline  *keySet  // nil if the keys are fetched
-	fetcher *fetcher // nil if they are inline
+	inline  *keySet // nil if the keys are fetched
+	fetcher *fetcher
 	logger  *slog.Logger
 	limiter *rate.Limiter
+	// endpoints are those at which the issuer signs people in.
+	endpoints endpointCache
 
 	mu       sync.Mutex
 	keys     *keySet // nil until a fetch succeeds
@@ -88,10 +90,8 @@ func newKeySource(origin keyOrigin, logger *slog.Logger) (*keySource, error) {
 		limiter: rate.NewLimiter(rate.Every(fetchInterval), fetchBurst),
 	}
 	var err error
-	if origin.inline != "" {
+	if s.fetcher, err = newFetcher(origin); err == nil && origin.inline != "" {
 		s.inline, err = parseKeySet([]byte(origin.inline))
-	} else {
-		s.fetcher, err = newFetcher(origin)
 	}
 	return s, err
 }

@@ -22,7 +22,7 @@ const (
 	maxDocumentBytes = 1 << 20
 )
 
-// A fetcher gets one issuer's keys over HTTP.
+// A fetcher gets one issuer's metadata and keys over HTTP.
 type fetcher struct {
 	keyOrigin
 	client *http.Client
@@ -64,32 +64,55 @@ func (f *fetcher) fetch() (*keySet, error) {
 	return parseKeySet(text)
 }
 
-// discover returns where the keys are (OpenID Connect Discovery, section 4), and
-// whether that is on the very host that the admin declared as the issuer.
-func (f *fetcher) discover(ctx context.Context) (location string, declared bool, err error) {
-	issuer, err := url.Parse(f.issuer)
-	if err != nil {
-		return "", false, err
-	}
+// Metadata is what an issuer says of itself (OpenID Connect Discovery, section 3).
+type Metadata struct {
+	Issuer           string   `json:"issuer"`
+	KeysURL          string   `json:"jwks_uri"`
+	AuthorizationURL string   `json:"authorization_endpoint"`
+	TokenURL         string   `json:"token_endpoint"`
+	UserInfoURL      string   `json:"userinfo_endpoint"`
+	Scopes           []string `json:"scopes_supported"`
+	// NamesItself promises an `iss` in every authorization response (RFC 9207).
+	NamesItself bool `json:"authorization_response_iss_parameter_supported"`
+}
+
+func (f *fetcher) metadata(ctx context.Context) (*Metadata, error) {
 	text, err := f.get(ctx, strings.TrimSuffix(f.issuer, "/")+"/.well-known/openid-configuration", true)
 	if err != nil {
-		return "", false, err
+		return nil, err
 	}
-	var document struct {
-		Issuer  string `json:"issuer"`
-		JWKSURI string `json:"jwks_uri"`
-	}
-	if json.Unmarshal(text, &document) != nil {
-		return "", false, errors.New("the answer is not an OpenID configuration")
+	document := new(Metadata)
+	if json.Unmarshal(text, document) != nil {
+		return nil, errors.New("the answer is not an OpenID configuration")
 	}
 	if document.Issuer != f.issuer {
-		return "", false, fmt.Errorf("the document is for the issuer %.256q; the provider's must be exactly the same", document.Issuer)
+		return nil, fmt.Errorf("the document is for the issuer %.256q; the provider's must be exactly the same", document.Issuer)
 	}
-	keys, err := url.Parse(document.JWKSURI)
-	if err != nil || keys.Host == "" || keys.User != nil || keys.Scheme != "https" && keys.Scheme != issuer.Scheme || !isPrivate(document.JWKSURI) {
-		return "", false, errors.New("jwks_uri must be an https URL with no user name or password")
+	return document, nil
+}
+
+// checkEndpoint refuses a URL in an issuer's metadata that is less safe than the
+// issuer's own. It reports whether the URL is on the very host that the admin declared.
+func (f *fetcher) checkEndpoint(field, location string) (declared bool, err error) {
+	issuer, err := url.Parse(f.issuer)
+	if err != nil {
+		return false, err
 	}
-	return document.JWKSURI, keys.Scheme == issuer.Scheme && keys.Host == issuer.Host, nil
+	named, err := url.Parse(location)
+	if err != nil || named.Host == "" || named.User != nil || named.Scheme != "https" && named.Scheme != issuer.Scheme || !trust.IsPrivate(location) {
+		return false, fmt.Errorf("%s must be an https URL with no user name or password", field)
+	}
+	return named.Scheme == issuer.Scheme && named.Host == issuer.Host, nil
+}
+
+// discover returns where the keys are, and whether the admin declared that host.
+func (f *fetcher) discover(ctx context.Context) (location string, declared bool, err error) {
+	document, err := f.metadata(ctx)
+	if err != nil {
+		return "", false, err
+	}
+	declared, err = f.checkEndpoint("jwks_uri", document.KeysURL)
+	return document.KeysURL, declared, err
 }
 
 // get sends the token file only to a place that the admin declared.

@@ -3,7 +3,6 @@ package identity
 import (
 	"cmp"
 	"errors"
-	"net/netip"
 	"net/url"
 	"strings"
 
@@ -27,15 +26,18 @@ func originOf(spec *waybillv1.IdentityProvider) keyOrigin {
 }
 
 // CheckKeys finds, without the network, what would keep a provider from getting
-// its keys, or would store or send a secret. The field is named as in YAML.
+// its keys or signing people in, or would store or send a secret. The field is named as in YAML.
 func CheckKeys(spec *waybillv1.IdentityProvider) (field string, err error) {
 	origin := originOf(spec)
 	issuer, err := url.Parse(origin.issuer)
 	if err == nil && issuer.User != nil {
 		return "issuer", errors.New("must not hold a user name or password")
 	}
+	if field, err := checkLogin(spec); err != nil {
+		return field, err
+	}
 	if origin.inline != "" {
-		return origin.checkInline()
+		return origin.checkInline(spec.GetLogin() != nil)
 	}
 	if origin.url == "" && (err != nil || !isDiscoverable(issuer)) {
 		return "issuer", errors.New("must be an http or https URL with no query or fragment, unless jwksUrl or jwks is set")
@@ -46,15 +48,15 @@ func CheckKeys(spec *waybillv1.IdentityProvider) (field string, err error) {
 	// Whoever could alter the keys on their way could pose as anyone.
 	errExposed := errors.New("must be https or a loopback address; or give the keys inline, as jwks")
 	switch {
-	case origin.url != "" && !isPrivate(origin.url):
+	case origin.url != "" && !trust.IsPrivate(origin.url):
 		return "jwksUrl", errExposed
-	case origin.url == "" && !isPrivate(origin.issuer):
+	case origin.url == "" && !trust.IsPrivate(origin.issuer):
 		return "issuer", errExposed
 	}
 	return "", nil
 }
 
-func (o keyOrigin) checkInline() (field string, err error) {
+func (o keyOrigin) checkInline(signsIn bool) (field string, err error) {
 	set, err := parseKeySet([]byte(o.inline))
 	errUnused := errors.New("is for fetching keys, and this provider has them inline")
 	switch {
@@ -64,7 +66,7 @@ func (o keyOrigin) checkInline() (field string, err error) {
 		return "jwks", set.faults[0]
 	case len(set.keys) == 0:
 		return "jwks", errors.New(`has no key for verifying JWTs: one whose use is "sig", "jwt-svid" or left out`)
-	case o.ca != "":
+	case o.ca != "" && !signsIn:
 		return "ca", errUnused
 	case o.tokenFile != "":
 		return "tokenFile", errUnused
@@ -76,14 +78,4 @@ func (o keyOrigin) checkInline() (field string, err error) {
 func isDiscoverable(issuer *url.URL) bool {
 	return (issuer.Scheme == "https" || issuer.Scheme == "http") && issuer.Hostname() != "" &&
 		!strings.ContainsAny(issuer.String(), "?#")
-}
-
-// isPrivate reports whether a request to a URL is safe from onlookers.
-func isPrivate(location string) bool {
-	parsed, err := url.Parse(location)
-	if err != nil {
-		return false
-	}
-	address, _ := netip.ParseAddr(parsed.Hostname())
-	return parsed.Scheme == "https" || address.IsLoopback() || parsed.Hostname() == "localhost"
 }

@@ -1,6 +1,6 @@
 // Package localidp is a small OpenID issuer for the demo, tests and the benchmark.
-// It serves discovery and its keys on loopback, and signs whatever its own
-// process asks it to.
+// It serves discovery, its keys and the authorization code flow on loopback. It asks
+// for no password, and signs whatever its own process asks it to.
 package localidp
 
 import (
@@ -20,6 +20,20 @@ import (
 
 const tokenLifetime = time.Hour
 
+const metadata = `{
+	"issuer": "%[1]s",
+	"jwks_uri": "%[1]s/jwks",
+	"authorization_endpoint": "%[1]s/authorize",
+	"token_endpoint": "%[1]s/token",
+	"userinfo_endpoint": "%[1]s/userinfo",
+	"response_types_supported": ["code"],
+	"subject_types_supported": ["public"],
+	"scopes_supported": ["openid", "profile", "email", "offline_access"],
+	"code_challenge_methods_supported": ["S256"],
+	"id_token_signing_alg_values_supported": ["ES256"],
+	"authorization_response_iss_parameter_supported": true
+}`
+
 // An Issuer is a running identity provider with one ES256 key. It is safe for
 // concurrent use.
 type Issuer struct {
@@ -27,6 +41,8 @@ type Issuer struct {
 	jwks   []byte
 	signer jose.Signer
 	server *http.Server
+
+	accounts
 }
 
 // Start makes a key and serves it on a free loopback port.
@@ -36,7 +52,7 @@ func Start() (*Issuer, error) {
 		return nil, fmt.Errorf("make the issuer's key: %w", err)
 	}
 	key := jose.JSONWebKey{Key: private, KeyID: rand.Text(), Algorithm: string(jose.ES256), Use: "sig"}
-	issuer := new(Issuer)
+	issuer := &Issuer{accounts: newAccounts()}
 	issuer.signer, err = jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: key}, new(jose.SignerOptions).WithType("JWT"))
 	if err != nil {
 		return nil, fmt.Errorf("make the issuer's signer: %w", err)
@@ -52,8 +68,10 @@ func Start() (*Issuer, error) {
 	issuer.url = "http://" + listener.Addr().String()
 	mux := http.NewServeMux()
 	mux.Handle("GET /jwks", document(issuer.jwks))
-	mux.Handle("GET /.well-known/openid-configuration", document(fmt.Appendf(nil,
-		`{"issuer":%q,"jwks_uri":%q,"id_token_signing_alg_values_supported":["ES256"]}`, issuer.url, issuer.url+"/jwks")))
+	mux.Handle("GET /.well-known/openid-configuration", document(fmt.Appendf(nil, metadata, issuer.url)))
+	mux.HandleFunc("GET /authorize", issuer.authorize)
+	mux.HandleFunc("POST /token", issuer.token)
+	mux.HandleFunc("GET /userinfo", issuer.userInfo)
 	issuer.server = &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = issuer.server.Serve(listener) }() // until Close
 	return issuer, nil

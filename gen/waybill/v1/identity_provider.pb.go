@@ -44,7 +44,8 @@ type IdentityProvider struct {
 	JwksUrl *string `protobuf:"bytes,7,opt,name=jwks_url,json=jwksUrl,proto3,oneof" json:"jwks_url,omitempty"`
 	// Its public keys as a JWK Set or SPIFFE bundle, in place of discovery.
 	Jwks *structpb.Struct `protobuf:"bytes,8,opt,name=jwks,proto3" json:"jwks,omitempty"`
-	// PEM certificates to trust, in place of the system's, when fetching keys.
+	// PEM certificates to trust, in place of the system's, when fetching keys and
+	// signing people in.
 	Ca string `protobuf:"bytes,9,opt,name=ca,proto3" json:"ca,omitempty"`
 	// A file on each replica that holds a bearer token for fetching keys, as
 	// Kubernetes requires. It is read again for every fetch.
@@ -64,6 +65,8 @@ type IdentityProvider struct {
 	KeepClaims []string `protobuf:"bytes,16,rep,name=keep_claims,json=keepClaims,proto3" json:"keep_claims,omitempty"`
 	// The agents that must be acting when one of its people's JWTs is exchanged.
 	RequiredActor *PrincipalMatcher `protobuf:"bytes,17,opt,name=required_actor,json=requiredActor,proto3" json:"required_actor,omitempty"`
+	// How its people sign in with a browser.
+	Login         *Login `protobuf:"bytes,18,opt,name=login,proto3" json:"login,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -217,12 +220,83 @@ func (x *IdentityProvider) GetRequiredActor() *PrincipalMatcher {
 	return nil
 }
 
+func (x *IdentityProvider) GetLogin() *Login {
+	if x != nil {
+		return x.Login
+	}
+	return nil
+}
+
+// Login is Waybill's registration at a provider, as an OpenID Connect client.
+type Login struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The client's id, which is the audience of its ID tokens.
+	ClientId string `protobuf:"bytes,1,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	// The name of the secret that holds the client's secret, if it has one.
+	ClientSecret string `protobuf:"bytes,2,opt,name=client_secret,json=clientSecret,proto3" json:"client_secret,omitempty"`
+	// The scopes to ask for besides "openid". The default is "profile" and "email".
+	Scopes        []string `protobuf:"bytes,3,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Login) Reset() {
+	*x = Login{}
+	mi := &file_waybill_v1_identity_provider_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Login) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Login) ProtoMessage() {}
+
+func (x *Login) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_identity_provider_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Login.ProtoReflect.Descriptor instead.
+func (*Login) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_identity_provider_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Login) GetClientId() string {
+	if x != nil {
+		return x.ClientId
+	}
+	return ""
+}
+
+func (x *Login) GetClientSecret() string {
+	if x != nil {
+		return x.ClientSecret
+	}
+	return ""
+}
+
+func (x *Login) GetScopes() []string {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
 var File_waybill_v1_identity_provider_proto protoreflect.FileDescriptor
 
 const file_waybill_v1_identity_provider_proto_rawDesc = "" +
 	"\n" +
 	"\"waybill/v1/identity_provider.proto\x12\n" +
-	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x17waybill/v1/policy.proto\x1a\x16waybill/v1/rules.proto\"\xb6\b\n" +
+	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x17waybill/v1/policy.proto\x1a\x16waybill/v1/rules.proto\"\xdb\t\n" +
 	"\x10IdentityProvider\x12\x1d\n" +
 	"\x04name\x18\x01 \x01(\tB\t\xbaH\x06r\x04\x88\xb5\x18\x01R\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\x12#\n" +
@@ -243,15 +317,21 @@ const file_waybill_v1_identity_provider_proto_rawDesc = "" +
 	"\x0frequired_claims\x18\x0f \x03(\v20.waybill.v1.IdentityProvider.RequiredClaimsEntryR\x0erequiredClaims\x12-\n" +
 	"\vkeep_claims\x18\x10 \x03(\tB\f\xbaH\t\x92\x01\x06\"\x04r\x02\x10\x01R\n" +
 	"keepClaims\x12C\n" +
-	"\x0erequired_actor\x18\x11 \x01(\v2\x1c.waybill.v1.PrincipalMatcherR\rrequiredActor\x1aA\n" +
+	"\x0erequired_actor\x18\x11 \x01(\v2\x1c.waybill.v1.PrincipalMatcherR\rrequiredActor\x12'\n" +
+	"\x05login\x18\x12 \x01(\v2\x11.waybill.v1.LoginR\x05login\x1aA\n" +
 	"\x13RequiredClaimsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\xad\x01\xbaH\xa9\x01\x1a\x94\x01\n" +
-	" identity_provider.required_actor\x122requiredActor applies only to a provider of people\x1a<!has(this.required_actor) || this.principal_kind == 'person'\"\x10\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\xa9\x02\xbaH\xa5\x02\x1a\x94\x01\n" +
+	" identity_provider.required_actor\x122requiredActor applies only to a provider of people\x1a<!has(this.required_actor) || this.principal_kind == 'person'\x1az\n" +
+	"\x17identity_provider.login\x12*login applies only to a provider of people\x1a3!has(this.login) || this.principal_kind == 'person'\"\x10\n" +
 	"\bjwks_url\n" +
 	"\x04jwksB\v\n" +
 	"\t_jwks_urlB\x16\n" +
-	"\x14_spiffe_trust_domainB\xad\x01\n" +
+	"\x14_spiffe_trust_domain\"\x85\x01\n" +
+	"\x05Login\x12#\n" +
+	"\tclient_id\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\bclientId\x12#\n" +
+	"\rclient_secret\x18\x02 \x01(\tR\fclientSecret\x122\n" +
+	"\x06scopes\x18\x03 \x03(\tB\x1a\xbaH\x17\x92\x01\x14\"\x12r\x102\x0e^[!#-\\[\\]-~]+$R\x06scopesB\xad\x01\n" +
 	"\x0ecom.waybill.v1B\x15IdentityProviderProtoP\x01Z;github.com/waybill-gateway/waybill/gen/waybill/v1;waybillv1\xa2\x02\x03WXX\xaa\x02\n" +
 	"Waybill.V1\xca\x02\n" +
 	"Waybill\\V1\xe2\x02\x16Waybill\\V1\\GPBMetadata\xea\x02\vWaybill::V1b\x06proto3"
@@ -268,22 +348,24 @@ func file_waybill_v1_identity_provider_proto_rawDescGZIP() []byte {
 	return file_waybill_v1_identity_provider_proto_rawDescData
 }
 
-var file_waybill_v1_identity_provider_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_waybill_v1_identity_provider_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_waybill_v1_identity_provider_proto_goTypes = []any{
 	(*IdentityProvider)(nil), // 0: waybill.v1.IdentityProvider
-	nil,                      // 1: waybill.v1.IdentityProvider.RequiredClaimsEntry
-	(*structpb.Struct)(nil),  // 2: google.protobuf.Struct
-	(*PrincipalMatcher)(nil), // 3: waybill.v1.PrincipalMatcher
+	(*Login)(nil),            // 1: waybill.v1.Login
+	nil,                      // 2: waybill.v1.IdentityProvider.RequiredClaimsEntry
+	(*structpb.Struct)(nil),  // 3: google.protobuf.Struct
+	(*PrincipalMatcher)(nil), // 4: waybill.v1.PrincipalMatcher
 }
 var file_waybill_v1_identity_provider_proto_depIdxs = []int32{
-	2, // 0: waybill.v1.IdentityProvider.jwks:type_name -> google.protobuf.Struct
-	1, // 1: waybill.v1.IdentityProvider.required_claims:type_name -> waybill.v1.IdentityProvider.RequiredClaimsEntry
-	3, // 2: waybill.v1.IdentityProvider.required_actor:type_name -> waybill.v1.PrincipalMatcher
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	3, // 0: waybill.v1.IdentityProvider.jwks:type_name -> google.protobuf.Struct
+	2, // 1: waybill.v1.IdentityProvider.required_claims:type_name -> waybill.v1.IdentityProvider.RequiredClaimsEntry
+	4, // 2: waybill.v1.IdentityProvider.required_actor:type_name -> waybill.v1.PrincipalMatcher
+	1, // 3: waybill.v1.IdentityProvider.login:type_name -> waybill.v1.Login
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_identity_provider_proto_init() }
@@ -300,7 +382,7 @@ func file_waybill_v1_identity_provider_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_v1_identity_provider_proto_rawDesc), len(file_waybill_v1_identity_provider_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

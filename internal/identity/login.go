@@ -1,0 +1,158 @@
+package identity
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/trust"
+)
+
+// checkLogin finds what would keep a provider's login from working safely.
+func checkLogin(spec *waybillv1.IdentityProvider) (field string, err error) {
+	switch issuer, err := url.Parse(spec.GetIssuer()); {
+	case spec.GetLogin() == nil:
+		return "", nil
+	case err != nil || !isDiscoverable(issuer) || !trust.IsPrivate(spec.GetIssuer()):
+		return "login", errors.New("needs an issuer that is an https or loopback URL with no query or fragment, to discover its endpoints")
+	case spec.GetTokenFile() != "":
+		return "login", errors.New("cannot be used with a tokenFile")
+	case spec.GetLogin().GetClientId() == AdminAudience:
+		return "login.clientId", fmt.Errorf("must not be %s, or replicas would be handed JWTs that the admin API accepts", AdminAudience)
+	}
+	return "ca", trust.CheckCA(spec.GetCa())
+}
+
+// A Login is a provider whose people sign in with a browser. Every error from its
+// methods is a *receipt.Refusal.
+type Login struct {
+	*waybillv1.Login
+	provider *provider
+}
+
+// Logins returns the names of the providers that have a login, sorted.
+func (p *Providers) Logins() []string {
+	var names []string
+	for name, provider := range p.byName {
+		if provider.GetLogin() != nil {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Login returns the login of the provider of a name.
+func (p *Providers) Login(name string) (Login, error) {
+	provider := p.byName[name]
+	if provider == nil || provider.GetLogin() == nil {
+		return Login{}, receipt.Refuse(receipt.ProviderMismatch, "no IdentityProvider named %.64q has a login", name)
+	}
+	return Login{provider.GetLogin(), provider}, nil
+}
+
+// HTTPClient returns a client that trusts the provider's CA and follows no redirect.
+func (l Login) HTTPClient() *http.Client { return l.provider.keys.fetcher.client }
+
+// Metadata returns the issuer's, whose endpoints are as safe to use as the issuer.
+func (l Login) Metadata() (*Metadata, error) { return l.provider.keys.endpoints.get(l.provider.keys) }
+
+// Claims are what a provider says of a person.
+type Claims map[string]any
+
+// ParseClaims reads a JSON object as strictly as a JWT's. It returns nil if it cannot.
+func ParseClaims(text []byte) Claims { return decodeClaims(text) }
+
+// Verify returns the claims of an ID token that the provider issued to its login's
+// client (OpenID Connect Core, section 3.1.3.7). The nonce is the caller's to check.
+func (l Login) Verify(ctx context.Context, idToken string, now time.Time) (Claims, error) {
+	t, err := parseToken(idToken)
+	if err != nil {
+		return nil, err
+	}
+	if refusal := l.provider.keys.verify(ctx, t, now); refusal != nil {
+		return nil, refusal
+	}
+	issuer, _ := t.claims["iss"].(string)
+	if issuer == googleIssuer {
+		issuer = "https://" + googleIssuer
+	}
+	party, named := t.claims["azp"]
+	switch {
+	case issuer != l.provider.GetIssuer():
+		return nil, receipt.Refuse(receipt.UntrustedIssuer, "the ID token is from %.128q, which is not the issuer of provider %s", issuer, l.provider.GetName())
+	case !t.isFor([]string{l.GetClientId()}) || named && party != l.GetClientId():
+		return nil, receipt.Refuse(receipt.WrongAudience, "the ID token was not issued to the client %q", l.GetClientId())
+	case t.isFor([]string{AdminAudience}):
+		return nil, receipt.Refuse(receipt.WrongAudience, "the ID token's aud must not hold %s", AdminAudience)
+	}
+	return t.claims, t.checkUsable(now)
+}
+
+// Lacks reports whether the provider reads or keeps a claim that claims do not have.
+func (l Login) Lacks(claims Claims) bool {
+	return slices.ContainsFunc(l.provider.kept, func(name string) bool { return findClaim(claims, name) == nil })
+}
+
+// Admit applies the provider's rules to claims that came from it.
+func (l Login) Admit(claims Claims) (Assertion, error) {
+	principal, err := l.provider.admit(claims)
+	if err != nil {
+		return Assertion{}, err
+	}
+	mayAct, err := (&token{claims: claims}).mayAct(principal.Issuer)
+	return Assertion{Principal: principal, MayAct: mayAct, RequiredActor: l.provider.GetRequiredActor()}, err
+}
+
+// An endpointCache holds an issuer's metadata. Strangers can begin a sign-in, so
+// they must not be able to make each one a request to the issuer.
+type endpointCache struct {
+	mu       sync.Mutex
+	metadata *Metadata // the last that was good
+	fetched  time.Time
+	due      time.Time
+}
+
+func (c *endpointCache) get(source *keySource) (*Metadata, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Now().After(c.due) {
+		if metadata, err := source.fetcher.fetchEndpoints(); err != nil {
+			source.logger.Warn("could not discover where an issuer signs people in", "error", err)
+			c.due = time.Now().Add(fetchInterval)
+		} else {
+			c.metadata, c.fetched, c.due = metadata, time.Now(), time.Now().Add(refreshAfter)
+		}
+	}
+	if time.Since(c.fetched) >= keepFor {
+		return nil, receipt.Refuse(receipt.ProviderUnavailable, "the endpoints of issuer %q could not be discovered; the server's log says why", source.issuer)
+	}
+	return c.metadata, nil
+}
+
+func (f *fetcher) fetchEndpoints() (*Metadata, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), fetchTimeout)
+	defer cancel()
+	metadata, err := f.metadata(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for field, location := range map[string]string{
+		"authorization_endpoint": metadata.AuthorizationURL,
+		"token_endpoint":         metadata.TokenURL,
+		"userinfo_endpoint":      cmp.Or(metadata.UserInfoURL, f.issuer), // it may be left out
+	} {
+		if _, err := f.checkEndpoint(field, location); err != nil {
+			return nil, err
+		}
+	}
+	return metadata, nil
+}
