@@ -59,6 +59,7 @@ func newRootCommand() *cobra.Command {
 		newApplyCommand(), newGetCommand(), newDeleteCommand(), newSecretsCommand(),
 		newRequestsCommand(), newRevokeCommand(), newRevocationsCommand(), newAdminTokenCommand(),
 		newTokenCommand(), newReceiptsCommand(), newPolicyCommand(), newCheckCommand(), newVersionCommand(),
+		newDoctorCommand(),
 	)
 	root.Long = `Waybill is a gateway for calls between AI agents (A2A) and from agents to tools
 (MCP). It decides each call by who began the chain and who calls now, and
