@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
@@ -20,7 +21,7 @@ import (
 
 // A connection sends a scenario's call again and again, one at a time.
 type connection struct {
-	*traffic
+	*stage
 	address string
 	// body is the call being sent, and reply the last answer.
 	body  []byte
@@ -28,14 +29,15 @@ type connection struct {
 
 	// HTTP/1.1 is written straight to a socket, which costs the shared core far less
 	// than an http.Client does. Only gRPC needs a transport.
-	socket    net.Conn
-	reader    *bufio.Reader
-	head      []byte
-	transport *http.Transport
+	socket        net.Conn
+	reader        *bufio.Reader
+	head, request []byte
+	transport     *http.Transport
 }
 
-func dial(address string, t *traffic) (_ *connection, err error) {
-	c := &connection{traffic: t, address: address, body: bytes.Clone(t.body)}
+func (s *stage) dial(address string) (_ *connection, err error) {
+	t := &s.traffic
+	c := &connection{stage: s, address: address, body: bytes.Clone(t.body)}
 	if t.grpc {
 		c.transport = &http.Transport{Protocols: new(http.Protocols), DisableCompression: true}
 		c.transport.Protocols.SetUnencryptedHTTP2(true)
@@ -46,6 +48,12 @@ func dial(address string, t *traffic) (_ *connection, err error) {
 	c.head = head.Bytes()
 	if c.socket, err = net.Dial("tcp", address); err != nil {
 		return nil, err
+	}
+	if s.trust != nil {
+		secured := tls.Client(c.socket, s.trust)
+		if c.socket, err = secured, secured.Handshake(); err != nil {
+			return nil, err
+		}
 	}
 	c.reader = bufio.NewReader(c.socket)
 	return c, nil
@@ -60,9 +68,10 @@ func (c *connection) close() {
 }
 
 // send sends the call with a new message id, and returns once the answer begins.
-func (c *connection) send(ctx context.Context, token string) (*http.Response, error) {
+func (c *connection) send(ctx context.Context, caller int, token string) (*http.Response, error) {
 	copy(c.body, c.traffic.body[:min(len(c.body), idsWithin)])
-	stamp(c.body, newID())
+	stamp(c.body, freshID, newID())
+	stamp(c.body, ownID, fmt.Appendf(nil, "%s%0*d", ownPrefix, len(ownID)-len(ownPrefix), caller))
 	if c.grpc {
 		request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+c.address+c.path, bytes.NewReader(c.body))
 		if err != nil {
@@ -74,16 +83,16 @@ func (c *connection) send(ctx context.Context, token string) (*http.Response, er
 		return c.transport.RoundTrip(request)
 	}
 	_ = c.socket.SetDeadline(time.Now().Add(process.Patience))
-	request := net.Buffers{c.head, []byte("Authorization: Bearer " + token + "\r\n\r\n"), c.body}
-	if _, err := request.WriteTo(c.socket); err != nil {
+	c.request = append(append(append(append(append(c.request[:0], c.head...), "Authorization: Bearer "...), token...), "\r\n\r\n"...), c.body...)
+	if _, err := c.socket.Write(c.request); err != nil {
 		return nil, err
 	}
 	return http.ReadResponse(c.reader, nil)
 }
 
 // call makes one call, and fails unless the whole answer is the right one.
-func (c *connection) call(ctx context.Context, token string, denied bool) error {
-	response, err := c.send(ctx, token)
+func (c *connection) call(ctx context.Context, caller int) error {
+	response, err := c.send(ctx, caller, c.tokens[caller])
 	if err != nil {
 		return err
 	}
@@ -97,7 +106,7 @@ func (c *connection) call(ctx context.Context, token string, denied bool) error 
 	case response.StatusCode != http.StatusOK, c.grpc && response.Trailer.Get("Grpc-Status") != "0":
 	case !bytes.Contains(reply, []byte(c.wanted)), c.unwanted != "" && bytes.Contains(reply, []byte(c.unwanted)):
 	// Unless it is refused or filtered, no answer is shorter than the upstream's.
-	case !denied && c.unwanted == "" && len(reply) < c.replyBytes():
+	case !c.denied && c.unwanted == "" && len(reply) < c.replyBytes():
 	default:
 		return nil
 	}
@@ -105,8 +114,8 @@ func (c *connection) call(ctx context.Context, token string, denied bool) error 
 }
 
 // open starts a stream and reads its first event.
-func (c *connection) open(ctx context.Context, token string) error {
-	response, err := c.send(ctx, token)
+func (c *connection) open(ctx context.Context, caller int) error {
+	response, err := c.send(ctx, caller, c.tokens[caller])
 	if err != nil {
 		return err
 	}
@@ -124,7 +133,7 @@ func (t *traffic) replyBytes() (total int) {
 	return total
 }
 
-// idsWithin is how far into a message freshID may stand.
+// idsWithin is how far into a message a placeholder for an id may stand.
 const idsWithin = 512
 
 // newID returns random text as long as freshID.
@@ -136,10 +145,10 @@ func newID() []byte {
 	return hex.AppendEncode(nil, random[:])[:len(freshID)]
 }
 
-// stamp writes id over each freshID in message.
-func stamp(message, id []byte) {
+// stamp writes id over each placeholder in message.
+func stamp(message []byte, placeholder string, id []byte) {
 	start := message[:min(len(message), idsWithin)]
-	for i := bytes.Index(start, []byte(freshID)); i >= 0; i = bytes.Index(start, []byte(freshID)) {
+	for i := bytes.Index(start, []byte(placeholder)); i >= 0; i = bytes.Index(start, []byte(placeholder)) {
 		copy(start[i:], id)
 	}
 }

@@ -1,4 +1,4 @@
-// Bench measures the real binaries beside nginx and HAProxy, on the same requests
+// Bench measures the real binaries beside HAProxy, Envoy and nginx, on the same requests
 // in one run, and prints Markdown. docs/performance.md gives the method.
 //
 //	go run ./test/bench
@@ -30,6 +30,8 @@ type settings struct {
 	binary, dir        string
 	// profiles is the folder for CPU profiles, or empty for none.
 	profiles string
+	// chart is the file for a chart of the first scenario, or empty for none.
+	chart string
 }
 
 func main() {
@@ -43,6 +45,7 @@ func main() {
 	flag.IntVar(&s.otherCPU, "other-cpu", 1, "the core for the callers, the upstream and the controller")
 	flag.StringVar(&s.binary, "waybill", "", "a `binary` to measure in place of one built from this tree")
 	flag.StringVar(&s.profiles, "profile", "", "write CPU profiles of the replica and the controller to this `folder`")
+	flag.StringVar(&s.chart, "chart", "", "draw the first scenario in this SVG `file`")
 	flag.Parse()
 
 	pattern, err := regexp.Compile(*only)
@@ -110,5 +113,8 @@ func run(s settings, chosen []scenario) (err error) {
 		}
 	}
 	report(os.Stdout, s, results)
+	if s.chart != "" && len(results) > 0 {
+		failures = append(failures, writeChart(s.chart, results[0]))
+	}
 	return errors.Join(append(failures, ctx.Err())...)
 }

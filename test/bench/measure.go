@@ -20,7 +20,8 @@ type result struct {
 	// series starts with Waybill's.
 	series []series
 	// calls went through Waybill, and each has its receipt.
-	calls int
+	calls   int
+	timings []timing
 }
 
 // A series is one proxy's rounds.
@@ -29,6 +30,16 @@ type series struct {
 	rounds []round
 	// The proxy's resident bytes before the first call and at most, and the controller's at most.
 	idleBytes, peakBytes, controllerBytes float64
+}
+
+// median returns that of a figure over the rounds. The figure is given the round's number too.
+func (s series) median(figure func(int, round) float64) float64 {
+	values := make([]float64, len(s.rounds))
+	for n, played := range s.rounds {
+		values[n] = figure(n, played)
+	}
+	slices.Sort(values)
+	return (values[len(values)/2] + values[(len(values)-1)/2]) / 2
 }
 
 // A round is one stretch of load on one proxy.
@@ -52,6 +63,13 @@ func measure(ctx context.Context, settings settings, c scenario) (result, error)
 			return result{}, err
 		}
 	}
+	if c.prepare != nil {
+		if err := c.prepare(s, ctx); err != nil {
+			return result{}, err
+		}
+	}
+	began := time.Now()
+	s.upstream.calls.Store(0)
 	err = s.profile(func() error {
 		if c.idle == 0 {
 			return s.playRounds(ctx, &r)
@@ -67,7 +85,10 @@ func measure(ctx context.Context, settings settings, c scenario) (result, error)
 		controller, controllerErr := memory(p.controller, "VmHWM")
 		r.series[i].peakBytes, r.series[i].controllerBytes, err = peak, controller, errors.Join(err, peakErr, controllerErr)
 	}
-	return r, errors.Join(err, s.checkReceipts(ctx, r.calls))
+	if err = errors.Join(err, s.checkReceipts(ctx, began, r.calls)); err == nil && c.afterwards != nil {
+		r.timings, err = c.afterwards(s, ctx)
+	}
+	return r, err
 }
 
 // playRounds warms each proxy up, then takes them in turn, each round starting
@@ -76,12 +97,19 @@ func (s *stage) playRounds(ctx context.Context, r *result) error {
 	length := s.duration * cmp.Or(s.length, 1)
 	var forwarded int64
 	for n := 0; n <= s.rounds; n++ {
+		if s.strangers {
+			if err := s.beginChains(ctx, strangersPerRound); err != nil {
+				return err
+			}
+		}
 		for turn := range s.proxies {
 			i := (n + turn) % len(s.proxies)
 			// The warm-up is short, but takes in every caller.
 			duration, least := length, int64(1)
-			if n == 0 {
-				duration, least = length/4, callers
+			if s.strangers {
+				duration, least = 0, strangersPerRound
+			} else if n == 0 {
+				duration, least = length/4, int64(min(callers, callers*mebibyte/len(s.body)))
 			}
 			played, err := s.play(ctx, s.proxies[i], duration, least)
 			if err != nil {
@@ -112,7 +140,7 @@ func (s *stage) play(ctx context.Context, p proxy, duration time.Duration, least
 	open := make([]*connection, cmp.Or(s.connections, connections))
 	for i := range open {
 		var err error
-		if open[i], err = dial(p.address, &s.traffic); err != nil {
+		if open[i], err = s.dial(p.address); err != nil {
 			return round{}, err
 		}
 		defer open[i].close()
@@ -128,7 +156,7 @@ func (s *stage) play(ctx context.Context, p proxy, duration time.Duration, least
 	for i, c := range open {
 		group.Go(func() error {
 			for sent := time.Now(); ctx.Err() == nil && (sent.Sub(start) < duration || begun.Load() < least); sent = time.Now() {
-				if err := c.call(ctx, s.tokens[begun.Add(1)%callers], s.denied); err != nil {
+				if err := c.call(ctx, int(begun.Add(1))%len(s.tokens)); err != nil {
 					return err
 				}
 				latencies[i] = append(latencies[i], time.Since(sent))
@@ -171,12 +199,12 @@ func (s *stage) holdStreams(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(connections)
 	for i := 0; i < s.idle && ctx.Err() == nil; i++ {
-		c, err := dial(s.proxies[0].address, &s.traffic)
+		c, err := s.dial(s.proxies[0].address)
 		if err != nil {
 			return errors.Join(err, group.Wait())
 		}
 		s.cleanups = append(s.cleanups, c.close)
-		group.Go(func() error { return c.open(ctx, s.tokens[i%callers]) })
+		group.Go(func() error { return c.open(ctx, i%callers) })
 	}
 	return group.Wait()
 }

@@ -14,15 +14,18 @@ import (
 func report(out io.Writer, s settings, results []result) {
 	tools := []string{runtime.Version()}
 	for _, p := range peers {
-		text, _ := exec.Command(p.program, "-v").CombinedOutput()
+		text, _ := exec.Command(p.program, p.versionFlag).CombinedOutput()
 		tools = append(tools, fmt.Sprintf("%s %s", p.name, regexp.MustCompile(`\d+(\.\d+)+`).Find(text)))
 	}
 	fmt.Fprintf(out, "%s; %s. Medians of %d rounds.\n", procField("/proc/cpuinfo", "model name"), strings.Join(tools, ", "), s.rounds)
 
-	var timed, idle [][]string
+	var timed, idle, tasks [][]string
 	var calls int
 	for _, r := range results {
 		calls += r.calls
+		for _, t := range r.timings {
+			tasks = append(tasks, []string{r.name, t.name, fmt.Sprintf("%.2f", t.median.Seconds()*1e3), fmt.Sprintf("%.2f", t.slowest.Seconds()*1e3)})
+		}
 		if waybill := r.series[0]; r.idle > 0 {
 			each := (waybill.peakBytes - waybill.idleBytes) / float64(r.idle) / 1e3
 			idle = append(idle, []string{r.name, fmt.Sprint(r.idle), megabytes(waybill.idleBytes), megabytes(waybill.peakBytes), fmt.Sprintf("%.0f", each)})
@@ -33,20 +36,15 @@ func report(out io.Writer, s settings, results []result) {
 	table(out, timed, "Scenario", "Proxy", "CPU µs per call", "Controller µs", "Against "+yardstick, "With controller",
 		"Calls/s", "p50 ms", "p99 ms", "Idle MB", "Peak MB", "Controller MB")
 	table(out, idle, "Scenario", "Streams", "Replica MB before", "With streams", "KB per stream")
+	table(out, tasks, "Scenario", "Task", "Median ms", "Slowest ms")
 	fmt.Fprintf(out, "\nEvery call above got the right answer, and each of Waybill's %d has its receipt.\n", calls)
 }
 
 func timedRows(r result) (rows [][]string) {
 	compared := slices.IndexFunc(r.series, func(s series) bool { return s.proxy == yardstick })
 	for _, s := range r.series {
-		// cell returns a figure's median. The figure is given the round's number too.
 		cell := func(format string, figure func(int, round) float64) string {
-			values := make([]float64, len(s.rounds))
-			for n, played := range s.rounds {
-				values[n] = figure(n, played)
-			}
-			slices.Sort(values)
-			return fmt.Sprintf(format, (values[len(values)/2]+values[(len(values)-1)/2])/2)
+			return fmt.Sprintf(format, s.median(figure))
 		}
 		// ratio compares calls per CPU-second within each round, so that drift cancels out.
 		ratio := func(cpu func(round) time.Duration) string {
@@ -60,13 +58,13 @@ func timedRows(r result) (rows [][]string) {
 		}
 		var controllerCPU, together, controllerMemory string
 		if s.controllerBytes > 0 {
-			controllerCPU = cell("%.0f", func(_ int, r round) float64 { return r.perCall(r.controllerCPU) })
+			controllerCPU = cell("%.0f", controllerMicros)
 			together = ratio(func(r round) time.Duration { return r.proxyCPU + r.controllerCPU })
 			controllerMemory = megabytes(s.controllerBytes)
 		}
 		rows = append(rows, []string{
 			r.name, s.proxy,
-			cell("%.0f", func(_ int, r round) float64 { return r.perCall(r.proxyCPU) }), controllerCPU,
+			cell("%.0f", proxyMicros), controllerCPU,
 			ratio(func(r round) time.Duration { return r.proxyCPU }), together,
 			cell("%.0f", func(_ int, r round) float64 { return float64(r.calls) / r.elapsed.Seconds() }),
 			cell("%.2f", func(_ int, r round) float64 { return r.p50.Seconds() * 1e3 }),
@@ -76,6 +74,9 @@ func timedRows(r result) (rows [][]string) {
 	}
 	return rows
 }
+
+func proxyMicros(_ int, r round) float64      { return r.perCall(r.proxyCPU) }
+func controllerMicros(_ int, r round) float64 { return r.perCall(r.controllerCPU) }
 
 // perCall returns cpu in microseconds for each call of the round.
 func (r round) perCall(cpu time.Duration) float64 {

@@ -2,26 +2,28 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
+	"time"
 
-	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/waybill-gateway/waybill/controlplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/localidp"
-	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
-	waybill "github.com/waybill-gateway/waybill/sdk/go"
 	"github.com/waybill-gateway/waybill/test/process"
 )
 
@@ -37,13 +39,25 @@ type proxy struct {
 type stage struct {
 	settings
 	scenario
+	issuer   *localidp.Issuer
 	upstream *upstream
 	// proxies starts with Waybill.
-	proxies []proxy
-	// tokens holds each caller's gateway token.
-	tokens        []string
-	controllerURL string
-	cleanups      []func()
+	proxies                   []proxy
+	controllerURL, gatewayURL string
+	// client reaches the gateway, and admin the controller.
+	client, admin *http.Client
+	// certificate and trust are set if callers use TLS.
+	certificate string
+	trust       *tls.Config
+
+	// tokens holds each caller's gateway token, and chains counts all callers so far.
+	tokens []string
+	chains int
+	// agentAssertion is the delegating agent's own JWT, and redeemed the last token that it got.
+	agentAssertion string
+	redeemed       atomic.Pointer[string]
+
+	cleanups []func()
 }
 
 func (s *stage) start(ctx context.Context) (err error) {
@@ -51,76 +65,82 @@ func (s *stage) start(ctx context.Context) (err error) {
 		return err
 	}
 	s.cleanups = append(s.cleanups, func() { _ = os.RemoveAll(s.dir) })
-	issuer, err := localidp.Start()
-	if err != nil {
+	if s.issuer, err = localidp.Start(); err != nil {
 		return err
 	}
-	s.cleanups = append(s.cleanups, issuer.Close)
-	gatewayURL, err := s.startWaybill()
-	if err != nil {
+	s.cleanups = append(s.cleanups, s.issuer.Close)
+	if s.agentAssertion, err = s.issuer.Sign(map[string]any{"sub": "delegating"}); err != nil {
 		return err
 	}
-
-	s.upstream = &upstream{traffic: s.traffic, issuer: issuer.URL()}
-	if s.redeems {
-		assertion, err := issuer.Sign(map[string]any{"sub": "delegating"})
-		if err != nil {
-			return err
-		}
-		s.upstream.redeem = redeemAt(gatewayURL, assertion)
-	}
+	s.upstream = &upstream{stage: s}
 	if err := s.upstream.start(); err != nil {
 		return err
 	}
 	s.cleanups = append(s.cleanups, func() { _ = s.upstream.server.Close() })
 
-	apply := process.Command(s.binary, "apply", "-f", "-", "--controller", s.controllerURL, "--data-dir", s.dir)
-	addresses := strings.NewReplacer("ISSUER", issuer.URL(), "UPSTREAM", "http://"+s.upstream.address)
-	apply.Stdin = strings.NewReader(addresses.Replace(commonResources + s.resources))
-	if output, err := apply.CombinedOutput(); err != nil {
-		return fmt.Errorf("%w: %s", err, output)
-	}
-	if err := s.beginChains(ctx, issuer, gatewayURL); err != nil || s.alone {
+	if err := s.startController(); err != nil {
 		return err
 	}
-	return s.startPeers(gatewayURL)
-}
-
-// beginChains gets each caller its gateway token.
-func (s *stage) beginChains(ctx context.Context, issuer *localidp.Issuer, gatewayURL string) error {
-	s.tokens = make([]string, callers)
-	var group errgroup.Group
-	group.SetLimit(16)
-	for i := range s.tokens {
-		group.Go(func() error {
-			assertion, err := issuer.Sign(map[string]any{"sub": fmt.Sprint("caller-", i)})
-			if err != nil {
-				return err
-			}
-			token, err := waybill.TokenClient{GatewayURL: gatewayURL}.Exchange(ctx, waybill.Grant{Assertion: assertion})
-			s.tokens[i] = token.AccessToken
-			return err
-		})
+	if err := s.startReplica(); err != nil {
+		return err
 	}
-	return group.Wait()
+	if err := s.beginChains(ctx, callers); err != nil || s.alone {
+		return err
+	}
+	return s.startPeers()
 }
 
-// startWaybill starts a controller and a replica, with default settings.
-func (s *stage) startWaybill() (gatewayURL string, err error) {
+// startController starts one with default settings, and applies the scenario's resources.
+func (s *stage) startController() error {
 	controller, err := s.launchWaybill(s.otherCPU, "controller")
 	if err != nil {
-		return "", err
+		return err
 	}
+	s.proxies = []proxy{{name: "Waybill", controller: controller}}
 	if s.controllerURL, err = controller.URL("controller"); err != nil {
-		return "", err
+		return err
 	}
-	replica, err := s.launchWaybill(s.proxyCPU, "dataplane", "--controller", s.controllerURL)
-	if err != nil {
-		return "", err
+	if s.admin, err = apiclient.New(filepath.Join(s.dir, controlplane.AdminTokenFile), ""); err != nil {
+		return err
 	}
-	gatewayURL, err = replica.URL("gateway")
-	s.proxies = append(s.proxies, proxy{"Waybill", strings.TrimPrefix(gatewayURL, "http://"), replica, controller})
-	return gatewayURL, err
+	s.cleanups = append(s.cleanups, s.admin.CloseIdleConnections)
+	return s.applyResources()
+}
+
+func (s *stage) applyResources() error {
+	addresses := strings.NewReplacer("ISSUER", s.issuer.URL(), "UPSTREAM", "http://"+s.upstream.address)
+	return s.command(addresses.Replace(commonResources)+otherPolicies(s.policies), "apply", "-f", "-")
+}
+
+// command runs one of waybill's client commands.
+func (s *stage) command(input string, args ...string) error {
+	command := process.Command(s.binary, append(args, "--controller", s.controllerURL, "--data-dir", s.dir)...)
+	command.Stdin = strings.NewReader(input)
+	if output, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, output)
+	}
+	return nil
+}
+
+func (s *stage) startReplica() (err error) {
+	flags := []string{"--controller", s.controllerURL}
+	if s.secure {
+		if err := s.makeCertificate(); err != nil {
+			return err
+		}
+		flags = append(flags, "--tls-cert-file", s.certificate, "--tls-key-file", s.certificate)
+	}
+	s.client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: connections, TLSClientConfig: s.trust}}
+	s.cleanups = append(s.cleanups, s.client.CloseIdleConnections)
+	replica := &s.proxies[0]
+	if replica.process, err = s.launchWaybill(s.proxyCPU, "dataplane", flags...); err != nil {
+		return err
+	}
+	if s.gatewayURL, err = replica.process.URL("gateway"); err != nil {
+		return err
+	}
+	_, replica.address, _ = strings.Cut(s.gatewayURL, "://")
+	return nil
 }
 
 func (s *stage) launchWaybill(cpu int, name string, flags ...string) (*process.Process, error) {
@@ -147,24 +167,19 @@ func (s *stage) close() {
 	}
 }
 
-// checkReceipts fails unless the log has exactly the receipts that so many calls need.
-func (s *stage) checkReceipts(ctx context.Context, calls int) error {
-	client, err := apiclient.New(filepath.Join(s.dir, controlplane.AdminTokenFile), "")
-	if err != nil {
-		return err
-	}
-	defer client.CloseIdleConnections()
-	log := waybillv1connect.NewReceiptServiceClient(client, s.controllerURL)
+// checkReceipts fails unless the log has, since a time, exactly the receipts that so many calls need.
+func (s *stage) checkReceipts(ctx context.Context, since time.Time, calls int) error {
+	log := waybillv1connect.NewReceiptServiceClient(s.admin, s.controllerURL)
 	got := map[string]int{}
-	for request := (&waybillv1.ListReceiptsRequest{PageSize: 1000}); ; {
+	for request := (&waybillv1.ListReceiptsRequest{PageSize: 1000, Filter: &waybillv1.ReceiptFilter{Since: timestamppb.New(since)}}); ; {
 		page, err := log.ListReceipts(ctx, request)
 		if err != nil {
 			return err
 		}
 		for _, decision := range page.GetDecisions() {
-			if r := decision.GetReceipt(); r.GetTarget().GetAccessType() == policy.AccessToken {
-				got[r.GetOperation()]++
-			} else {
+			if r := decision.GetReceipt(); r.GetOperation() == s.alsoLogs {
+				got[s.alsoLogs+" "+r.GetOutcome()]++
+			} else if r.GetOperation() != receipt.BeginChain {
 				got[r.GetOutcome()]++
 			}
 		}
@@ -172,11 +187,11 @@ func (s *stage) checkReceipts(ctx context.Context, calls int) error {
 			break
 		}
 	}
-	want := map[string]int{receipt.BeginChain: callers, receipt.Allow: calls}
+	want := map[string]int{receipt.Allow: calls}
 	if s.denied {
-		want = map[string]int{receipt.BeginChain: callers, receipt.Deny: calls}
-	} else if s.redeems {
-		want[receipt.ExtendChain] = calls
+		want = map[string]int{receipt.Deny: calls}
+	} else if s.alsoLogs != "" {
+		want[s.alsoLogs+" "+receipt.Allow] = calls
 	}
 	if !maps.Equal(got, want) {
 		return fmt.Errorf("the log has the receipts %v, and should have %v", got, want)

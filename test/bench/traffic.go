@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"net/http"
@@ -14,6 +15,16 @@ import (
 // freshID stands, in a request or a reply, for an id that each call makes anew.
 // Those have its length, so they can be written over it in any encoding.
 const freshID = "00000000-fresh-id-0000000000000000"
+
+// ownID likewise stands for an id that is always the same for one caller. In a reply,
+// it is the request's.
+const (
+	ownPrefix = "own-"
+	ownID     = "00000000-callers-id-00000000000000"
+)
+
+// done is in the answer to every call that is not a stream or a list.
+const done = "It is done."
 
 // Traffic is the bytes of one call, which are the same through every proxy.
 type traffic struct {
@@ -83,7 +94,7 @@ var (
 // send is a message of the given size, answered by a short completed task.
 func (b binding) send(agent string, size int) traffic {
 	t := b.request(agent, b.sendAs, size)
-	t.wanted = "It is done."
+	t.wanted = done
 	t.events = [][]byte{b.encode(fmt.Sprintf(b.task, b.completed, t.wanted), &a2apb.SendMessageResponse{})}
 	return t
 }
@@ -153,6 +164,14 @@ func delegating() traffic {
 	return t
 }
 
+// ownTask is a send whose message has the given ids, answered by the caller's own task.
+func ownTask(ids string) traffic {
+	t := jsonRPC.send("plain", kilobyte)
+	t.body = bytes.Replace(t.body, []byte(messageID), []byte(ids), 1)
+	t.events[0] = bytes.ReplaceAll(t.events[0], []byte(freshID), []byte(ownID))
+	return t
+}
+
 func refused() traffic {
 	t := jsonRPC.send("forbidden", kilobyte)
 	t.wanted = "no_matching_policy"
@@ -167,8 +186,8 @@ func quiet() traffic {
 
 func toolCall() traffic {
 	params := fmt.Sprintf(`{"name":"get_0","arguments":{"id":4711,"note":%q}}`, prose(kilobyte-100))
-	t := mcpCall("tools/call", params, `{"content":[{"type":"text","text":"It is done."}]}`)
-	t.wanted = "It is done."
+	t := mcpCall("tools/call", params, `{"content":[{"type":"text","text":"`+done+`"}]}`)
+	t.wanted = done
 	return t
 }
 

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -14,18 +13,15 @@ import (
 	"time"
 
 	"github.com/waybill-gateway/waybill/dataplane/a2a"
-	waybill "github.com/waybill-gateway/waybill/sdk/go"
 )
 
 // An upstream is every agent and MCP server of a scenario. It gives one answer,
 // and does as little as it can, since it shares a core with the controller.
 type upstream struct {
-	traffic
-	address, issuer string
-	server          *http.Server
-	// redeem, if set, is given the subject token of each call.
-	redeem func(context.Context, string) error
-	calls  atomic.Int64
+	*stage
+	address string
+	server  *http.Server
+	calls   atomic.Int64
 }
 
 func (u *upstream) start() error {
@@ -61,11 +57,14 @@ func (u *upstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !streams && !u.grpc {
 		w.Header().Set("Content-Length", strconv.Itoa(len(u.events[0])))
 	}
-	id := newID()
+	placeholder, id := freshID, newID()
+	if at := bytes.Index(buffer.Bytes()[:min(buffer.Len(), idsWithin)], []byte(ownPrefix)); at >= 0 {
+		placeholder, id = ownID, bytes.Clone(buffer.Bytes()[at:][:len(ownID)])
+	}
 	for _, event := range u.events {
 		buffer.Reset()
 		buffer.Write(event)
-		stamp(buffer.Bytes(), id)
+		stamp(buffer.Bytes(), placeholder, id)
 		_, _ = w.Write(buffer.Bytes())
 		if streams || u.grpc {
 			_ = http.NewResponseController(w).Flush()
@@ -88,30 +87,13 @@ func (u *upstream) read(r *http.Request, body *bytes.Buffer) error {
 	if body.Len() < len(u.body)-len("..bench.plain") || !bytes.Contains(body.Bytes(), []byte(u.forwarded)) {
 		return fmt.Errorf("the upstream got %d bytes, and wants about %d with %q", body.Len(), len(u.body), u.forwarded)
 	}
-	if u.redeem == nil {
+	if u.reacts == nil {
 		return nil
 	}
-	var call struct {
-		Params struct {
-			Message struct{ Metadata map[string]string }
-		}
-	}
-	if err := json.Unmarshal(body.Bytes(), &call); err != nil {
-		return err
-	}
-	return u.redeem(r.Context(), call.Params.Message.Metadata["subject_token"])
+	return u.reacts(u.stage, r, body.Bytes())
 }
 
-// redeemAt returns a redeem function for the agent whose own JWT is assertion.
-func redeemAt(gatewayURL, assertion string) func(context.Context, string) error {
-	client := waybill.TokenClient{GatewayURL: gatewayURL, HTTPClient: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: connections}}}
-	return func(ctx context.Context, subjectToken string) error {
-		_, err := client.Exchange(ctx, waybill.Grant{SubjectToken: subjectToken, Assertion: assertion})
-		return err
-	}
-}
-
-// serveCard offers every binding. Only the agent "delegating" asks for subject tokens.
+// serveCard offers every binding. The agent "delegating" asks for subject tokens, and "guarded" declares a guard.
 func (u *upstream) serveCard(w http.ResponseWriter, path string) {
 	interfaces := []map[string]string{{"url": u.address, "protocolBinding": "GRPC", "protocolVersion": "1.0"}}
 	for _, version := range []string{"1.0", "0.3"} {
@@ -123,8 +105,10 @@ func (u *upstream) serveCard(w http.ResponseWriter, path string) {
 	if strings.HasSuffix(path, "/delegating") {
 		capabilities["extensions"] = []map[string]any{{
 			"uri":    a2a.DelegationExtension,
-			"params": map[string]any{"actor_identity": map[string]string{"iss": u.issuer, "sub": "delegating"}},
+			"params": map[string]any{"actor_identity": map[string]string{"iss": u.issuer.URL(), "sub": "delegating"}},
 		}}
+	} else if strings.HasSuffix(path, "/guarded") {
+		capabilities["extensions"] = []map[string]any{{"uri": a2a.GuardExtension}}
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(map[string]any{"name": "bench", "supportedInterfaces": interfaces, "capabilities": capabilities})
