@@ -50,6 +50,13 @@ var access = map[string][]role{
 
 	api.AccessServiceRotateAdminTokenProcedure: {admin},
 
+	api.KeyServiceListKeysProcedure:   {auditor},
+	api.KeyServiceRotateKeysProcedure: {admin},
+
+	api.ReplicaTokenServiceCreateReplicaTokenProcedure: {admin},
+	api.ReplicaTokenServiceListReplicaTokensProcedure:  {auditor},
+	api.ReplicaTokenServiceRevokeReplicaTokenProcedure: {admin},
+
 	api.ApprovalServiceListAccessRequestsProcedure:  {auditor, signedIn},
 	api.ApprovalServiceGetAccessRequestProcedure:    {auditor, signedIn},
 	api.ApprovalServiceAnswerAccessRequestProcedure: {signedIn},

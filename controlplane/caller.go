@@ -121,7 +121,7 @@ func (c *Controller) recheck(ctx context.Context) error {
 func (c *Controller) lookUpToken(ctx context.Context, v *visit) error {
 	token, err := c.db.Token(ctx, hashToken(v.credential))
 	if errors.Is(err, store.ErrNotFound) {
-		return connect.NewError(connect.CodeUnauthenticated, errors.New("the token is not one of this controller's"))
+		return connect.NewError(connect.CodeUnauthenticated, errors.New("the token is not one of this controller's, or has been revoked"))
 	}
 	v.author, v.roles, v.gateway = token.Name, []role{role(token.Role)}, token.Gateway
 	return err

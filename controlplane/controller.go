@@ -115,10 +115,11 @@ func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 	if err := c.finishRotation(ctx); err != nil {
 		return nil, err
 	}
-	var clerking sync.WaitGroup
+	var jobs sync.WaitGroup
 	clerk := &approval.Clerk{DB: c.db, Webhook: c.catalog.Webhook, Logger: c.logger, Now: c.now}
-	clerking.Go(func() { clerk.Run(c.draining) })
-	c.closers = append(c.closers, func() error { clerking.Wait(); return nil })
+	jobs.Go(func() { clerk.Run(c.draining) })
+	jobs.Go(func() { c.keepKeySchedule(c.draining) })
+	c.closers = append(c.closers, func() error { jobs.Wait(); return nil })
 	c.routes = c.newRoutes()
 	return c, nil
 }

@@ -109,7 +109,7 @@ func TestNoKeyOrSecretIsStoredInTheClear(t *testing.T) {
 
 	hidden := map[string][]byte{
 		"the secret": []byte("marker-4711"), "the log's key": []byte("PRIVATE+KEY"), "the MAC key": before.GetMacKey(),
-		"the token key": before.GetTokenKeys()[0].GetPrivateKey()[36:68], "the next token key": before.GetTokenKeys()[1].GetPrivateKey()[36:68],
+		"the token key": before.GetTokenKeys()[0].GetPrivateKey()[36:68], "the secret key": before.GetSecretKey(),
 	}
 	for _, name := range []string{controlplane.AdminTokenFile, controlplane.ReplicaTokenFile, controlplane.KeyFile} {
 		hidden[name] = bytes.TrimSpace(running[name])

@@ -44,7 +44,9 @@ func (c *Controller) word(procedure string, err error) error {
 		return connect.NewError(connect.CodeNotFound, err)
 	case errors.Is(err, ledger.ErrAmended):
 		return connect.NewError(connect.CodeAborted, err)
-	case errors.Is(err, approval.ErrWrongState):
+	case errors.Is(err, catalog.ErrExists):
+		return connect.NewError(connect.CodeAlreadyExists, err)
+	case errors.Is(err, catalog.ErrTooSoon), errors.Is(err, approval.ErrWrongState):
 		return connect.NewError(connect.CodeFailedPrecondition, err)
 	case errors.Is(err, ledger.ErrOutOfRange):
 		return connect.NewError(connect.CodeOutOfRange, err)
@@ -96,8 +98,7 @@ func checkRules(request any) error {
 }
 
 // edge is the interceptor of every handler. It checks requests against the API's
-// rules and callers against the newest state, ends streams when the controller
-// drains, and words errors.
+// rules and callers against the newest state, supervises streams, and words errors.
 type edge struct{ *Controller }
 
 func (e edge) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
@@ -116,14 +117,16 @@ func (e edge) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 
 func (e edge) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
 	return func(ctx context.Context, conn connect.StreamingHandlerConn) error {
-		ctx, release := e.endOnDrain(ctx)
-		defer release()
+		ctx, release := e.supervise(ctx)
 		if conn.Spec().StreamType == connect.StreamTypeServer {
 			conn = checkedConn{conn, func() error { return e.recheck(ctx) }}
 		}
 		err := next(ctx, conn)
-		if err != nil && e.draining.Err() != nil {
+		switch reason := release(); {
+		case err != nil && e.draining.Err() != nil:
 			return errDraining()
+		case err != nil && reason != nil:
+			err = reason
 		}
 		return e.answer(ctx, err)
 	}

@@ -2,7 +2,6 @@ package controlplane_test
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -132,9 +131,8 @@ func TestBadSubmissionsAreRefusedOneByOne(t *testing.T) {
 // secondGateway makes the Gateway "far", and returns a client for one of its replicas.
 func (h *harness) secondGateway() api.ReplicaServiceClient {
 	h.apply(`{'gateway': {'name': 'far', 'url': 'https://far.example.com'}}`)
-	hash := sha256.Sum256([]byte("far-token"))
-	must(0, h.sql(`INSERT INTO tokens VALUES ($1, 'far.token', 'replica', 'far')`, hash[:]))
-	must(0, os.WriteFile(filepath.Join(h.dir, "far.token"), []byte("far-token"), 0o600))
+	made := must(api.NewReplicaTokenServiceClient(h.admin, h.url).CreateReplicaToken(h.Context(), &waybillv1.CreateReplicaTokenRequest{Name: "far-1", Gateway: "far"}))
+	must(0, os.WriteFile(filepath.Join(h.dir, "far.token"), []byte(made.GetToken()), 0o600))
 	client := h.client("far.token")
 	h.Cleanup(client.CloseIdleConnections)
 	return api.NewReplicaServiceClient(client, h.url)
@@ -229,11 +227,11 @@ func TestSnapshotsHoldOnlyWhatAGatewayNeeds(t *testing.T) {
 			t.Error("each gateway needs two token keys and a MAC key of its own")
 		}
 	}
-	want("+corp@4 +default@1 +reading@4 +stop@4 +tickets@4 key=one", "+corp@4 +far@2 +stop@4")
+	want("+corp@5 +default@1 +reading@5 +stop@5 +tickets@5 key=one", "+corp@5 +far@2 +stop@5")
 	must(h.secrets.SetSecret(t.Context(), &waybillv1.SetSecretRequest{Name: "key", Value: "two"}))
 	want("key=two", "")
 	h.apply(with(withSecret, "default", "far"))
-	want("-reading -tickets", "+reading@4 +tickets@4 key=two")
+	want("-reading -tickets", "+reading@5 +tickets@5 key=two")
 
 	if beat, summary := next(near, h.version()); summary != "" || beat.GetKeyring() != nil {
 		t.Errorf("a heartbeat holds %v", beat)

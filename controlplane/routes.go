@@ -3,7 +3,6 @@ package controlplane
 import (
 	"context"
 	"net/http"
-	"time"
 
 	"connectrpc.com/connect"
 	"connectrpc.com/grpchealth"
@@ -14,9 +13,6 @@ import (
 
 // maxRequestBytes limits one message. It holds an apply of 100,000 ordinary policies.
 const maxRequestBytes = 32 << 20
-
-// drainGrace is how long a draining stream's peer has to take its last message.
-const drainGrace = 2 * time.Second
 
 func (c *Controller) newRoutes() http.Handler {
 	common := connect.WithHandlerOptions(
@@ -32,7 +28,7 @@ func (c *Controller) newRoutes() http.Handler {
 		api.ResourceServiceName, api.SecretServiceName, api.ReceiptServiceName, api.LogServiceName, api.PolicyServiceName,
 		api.AccessServiceName, api.RevocationServiceName, api.ApprovalServiceName,
 		api.ActivityServiceName,
-		api.ReplicaServiceName,
+		api.KeyServiceName, api.ReplicaTokenServiceName, api.ReplicaServiceName,
 	}
 	reflector := grpcreflect.NewStaticReflector(append(services, grpchealth.HealthV1ServiceName)...)
 	mux := http.NewServeMux()
@@ -45,6 +41,8 @@ func (c *Controller) newRoutes() http.Handler {
 	mux.Handle(api.NewRevocationServiceHandler(revocationService{c}, strict))
 	mux.Handle(api.NewAccessServiceHandler(accessService{c}, strict))
 	mux.Handle(api.NewApprovalServiceHandler(approvalService{c}, strict))
+	mux.Handle(api.NewKeyServiceHandler(keyService{c}, strict))
+	mux.Handle(api.NewReplicaTokenServiceHandler(replicaTokenService{c}, strict))
 	mux.Handle(api.NewReplicaServiceHandler(replicaService{c}, strict))
 	mux.Handle(grpchealth.NewHandler(grpchealth.NewStaticChecker(services...), common))
 	mux.Handle(grpcreflect.NewHandlerV1(reflector, common))
@@ -70,25 +68,4 @@ func (c *Controller) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	c.routes.ServeHTTP(w, request.WithContext(context.WithValue(ctx, responseKey{}, w)))
-}
-
-type responseKey struct{}
-
-// endOnDrain returns a context for a stream that Drain cancels. Drain also fails
-// its reads and, a little later, its writes, which no context would.
-func (c *Controller) endOnDrain(ctx context.Context) (_ context.Context, release func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	ended := make(chan struct{})
-	stop := context.AfterFunc(c.draining, func() {
-		defer close(ended)
-		cancel()
-		response := http.NewResponseController(ctx.Value(responseKey{}).(http.ResponseWriter))
-		_ = response.SetReadDeadline(time.Now())
-		_ = response.SetWriteDeadline(time.Now().Add(drainGrace))
-	})
-	return ctx, func() {
-		if cancel(); !stop() {
-			<-ended
-		}
-	}
 }

@@ -19,6 +19,9 @@ import (
 
 const logKeyPurpose = "log key"
 
+// firstStart is the author of what setUp makes.
+const firstStart = "first start"
+
 // loadKeys opens the key file and the log's key, making both for a new database.
 func (c *Controller) loadKeys(ctx context.Context, config Config) (*vault.Vault, ledger.Key, error) {
 	rows, err := c.db.Sealed(ctx, logKeyPurpose)
@@ -67,7 +70,7 @@ func (c *Controller) setUp(ctx context.Context, config Config) error {
 		{Name: ReplicaTokenFile, Role: string(replica), Gateway: catalog.DefaultGateway},
 	} {
 		text := newToken()
-		token.Hash = hashToken(text)
+		token.Hash, token.Author, token.Created = hashToken(text), firstStart, config.Now().UnixNano()
 		if err := c.db.Write(ctx, func(tx store.Tx) error { return tx.PutToken(ctx, token) }); err != nil {
 			return err
 		}
@@ -76,7 +79,7 @@ func (c *Controller) setUp(ctx context.Context, config Config) error {
 		}
 	}
 	gateway := catalog.NewDefaultGateway(cmp.Or(config.GatewayURL, config.ReplicaURL, catalog.DefaultURL))
-	if _, err := c.catalog.Apply(ctx, "first start", &waybillv1.ApplyResourcesRequest{Resources: []*waybillv1.Resource{gateway}}); err != nil {
+	if _, err := c.catalog.Apply(ctx, firstStart, &waybillv1.ApplyResourcesRequest{Resources: []*waybillv1.Resource{gateway}}); err != nil {
 		return fmt.Errorf("make the default gateway: %w", err)
 	}
 	return nil

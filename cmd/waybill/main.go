@@ -58,6 +58,7 @@ func newRootCommand() *cobra.Command {
 		newDemoCommand(), newServeCommand(), newControllerCommand(), newDataplaneCommand(),
 		newApplyCommand(), newGetCommand(), newDeleteCommand(), newSecretsCommand(),
 		newRequestsCommand(), newRevokeCommand(), newRevocationsCommand(), newAdminTokenCommand(),
+		newKeysCommand(), newReplicaTokensCommand(),
 		newTokenCommand(), newReceiptsCommand(), newPolicyCommand(), newCheckCommand(), newVersionCommand(),
 		newDoctorCommand(),
 	)

@@ -62,6 +62,15 @@ func printJSONLine(out io.Writer, messages ...proto.Message) error {
 	return err
 }
 
+func printJSONLines[M proto.Message](out io.Writer, messages []M) error {
+	for _, message := range messages {
+		if err := printJSONLine(out, message); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func printChange(command *cobra.Command, change string, version int64) error {
 	_, err := fmt.Fprintf(command.OutOrStdout(), "%s\npolicy version %d is in force\n", change, version)
 	return err

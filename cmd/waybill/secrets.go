@@ -95,12 +95,7 @@ func newSecretsListCommand() *cobra.Command {
 			return err
 		}
 		if *format == formatJSON {
-			for _, secret := range response.GetSecrets() {
-				if err := printJSONLine(command.OutOrStdout(), secret); err != nil {
-					return err
-				}
-			}
-			return nil
+			return printJSONLines(command.OutOrStdout(), response.GetSecrets())
 		}
 		table := termtext.NewTable(command.OutOrStdout(), "NAME", "UPDATED")
 		for _, secret := range response.GetSecrets() {

@@ -53,13 +53,22 @@ func (b *Book) change(r *waybillv1.AccessRequest) {
 	b.changed[r.GetId()] = r
 }
 
-// get returns a copy of one of a gateway's requests, or nil.
-func (b *Book) get(ctx context.Context, gateway, id string) (r *waybillv1.AccessRequest, err error) {
+// find returns a copy of a request of any gateway, or nil.
+func (b *Book) find(ctx context.Context, id string) (r *waybillv1.AccessRequest, err error) {
 	if r = proto.CloneOf(b.changed[id]); r == nil {
 		r, err = Get(ctx, b.reader, b.now, id)
 	}
-	if errors.Is(err, ErrNotFound) || err == nil && r.GetGateway() != gateway {
+	if errors.Is(err, ErrNotFound) {
 		return nil, nil
+	}
+	return r, err
+}
+
+// get is find for one gateway's requests.
+func (b *Book) get(ctx context.Context, gateway, id string) (*waybillv1.AccessRequest, error) {
+	r, err := b.find(ctx, id)
+	if r.GetGateway() != gateway {
+		return nil, err
 	}
 	return r, err
 }
@@ -223,7 +232,11 @@ func (b *Book) open(ctx context.Context, r *waybillv1.Receipt, requests []*waybi
 			}
 			continue
 		}
-		if other, err := b.standing(ctx, request.GetBinding(), nil); other != nil || known != nil || err != nil {
+		if other, err := b.standing(ctx, request.GetBinding(), nil); other != nil || err != nil {
+			return false, err
+		}
+		// The id may be that of another gateway's request, which this one would replace.
+		if taken, err := b.find(ctx, request.GetId()); taken != nil || err != nil {
 			return false, err
 		}
 		request.State, request.Approver, request.UsesLeft = receipt.RequestOpen, nil, 0

@@ -2,19 +2,13 @@ package catalog
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
 	"maps"
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/waybill-gateway/waybill/controlplane/store"
-	"github.com/waybill-gateway/waybill/controlplane/vault"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/resource"
 )
@@ -24,9 +18,6 @@ const (
 	secretPurpose      = "secret"
 	gatewayKeysPurpose = "gateway keys"
 )
-
-// tokenKeys is the number that a gateway has: one that signs, and the next.
-const tokenKeys = 2
 
 // Secrets describes the secrets, by name.
 func (s *State) Secrets() []*waybillv1.SecretInfo {
@@ -80,53 +71,4 @@ func (c *Catalog) DeleteSecret(ctx context.Context, author, name string) (int64,
 	return c.amend(ctx, author, before, []*waybillv1.ChangedResource{{Ref: key.Proto(), Action: deleted}}, func(tx store.Tx) error {
 		return tx.DeleteSealed(ctx, secretPurpose, name)
 	})
-}
-
-// ReplaceToken makes token the only one of its name, and returns the new policy version.
-func (c *Catalog) ReplaceToken(ctx context.Context, author string, token store.Token) (int64, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	before, err := c.refresh(ctx)
-	if err != nil {
-		return 0, err
-	}
-	change := &waybillv1.ChangedResource{Ref: &waybillv1.ResourceRef{Kind: tokenKind, Name: token.Name}, Action: updated}
-	return c.amend(ctx, author, before, []*waybillv1.ChangedResource{change}, func(tx store.Tx) error { return tx.PutToken(ctx, token) })
-}
-
-// keepKeys makes a gateway's keys when row creates it. When row deletes it, its keys
-// and its replicas' tokens go too, so that a later one of that name inherits nothing.
-func (c *Catalog) keepKeys(ctx context.Context, tx store.Tx, row store.Resource) error {
-	switch {
-	case row.Kind != gatewayKind:
-		return nil
-	case row.Body == nil:
-		if err := tx.DeleteTokens(ctx, row.Name); err != nil {
-			return err
-		}
-		return tx.DeleteSealed(ctx, gatewayKeysPurpose, row.Name)
-	case row.Created == row.Version:
-		keys, err := newGatewayKeys()
-		if err != nil {
-			return err
-		}
-		return tx.PutSealed(ctx, c.vault.Seal(gatewayKeysPurpose, row.Name, keys, c.now()))
-	}
-	return nil
-}
-
-func newGatewayKeys() ([]byte, error) {
-	keyring := &waybillv1.Keyring{MacKey: vault.Random()}
-	for range tokenKeys {
-		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-		if err != nil {
-			return nil, err
-		}
-		der, err := x509.MarshalPKCS8PrivateKey(key)
-		if err != nil {
-			return nil, err
-		}
-		keyring.TokenKeys = append(keyring.TokenKeys, &waybillv1.TokenKey{PrivateKey: der})
-	}
-	return proto.Marshal(keyring)
 }

@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/resource"
 )
@@ -71,12 +69,8 @@ func (s *State) serves(gateway string, item *waybillv1.SnapshotResource) bool {
 }
 
 func (c *Catalog) keyring(state *State, gateway string) (*waybillv1.Keyring, error) {
-	keys, err := c.vault.Open(state.gatewayKeys[gateway])
+	keyring, err := c.replicaKeys(state, gateway)
 	if err != nil {
-		return nil, err
-	}
-	keyring := new(waybillv1.Keyring)
-	if err := proto.Unmarshal(keys, keyring); err != nil {
 		return nil, err
 	}
 	keyring.LogKey, keyring.Secrets = c.log.Key(), map[string]string{}

@@ -71,29 +71,3 @@ func (tx Tx) PutSealed(ctx context.Context, s Sealed) error {
 func (tx Tx) DeleteSealed(ctx context.Context, purpose, name string) error {
 	return tx.exec(ctx, `DELETE FROM sealed WHERE purpose = $1 AND name = $2`, purpose, name)
 }
-
-// A Token is what is kept of a token for the API.
-type Token struct {
-	Hash       []byte
-	Name, Role string
-	// Gateway is empty unless the token is a replica's.
-	Gateway string
-}
-
-func (t *Token) fields() []any { return []any{&t.Hash, &t.Name, &t.Role, &t.Gateway} }
-
-// Token returns the token that has a hash.
-func (r *Reader) Token(ctx context.Context, hash []byte) (Token, error) {
-	return one(ctx, r, (*Token).fields, `SELECT hash, name, role, gateway FROM tokens WHERE hash = $1`, hash)
-}
-
-// PutToken creates a token, or replaces the one of its name.
-func (tx Tx) PutToken(ctx context.Context, t Token) error {
-	return tx.exec(ctx, `INSERT INTO tokens (hash, name, role, gateway) VALUES ($1, $2, $3, $4)
-		ON CONFLICT (name) DO UPDATE SET hash = excluded.hash, role = excluded.role, gateway = excluded.gateway`, t.Hash, t.Name, t.Role, t.Gateway)
-}
-
-// DeleteTokens deletes the tokens of a gateway's replicas.
-func (tx Tx) DeleteTokens(ctx context.Context, gateway string) error {
-	return tx.exec(ctx, `DELETE FROM tokens WHERE gateway = $1`, gateway)
-}

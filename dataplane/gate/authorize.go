@@ -56,7 +56,7 @@ func (g *Gate) judgeQuestion(ctx context.Context, d *docket, question Question) 
 		return err
 	}
 	target := ruling.TargetOf(hop.GetTarget())
-	if err := cmp.Or(d.admit(carried), d.describeFacts(question.Facts), checkSkill(hop, question.Facts.Skill)); err != nil {
+	if err := cmp.Or(d.admit(carried), d.describeFacts(question.Facts), d.snapshot.CheckStanding(hop.GetPolicyVersion()), checkSkill(hop, question.Facts.Skill)); err != nil {
 		return err
 	}
 	route, err := d.route(target)

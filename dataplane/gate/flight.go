@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"maps"
@@ -14,7 +15,8 @@ import (
 )
 
 // A flight is a request upstream, from its dispatch until its response's body is
-// closed. Only a revocation cuts one; a stream has more ways to end, through Hold.
+// closed. Only a revocation or an emergency rotation cuts one; a stream has more
+// ways to end, through Hold.
 type flight struct {
 	// ReadCloser is the response's body.
 	io.ReadCloser
@@ -22,6 +24,8 @@ type flight struct {
 	cut    context.CancelCauseFunc
 	chain  *chain.Chain
 	target policy.Target
+	// version is the policy version that allowed it.
+	version int64
 }
 
 type flights struct {
@@ -31,7 +35,7 @@ type flights struct {
 
 // depart returns the pass's flight, and the context to make it in.
 func (p *Pass) depart(ctx context.Context) (context.Context, *flight) {
-	f := &flight{all: &p.gate.flights, chain: &p.docket.party.chain, target: p.target}
+	f := &flight{all: &p.gate.flights, chain: &p.docket.party.chain, target: p.target, version: p.docket.snapshot.Version}
 	ctx, f.cut = context.WithCancelCause(ctx)
 	f.all.mu.Lock()
 	f.all.open[f] = struct{}{}
@@ -44,7 +48,7 @@ func (p *Pass) depart(ctx context.Context) (context.Context, *flight) {
 }
 
 func (f *flight) review(current *snapshot.Snapshot) {
-	if err := current.Revocations.CheckCall(f.chain, f.target); err != nil {
+	if err := cmp.Or(current.Revocations.CheckCall(f.chain, f.target), current.CheckStanding(f.version)); err != nil {
 		// Never a 401, on which a client would send the call again.
 		f.cut(receipt.Refuse(receipt.Revoked, "the call was cut, and may have run: %s", receipt.AsRefusal(err, receipt.Revoked).Detail))
 	}

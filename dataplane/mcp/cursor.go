@@ -46,7 +46,7 @@ func (c *call) hideCursor(cursor strictjson.Value) {
 
 func (s sealer) cursorCipher() cipher.AEAD {
 	// Neither call can fail with a key of 32 bytes.
-	block, _ := aes.NewCipher(s.tokens.MAC("mcp-cursor", s.server, s.audience, s.owner))
+	block, _ := aes.NewCipher(s.tokens.Secret("mcp-cursor", s.server, s.audience, s.owner))
 	aead, _ := cipher.NewGCMWithRandomNonce(block)
 	return aead
 }

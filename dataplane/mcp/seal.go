@@ -24,7 +24,7 @@ type sealer struct {
 
 // seal returns id as the caller must send it back: in that header, and in that session.
 func (s sealer) seal(header, session, id string) string {
-	mac := s.tokens.MAC("mcp-id", s.server, s.audience, s.owner, header, session, id)
+	mac := s.tokens.Secret("mcp-id", s.server, s.audience, s.owner, header, session, id)
 	return base64.RawURLEncoding.EncodeToString(mac[:macBytes]) + "." + id
 }
 

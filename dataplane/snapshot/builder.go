@@ -50,7 +50,9 @@ func NewBuilder(logger *slog.Logger) *Builder {
 // Apply returns the snapshot that update leads to. whole marks the first update
 // of a stream, which is the only kind that may follow an error.
 func (b *Builder) Apply(update *waybillv1.WatchSnapshotsResponse, whole bool) (*Snapshot, error) {
-	b.merge(update, whole)
+	if err := b.merge(update, whole); err != nil {
+		return nil, err
+	}
 	b.serial++
 	next := &Snapshot{Version: update.GetVersion(), Serial: b.serial, bridges: map[string]*bridge{}, servers: map[string]*Route{}}
 	if err := b.compileGateway(next, cmp.Or(update.GetKeyring(), b.keyring)); err != nil {
@@ -96,7 +98,11 @@ func (b *Builder) Apply(update *waybillv1.WatchSnapshotsResponse, whole bool) (*
 	return next, err
 }
 
-func (b *Builder) merge(update *waybillv1.WatchSnapshotsResponse, whole bool) {
+// merge takes in an update, unless it holds what this release cannot enforce.
+func (b *Builder) merge(update *waybillv1.WatchSnapshotsResponse, whole bool) error {
+	if err := cmp.Or(checkFieldsKnown(update.ProtoReflect()), checkKnown(update.GetKeyring().ProtoReflect())); err != nil {
+		return err
+	}
 	earlier := b.parts
 	if whole {
 		b.parts = make(map[resource.Key]*part, len(update.GetResources()))
@@ -108,10 +114,15 @@ func (b *Builder) merge(update *waybillv1.WatchSnapshotsResponse, whole bool) {
 		key := resource.Ref(source.GetResource())
 		if known := earlier[key]; known != nil && proto.Equal(known.source, source) {
 			b.parts[key] = known
-		} else {
+		} else if err := checkKnown(source.ProtoReflect()); err == nil {
 			b.parts[key] = &part{source: source}
+		} else if key.Kind == "" {
+			return fmt.Errorf("a resource of a new kind: %w", err)
+		} else {
+			return fmt.Errorf("%s %s: %w", key.Kind, key.Name, err)
 		}
 	}
+	return nil
 }
 
 // compileGateway fills in what follows from the Gateway and its keys. Routes hold
@@ -132,7 +143,7 @@ func (b *Builder) compileGateway(next *Snapshot, keyring *waybillv1.Keyring) (er
 	if next.Limits, err = ruling.LimitsOf(next.Gateway); err != nil {
 		return err
 	}
-	next.LogKey = keyring.GetLogKey()
+	next.LogKey, next.withdrawn = keyring.GetLogKey(), keyring.GetWithdrawnVersion()
 	if next.LogVerifier, err = note.NewVerifier(next.LogKey); err != nil {
 		return fmt.Errorf("read the log's key: %w", err)
 	}

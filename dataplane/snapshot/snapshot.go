@@ -42,6 +42,8 @@ type Snapshot struct {
 	LogVerifier note.Verifier
 
 	ruling.Limits
+	// withdrawn is the policy version of the last emergency rotation.
+	withdrawn int64
 	bridges map[string]*bridge
 	servers map[string]*Route
 }
@@ -113,6 +115,15 @@ func (s *Snapshot) Published(address string) (*Route, bool) {
 	}
 	route, err := s.Route(target)
 	return route, ours && err == nil
+}
+
+// CheckStanding refuses what was decided on a policy version from before an
+// emergency rotation, since the token that it rested on may have been forged.
+func (s *Snapshot) CheckStanding(version int64) error {
+	if version < s.withdrawn {
+		return receipt.Refuse(receipt.Revoked, "the gateway's keys have been withdrawn since it was allowed")
+	}
+	return nil
 }
 
 // Readmit holds a chain to today's limits and its two ends to their providers as

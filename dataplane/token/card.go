@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/go-jose/go-jose/v4"
+
+	"github.com/waybill-gateway/waybill/internal/tokenkey"
 )
 
 // A CardSignature is a detached JWS, as an agent card holds it.
@@ -18,13 +20,13 @@ type CardSignature struct {
 // deriveCardKey returns the key that signs agent cards. An agent chooses what its
 // card says, so a token key that signed cards would sign any claims that it liked.
 func (i *Issuer) deriveCardKey() (jose.JSONWebKey, error) {
-	seed := i.MAC("card key")
+	seed := i.Secret("card key")
 	seed[0] &= 0x7f // Keeps it below the curve's order.
 	private, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), seed)
 	if err != nil {
 		return jose.JSONWebKey{}, fmt.Errorf("derive card key: %w", err)
 	}
-	return namedKey(private)
+	return tokenkey.Named(private)
 }
 
 // CardKeys returns the public keys that verify its agent cards.

@@ -3,11 +3,8 @@
 package token
 
 import (
-	"crypto"
 	"crypto/hmac"
 	"crypto/sha256"
-	"crypto/x509"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,6 +14,7 @@ import (
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/tokenkey"
 )
 
 // MaxBytes is the size of the largest token that is issued or read.
@@ -42,51 +40,38 @@ const (
 
 // An Issuer holds one gateway's keys. It never changes.
 type Issuer struct {
-	url     string
-	signers map[kind]jose.Signer
-	keys    jose.JSONWebKeySet
-	cardKey jose.JSONWebKey
-	macKey  []byte
+	url               string
+	signers           map[kind]jose.Signer
+	keys              jose.JSONWebKeySet
+	cardKey           jose.JSONWebKey
+	macKey, secretKey []byte
 }
 
 // NewIssuer returns the issuer of the gateway at url.
 func NewIssuer(url string, keyring *waybillv1.Keyring) (*Issuer, error) {
-	if len(keyring.GetTokenKeys()) == 0 || len(keyring.GetMacKey()) == 0 {
+	if len(keyring.GetTokenKeys()) == 0 || len(keyring.GetMacKey()) == 0 || len(keyring.GetSecretKey()) == 0 {
 		return nil, errors.New("the keyring has no keys")
 	}
-	issuer := &Issuer{url: url, macKey: keyring.GetMacKey(), signers: map[kind]jose.Signer{}}
-	var keys []jose.JSONWebKey
+	issuer := &Issuer{url: url, macKey: keyring.GetMacKey(), secretKey: keyring.GetSecretKey(), signers: map[kind]jose.Signer{}}
 	for _, stored := range keyring.GetTokenKeys() {
-		private, err := x509.ParsePKCS8PrivateKey(stored.GetPrivateKey())
-		if err != nil {
-			return nil, fmt.Errorf("read token key: %w", err)
-		}
-		key, err := namedKey(private)
+		public, err := tokenkey.Public(stored)
 		if err != nil {
 			return nil, err
 		}
-		keys = append(keys, key)
-		issuer.keys.Keys = append(issuer.keys.Keys, key.Public())
+		issuer.keys.Keys = append(issuer.keys.Keys, public)
 	}
-	var err error
+	private, err := tokenkey.Private(keyring.GetTokenKeys()[0])
+	if err != nil {
+		return nil, err
+	}
 	for _, kind := range []kind{gatewayKind, sessionKind, subjectKind, workloadKind} {
 		options := new(jose.SignerOptions).WithType(jose.ContentType(kind))
-		if issuer.signers[kind], err = jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: keys[0]}, options); err != nil {
+		if issuer.signers[kind], err = jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: private}, options); err != nil {
 			return nil, fmt.Errorf("use token key: %w", err)
 		}
 	}
 	issuer.cardKey, err = issuer.deriveCardKey()
 	return issuer, err
-}
-
-func namedKey(private any) (jose.JSONWebKey, error) {
-	key := jose.JSONWebKey{Key: private, Algorithm: string(jose.ES256), Use: "sig"}
-	thumbprint, err := key.Thumbprint(crypto.SHA256)
-	if err != nil {
-		return key, fmt.Errorf("name key: %w", err)
-	}
-	key.KeyID = keyIDPrefix + base64.RawURLEncoding.EncodeToString(thumbprint[:9])
-	return key, nil
 }
 
 // URL returns the gateway's URL, which is the `iss` of its tokens.
@@ -95,10 +80,20 @@ func (i *Issuer) URL() string { return i.url }
 // Keys returns the public keys that verify its tokens.
 func (i *Issuer) Keys() jose.JSONWebKeySet { return i.keys }
 
-// MAC returns a 32-byte code that only this gateway's replicas can compute, and
-// that outlasts its token keys. purpose keeps one use apart from another.
+// MAC returns a 32-byte name that only this gateway's replicas can compute, and
+// that never changes. purpose keeps one use apart from another.
 func (i *Issuer) MAC(purpose string, parts ...string) []byte {
-	mac := hmac.New(sha256.New, i.macKey)
+	return derive(i.macKey, purpose, parts)
+}
+
+// Secret is MAC for what would give access if it were forged. It outlasts the
+// token keys too, but an emergency rotation replaces it.
+func (i *Issuer) Secret(purpose string, parts ...string) []byte {
+	return derive(i.secretKey, purpose, parts)
+}
+
+func derive(key []byte, purpose string, parts []string) []byte {
+	mac := hmac.New(sha256.New, key)
 	sum := receipt.HashParts(purpose, parts...)
 	mac.Write(sum[:])
 	return mac.Sum(nil)

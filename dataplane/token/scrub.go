@@ -6,7 +6,6 @@ import (
 )
 
 const (
-	keyIDPrefix = "waybill-"
 	// mark begins every token that any gateway signs. It is the base64url of
 	// `{"alg":"ES256","kid":"waybill-`.
 	mark = "eyJhbGciOiJFUzI1NiIsImtpZCI6IndheWJpbGwt"

@@ -1,10 +1,6 @@
 package token_test
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
 	"encoding/base64"
 	"strings"
 	"testing"
@@ -17,18 +13,18 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/chain"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/tokenkey"
 )
 
 var now = time.Unix(1_800_000_000, 0)
 
 func newKey() *waybillv1.TokenKey {
-	key, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	der, _ := x509.MarshalPKCS8PrivateKey(key)
-	return &waybillv1.TokenKey{PrivateKey: der}
+	key, _ := tokenkey.New()
+	return key
 }
 
 func newIssuer(t *testing.T, keys ...*waybillv1.TokenKey) *token.Issuer {
-	issuer, err := token.NewIssuer("https://gateway.example.com", &waybillv1.Keyring{TokenKeys: keys, MacKey: []byte("mac")})
+	issuer, err := token.NewIssuer("https://gateway.example.com", &waybillv1.Keyring{TokenKeys: keys, MacKey: []byte("mac"), SecretKey: []byte("secret")})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -14,7 +14,8 @@ var ErrNeedsTLS = errors.New("an address other than loopback needs TLS")
 
 // Config says where to listen.
 type Config struct {
-	Address           string
+	Address string
+	// CertFile and KeyFile hold a PEM pair, which is reloaded when they change.
 	CertFile, KeyFile string
 	// BehindTLS states that TLS ends at a proxy in front of this listener.
 	BehindTLS bool
@@ -23,7 +24,9 @@ type Config struct {
 // A Listener is a bound port.
 type Listener struct {
 	socket net.Listener
-	tls    *tls.Config
+	// These are nil without TLS.
+	tls         *tls.Config
+	certificate *certificate
 }
 
 // Listen binds the port.
@@ -35,11 +38,11 @@ func Listen(config Config) (*Listener, error) {
 	var listener Listener
 	switch {
 	case config.CertFile != "" || config.KeyFile != "":
-		certificate, err := tls.LoadX509KeyPair(config.CertFile, config.KeyFile)
-		if err != nil {
+		listener.certificate = &certificate{certFile: config.CertFile, keyFile: config.KeyFile}
+		if _, err := listener.certificate.load(); err != nil {
 			return nil, fmt.Errorf("load TLS certificate: %w", err)
 		}
-		listener.tls = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
+		listener.tls = &tls.Config{GetCertificate: listener.certificate.get, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
 	case !address.IP.IsLoopback() && !config.BehindTLS:
 		return nil, fmt.Errorf("listen on %s: %w", config.Address, ErrNeedsTLS)
 	}

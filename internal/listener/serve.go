@@ -46,6 +46,7 @@ func (l *Listener) Serve(ctx context.Context, handler http.Handler, logger *slog
 	http2 := s.newHTTP2()
 	var running sync.WaitGroup
 	running.Go(func() { _ = http2.Serve(s.http2) }) // until Shutdown
+	go l.reloadCertificate(closing, logger)
 
 	defer context.AfterFunc(ctx, func() { _ = l.Close() })()
 	err := s.accept(&running)

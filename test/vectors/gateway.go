@@ -1,10 +1,7 @@
 package main
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/x509"
 	"log"
 	"net/http"
 	"strings"
@@ -19,6 +16,7 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/chain"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/tokenkey"
 )
 
 const (
@@ -41,8 +39,7 @@ type gateway struct {
 }
 
 func newGateway() *gateway {
-	key := must(x509.MarshalPKCS8PrivateKey(must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))))
-	g := &gateway{keyring: &waybillv1.Keyring{TokenKeys: []*waybillv1.TokenKey{{PrivateKey: key}}, MacKey: []byte(rand.Text())}}
+	g := &gateway{keyring: &waybillv1.Keyring{TokenKeys: []*waybillv1.TokenKey{must(tokenkey.New())}, MacKey: []byte(rand.Text()), SecretKey: []byte(rand.Text())}}
 	g.tokens = must(token.NewIssuer(gatewayURL, g.keyring))
 	// A key with a plus in its base64 catches a reader that splits at every one.
 	for strings.Count(g.logKey, "+") < 3 {

@@ -51,7 +51,9 @@ CREATE TABLE tokens (
     hash    BLOB PRIMARY KEY,
     name    TEXT NOT NULL UNIQUE,
     role    TEXT NOT NULL,
-    gateway TEXT NOT NULL
+    gateway TEXT NOT NULL,
+    author  TEXT NOT NULL,
+    created INTEGER NOT NULL
 ) STRICT;
 
 -- Access requests, which are grants once approved. `body` is an AccessRequest, and

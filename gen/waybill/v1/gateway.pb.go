@@ -40,8 +40,11 @@ type Gateway struct {
 	AllowedOrigins []string `protobuf:"bytes,6,rep,name=allowed_origins,json=allowedOrigins,proto3" json:"allowed_origins,omitempty"`
 	// Where the controller announces this gateway's new access requests.
 	RequestWebhook *Webhook `protobuf:"bytes,7,opt,name=request_webhook,json=requestWebhook,proto3" json:"request_webhook,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// How long a token key signs before the next takes over, or "never". The
+	// default is "720h". Only the controller reads it.
+	KeyRotation   *string `protobuf:"bytes,1000,opt,name=key_rotation,json=keyRotation,proto3,oneof" json:"key_rotation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Gateway) Reset() {
@@ -123,6 +126,13 @@ func (x *Gateway) GetRequestWebhook() *Webhook {
 	return nil
 }
 
+func (x *Gateway) GetKeyRotation() string {
+	if x != nil && x.KeyRotation != nil {
+		return *x.KeyRotation
+	}
+	return ""
+}
+
 // A Webhook receives events that are signed as Standard Webhooks describes.
 type Webhook struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -192,7 +202,7 @@ var File_waybill_v1_gateway_proto protoreflect.FileDescriptor
 const file_waybill_v1_gateway_proto_rawDesc = "" +
 	"\n" +
 	"\x18waybill/v1/gateway.proto\x12\n" +
-	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x16waybill/v1/rules.proto\"\xf7\x02\n" +
+	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x16waybill/v1/rules.proto\"\xf0\x04\n" +
 	"\aGateway\x12\x1d\n" +
 	"\x04name\x18\x01 \x01(\tB\t\xbaH\x06r\x04\x88\xb5\x18\x01R\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\x12\"\n" +
@@ -201,9 +211,12 @@ const file_waybill_v1_gateway_proto_rawDesc = "" +
 	"max_actors\x18\x04 \x01(\x05B\t\xbaH\x06\x1a\x04\x18\x10(\x01H\x00R\tmaxActors\x88\x01\x01\x125\n" +
 	"\x0echain_lifetime\x18\x05 \x01(\tB\t\xbaH\x06r\x04\xa0\xb5\x18\x01H\x01R\rchainLifetime\x88\x01\x01\x12I\n" +
 	"\x0fallowed_origins\x18\x06 \x03(\tB \xbaH\x1d\x92\x01\x1a\"\x18r\x162\x14^https?://[^/?#@*]+$R\x0eallowedOrigins\x12<\n" +
-	"\x0frequest_webhook\x18\a \x01(\v2\x13.waybill.v1.WebhookR\x0erequestWebhookB\r\n" +
+	"\x0frequest_webhook\x18\a \x01(\v2\x13.waybill.v1.WebhookR\x0erequestWebhook\x12\xe5\x01\n" +
+	"\fkey_rotation\x18\xe8\a \x01(\tB\xbb\x01\xbaH\xb7\x01\xba\x01\xb3\x01\n" +
+	"\x14gateway.key_rotation\x129must be never, or a duration of at least 1h, such as 720h\x1a`this == 'never' || (this.matches('^([0-9]{1,5}[hm]){1,2}$') && duration(this) >= duration('1h'))H\x02R\vkeyRotation\x88\x01\x01B\r\n" +
 	"\v_max_actorsB\x11\n" +
-	"\x0f_chain_lifetime\"Y\n" +
+	"\x0f_chain_lifetimeB\x0f\n" +
+	"\r_key_rotation\"Y\n" +
 	"\aWebhook\x12\x1e\n" +
 	"\x03url\x18\x01 \x01(\tB\f\xbaH\t\xc8\x01\x01r\x04\x90\xb5\x18\x01R\x03url\x12\x1e\n" +
 	"\x06secret\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x06secret\x12\x0e\n" +

@@ -447,12 +447,13 @@ func (x *Change) GetResources() []*ChangedResource {
 // ChangedResource is what a change did to one resource or secret.
 type ChangedResource struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The resource. A secret's kind is "Secret", and an API token's is "Token".
+	// The resource. A secret's kind is "Secret", an API token's is "Token", and
+	// that of a gateway's token keys is "Keys".
 	Ref *ResourceRef `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
-	// "created", "updated" or "deleted".
+	// "created", "updated" or "deleted"; for keys, also "rotated" or "withdrawn".
 	Action string `protobuf:"bytes,2,opt,name=action,proto3" json:"action,omitempty"`
 	// "sha256:" and the hex digest of the Resource as stored. Empty for a
-	// deletion, a secret or a token.
+	// deletion, a secret, a token or keys.
 	Digest        string `protobuf:"bytes,3,opt,name=digest,proto3" json:"digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

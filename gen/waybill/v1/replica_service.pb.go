@@ -303,6 +303,10 @@ func (*ConfirmResponse) Descriptor() ([]byte, []int) {
 
 // WatchSnapshotsResponse brings a replica to a policy version. The first on a
 // stream starts from nothing, and each later one from the one before.
+//
+// A replica refuses an update that holds, at any depth, a field or kind that it
+// does not know, or a value outside a field's `in` or `const` rule. A field that an
+// older replica may safely ignore says so by having a number from 1000.
 type WatchSnapshotsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The policy version.
@@ -435,15 +439,22 @@ func (x *SnapshotResource) GetCreated() int64 {
 // A Keyring is what a gateway's replicas keep in memory and show to no one.
 type Keyring struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The keys that tokens are verified with. The first one signs; the others are
-	// published ahead of their turn.
+	// The keys that tokens are verified with: the one that signs, the next, and
+	// then the retired, newest first.
 	TokenKeys []*TokenKey `protobuf:"bytes,1,rep,name=token_keys,json=tokenKeys,proto3" json:"token_keys,omitempty"`
-	// A key that never changes, for session ids.
+	// A key that never changes, for stable names such as session ids.
 	MacKey []byte `protobuf:"bytes,2,opt,name=mac_key,json=macKey,proto3" json:"mac_key,omitempty"`
 	// The log's public key, in signed-note form.
 	LogKey string `protobuf:"bytes,3,opt,name=log_key,json=logKey,proto3" json:"log_key,omitempty"`
 	// The secrets that the gateway's resources refer to, by name.
-	Secrets       map[string]string `protobuf:"bytes,4,rep,name=secrets,proto3" json:"secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Secrets map[string]string `protobuf:"bytes,4,rep,name=secrets,proto3" json:"secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The key behind signed cards and sealed state. Only an emergency replaces it.
+	SecretKey []byte `protobuf:"bytes,5,opt,name=secret_key,json=secretKey,proto3" json:"secret_key,omitempty"`
+	// The policy version of the last emergency rotation. What was decided on an
+	// earlier one may rest on a forged token.
+	WithdrawnVersion int64 `protobuf:"varint,6,opt,name=withdrawn_version,json=withdrawnVersion,proto3" json:"withdrawn_version,omitempty"`
+	// How many rotations there have been.
+	Rotations     int64 `protobuf:"varint,7,opt,name=rotations,proto3" json:"rotations,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -506,11 +517,36 @@ func (x *Keyring) GetSecrets() map[string]string {
 	return nil
 }
 
+func (x *Keyring) GetSecretKey() []byte {
+	if x != nil {
+		return x.SecretKey
+	}
+	return nil
+}
+
+func (x *Keyring) GetWithdrawnVersion() int64 {
+	if x != nil {
+		return x.WithdrawnVersion
+	}
+	return 0
+}
+
+func (x *Keyring) GetRotations() int64 {
+	if x != nil {
+		return x.Rotations
+	}
+	return 0
+}
+
 // A TokenKey is an ES256 key.
 type TokenKey struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The private key, in PKCS #8 DER. Its key id follows from its thumbprint.
-	PrivateKey    []byte `protobuf:"bytes,1,opt,name=private_key,json=privateKey,proto3" json:"private_key,omitempty"`
+	// The private key, in PKCS #8 DER. A replica gets it only while it signs.
+	PrivateKey []byte `protobuf:"bytes,1,opt,name=private_key,json=privateKey,proto3" json:"private_key,omitempty"`
+	// The public key, in PKIX DER. Its key id follows from its thumbprint.
+	PublicKey []byte `protobuf:"bytes,2,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
+	// When it became the next key, began to sign, or retired, whichever was last.
+	StartTime     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -548,6 +584,20 @@ func (*TokenKey) Descriptor() ([]byte, []int) {
 func (x *TokenKey) GetPrivateKey() []byte {
 	if x != nil {
 		return x.PrivateKey
+	}
+	return nil
+}
+
+func (x *TokenKey) GetPublicKey() []byte {
+	if x != nil {
+		return x.PublicKey
+	}
+	return nil
+}
+
+func (x *TokenKey) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
 	}
 	return nil
 }
@@ -1309,19 +1359,27 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\akeyring\x18\x04 \x01(\v2\x13.waybill.v1.KeyringR\akeyring\"^\n" +
 	"\x10SnapshotResource\x120\n" +
 	"\bresource\x18\x01 \x01(\v2\x14.waybill.v1.ResourceR\bresource\x12\x18\n" +
-	"\acreated\x18\x02 \x01(\x03R\acreated\"\xf2\x01\n" +
+	"\acreated\x18\x02 \x01(\x03R\acreated\"\xe1\x02\n" +
 	"\aKeyring\x123\n" +
 	"\n" +
 	"token_keys\x18\x01 \x03(\v2\x14.waybill.v1.TokenKeyR\ttokenKeys\x12\x1c\n" +
 	"\amac_key\x18\x02 \x01(\fB\x03\x80\x01\x01R\x06macKey\x12\x17\n" +
 	"\alog_key\x18\x03 \x01(\tR\x06logKey\x12?\n" +
-	"\asecrets\x18\x04 \x03(\v2 .waybill.v1.Keyring.SecretsEntryB\x03\x80\x01\x01R\asecrets\x1a:\n" +
+	"\asecrets\x18\x04 \x03(\v2 .waybill.v1.Keyring.SecretsEntryB\x03\x80\x01\x01R\asecrets\x12\"\n" +
+	"\n" +
+	"secret_key\x18\x05 \x01(\fB\x03\x80\x01\x01R\tsecretKey\x12+\n" +
+	"\x11withdrawn_version\x18\x06 \x01(\x03R\x10withdrawnVersion\x12\x1c\n" +
+	"\trotations\x18\a \x01(\x03R\trotations\x1a:\n" +
 	"\fSecretsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"0\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8a\x01\n" +
 	"\bTokenKey\x12$\n" +
 	"\vprivate_key\x18\x01 \x01(\fB\x03\x80\x01\x01R\n" +
-	"privateKey\"I\n" +
+	"privateKey\x12\x1d\n" +
+	"\n" +
+	"public_key\x18\x02 \x01(\fR\tpublicKey\x129\n" +
+	"\n" +
+	"start_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\"I\n" +
 	"\rCommitRequest\x128\n" +
 	"\vsubmissions\x18\x01 \x03(\v2\x16.waybill.v1.SubmissionR\vsubmissions\"\x84\x02\n" +
 	"\n" +
@@ -1436,10 +1494,10 @@ var file_waybill_v1_replica_service_proto_goTypes = []any{
 	nil,                            // 21: waybill.v1.Keyring.SecretsEntry
 	(*ResourceRef)(nil),            // 22: waybill.v1.ResourceRef
 	(*Resource)(nil),               // 23: waybill.v1.Resource
-	(*Result)(nil),                 // 24: waybill.v1.Result
-	(*Tally)(nil),                  // 25: waybill.v1.Tally
-	(*AccessRequest)(nil),          // 26: waybill.v1.AccessRequest
-	(*timestamppb.Timestamp)(nil),  // 27: google.protobuf.Timestamp
+	(*timestamppb.Timestamp)(nil),  // 24: google.protobuf.Timestamp
+	(*Result)(nil),                 // 25: waybill.v1.Result
+	(*Tally)(nil),                  // 26: waybill.v1.Tally
+	(*AccessRequest)(nil),          // 27: waybill.v1.AccessRequest
 	(*Ownership)(nil),              // 28: waybill.v1.Ownership
 	(*Receipt)(nil),                // 29: waybill.v1.Receipt
 	(*Principal)(nil),              // 30: waybill.v1.Principal
@@ -1451,38 +1509,39 @@ var file_waybill_v1_replica_service_proto_depIdxs = []int32{
 	23, // 3: waybill.v1.SnapshotResource.resource:type_name -> waybill.v1.Resource
 	8,  // 4: waybill.v1.Keyring.token_keys:type_name -> waybill.v1.TokenKey
 	21, // 5: waybill.v1.Keyring.secrets:type_name -> waybill.v1.Keyring.SecretsEntry
-	10, // 6: waybill.v1.CommitRequest.submissions:type_name -> waybill.v1.Submission
-	24, // 7: waybill.v1.Submission.result:type_name -> waybill.v1.Result
-	25, // 8: waybill.v1.Submission.tally:type_name -> waybill.v1.Tally
-	26, // 9: waybill.v1.Submission.requests:type_name -> waybill.v1.AccessRequest
-	12, // 10: waybill.v1.CommitResponse.acknowledgements:type_name -> waybill.v1.Acknowledgement
-	0,  // 11: waybill.v1.Acknowledgement.status:type_name -> waybill.v1.CommitStatus
-	27, // 12: waybill.v1.Acknowledgement.commit_time:type_name -> google.protobuf.Timestamp
-	28, // 13: waybill.v1.LookUpOwnersRequest.ownership:type_name -> waybill.v1.Ownership
-	1,  // 14: waybill.v1.LookUpOwnersResponse.holders:type_name -> waybill.v1.Holder
-	28, // 15: waybill.v1.GetTaskOriginRequest.ownership:type_name -> waybill.v1.Ownership
-	29, // 16: waybill.v1.GetTaskOriginResponse.receipt:type_name -> waybill.v1.Receipt
-	30, // 17: waybill.v1.LookUpRequestsRequest.chain:type_name -> waybill.v1.Principal
-	26, // 18: waybill.v1.LookUpRequestsResponse.requests:type_name -> waybill.v1.AccessRequest
-	2,  // 19: waybill.v1.ReplicaService.WatchSnapshots:input_type -> waybill.v1.WatchSnapshotsRequest
-	3,  // 20: waybill.v1.ReplicaService.Confirm:input_type -> waybill.v1.ConfirmRequest
-	9,  // 21: waybill.v1.ReplicaService.Commit:input_type -> waybill.v1.CommitRequest
-	13, // 22: waybill.v1.ReplicaService.LookUpOwners:input_type -> waybill.v1.LookUpOwnersRequest
-	15, // 23: waybill.v1.ReplicaService.GetTaskOrigin:input_type -> waybill.v1.GetTaskOriginRequest
-	17, // 24: waybill.v1.ReplicaService.GetAttributes:input_type -> waybill.v1.GetAttributesRequest
-	19, // 25: waybill.v1.ReplicaService.LookUpRequests:input_type -> waybill.v1.LookUpRequestsRequest
-	5,  // 26: waybill.v1.ReplicaService.WatchSnapshots:output_type -> waybill.v1.WatchSnapshotsResponse
-	4,  // 27: waybill.v1.ReplicaService.Confirm:output_type -> waybill.v1.ConfirmResponse
-	11, // 28: waybill.v1.ReplicaService.Commit:output_type -> waybill.v1.CommitResponse
-	14, // 29: waybill.v1.ReplicaService.LookUpOwners:output_type -> waybill.v1.LookUpOwnersResponse
-	16, // 30: waybill.v1.ReplicaService.GetTaskOrigin:output_type -> waybill.v1.GetTaskOriginResponse
-	18, // 31: waybill.v1.ReplicaService.GetAttributes:output_type -> waybill.v1.GetAttributesResponse
-	20, // 32: waybill.v1.ReplicaService.LookUpRequests:output_type -> waybill.v1.LookUpRequestsResponse
-	26, // [26:33] is the sub-list for method output_type
-	19, // [19:26] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	24, // 6: waybill.v1.TokenKey.start_time:type_name -> google.protobuf.Timestamp
+	10, // 7: waybill.v1.CommitRequest.submissions:type_name -> waybill.v1.Submission
+	25, // 8: waybill.v1.Submission.result:type_name -> waybill.v1.Result
+	26, // 9: waybill.v1.Submission.tally:type_name -> waybill.v1.Tally
+	27, // 10: waybill.v1.Submission.requests:type_name -> waybill.v1.AccessRequest
+	12, // 11: waybill.v1.CommitResponse.acknowledgements:type_name -> waybill.v1.Acknowledgement
+	0,  // 12: waybill.v1.Acknowledgement.status:type_name -> waybill.v1.CommitStatus
+	24, // 13: waybill.v1.Acknowledgement.commit_time:type_name -> google.protobuf.Timestamp
+	28, // 14: waybill.v1.LookUpOwnersRequest.ownership:type_name -> waybill.v1.Ownership
+	1,  // 15: waybill.v1.LookUpOwnersResponse.holders:type_name -> waybill.v1.Holder
+	28, // 16: waybill.v1.GetTaskOriginRequest.ownership:type_name -> waybill.v1.Ownership
+	29, // 17: waybill.v1.GetTaskOriginResponse.receipt:type_name -> waybill.v1.Receipt
+	30, // 18: waybill.v1.LookUpRequestsRequest.chain:type_name -> waybill.v1.Principal
+	27, // 19: waybill.v1.LookUpRequestsResponse.requests:type_name -> waybill.v1.AccessRequest
+	2,  // 20: waybill.v1.ReplicaService.WatchSnapshots:input_type -> waybill.v1.WatchSnapshotsRequest
+	3,  // 21: waybill.v1.ReplicaService.Confirm:input_type -> waybill.v1.ConfirmRequest
+	9,  // 22: waybill.v1.ReplicaService.Commit:input_type -> waybill.v1.CommitRequest
+	13, // 23: waybill.v1.ReplicaService.LookUpOwners:input_type -> waybill.v1.LookUpOwnersRequest
+	15, // 24: waybill.v1.ReplicaService.GetTaskOrigin:input_type -> waybill.v1.GetTaskOriginRequest
+	17, // 25: waybill.v1.ReplicaService.GetAttributes:input_type -> waybill.v1.GetAttributesRequest
+	19, // 26: waybill.v1.ReplicaService.LookUpRequests:input_type -> waybill.v1.LookUpRequestsRequest
+	5,  // 27: waybill.v1.ReplicaService.WatchSnapshots:output_type -> waybill.v1.WatchSnapshotsResponse
+	4,  // 28: waybill.v1.ReplicaService.Confirm:output_type -> waybill.v1.ConfirmResponse
+	11, // 29: waybill.v1.ReplicaService.Commit:output_type -> waybill.v1.CommitResponse
+	14, // 30: waybill.v1.ReplicaService.LookUpOwners:output_type -> waybill.v1.LookUpOwnersResponse
+	16, // 31: waybill.v1.ReplicaService.GetTaskOrigin:output_type -> waybill.v1.GetTaskOriginResponse
+	18, // 32: waybill.v1.ReplicaService.GetAttributes:output_type -> waybill.v1.GetAttributesResponse
+	20, // 33: waybill.v1.ReplicaService.LookUpRequests:output_type -> waybill.v1.LookUpRequestsResponse
+	27, // [27:34] is the sub-list for method output_type
+	20, // [20:27] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_replica_service_proto_init() }
