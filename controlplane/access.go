@@ -65,6 +65,7 @@ var access = map[string][]role{
 	api.ReplicaServiceWatchSnapshotsProcedure: {replica},
 	api.ReplicaServiceConfirmProcedure:        {replica},
 	api.ReplicaServiceCommitProcedure:         {replica},
+	api.ReplicaServiceProveExtensionProcedure: {replica},
 	api.ReplicaServiceLookUpOwnersProcedure:   {replica},
 	api.ReplicaServiceLookUpRequestsProcedure: {replica},
 	api.ReplicaServiceGetTaskOriginProcedure:  {replica},

@@ -7,6 +7,7 @@
 package waybillv1
 
 import (
+	_ "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
@@ -916,6 +917,108 @@ func (x *Acknowledgement) GetPath() []byte {
 	return nil
 }
 
+// ProveExtensionRequest names earlier checkpoints.
+type ProveExtensionRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Their sizes.
+	Sizes         []int64 `protobuf:"varint,1,rep,packed,name=sizes,proto3" json:"sizes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProveExtensionRequest) Reset() {
+	*x = ProveExtensionRequest{}
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProveExtensionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProveExtensionRequest) ProtoMessage() {}
+
+func (x *ProveExtensionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProveExtensionRequest.ProtoReflect.Descriptor instead.
+func (*ProveExtensionRequest) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ProveExtensionRequest) GetSizes() []int64 {
+	if x != nil {
+		return x.Sizes
+	}
+	return nil
+}
+
+// ProveExtensionResponse holds the newest checkpoint of any controller.
+type ProveExtensionResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The checkpoint.
+	Checkpoint string `protobuf:"bytes,1,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	// For each size, the RFC 6962 consistency proof from it: 32-byte hashes joined
+	// together. It is empty for a size that the log has not passed.
+	Proofs        [][]byte `protobuf:"bytes,2,rep,name=proofs,proto3" json:"proofs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProveExtensionResponse) Reset() {
+	*x = ProveExtensionResponse{}
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProveExtensionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProveExtensionResponse) ProtoMessage() {}
+
+func (x *ProveExtensionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProveExtensionResponse.ProtoReflect.Descriptor instead.
+func (*ProveExtensionResponse) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ProveExtensionResponse) GetCheckpoint() string {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return ""
+}
+
+func (x *ProveExtensionResponse) GetProofs() [][]byte {
+	if x != nil {
+		return x.Proofs
+	}
+	return nil
+}
+
 // LookUpOwnersRequest asks about ids on behalf of one would-be owner.
 type LookUpOwnersRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -927,7 +1030,7 @@ type LookUpOwnersRequest struct {
 
 func (x *LookUpOwnersRequest) Reset() {
 	*x = LookUpOwnersRequest{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[11]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -939,7 +1042,7 @@ func (x *LookUpOwnersRequest) String() string {
 func (*LookUpOwnersRequest) ProtoMessage() {}
 
 func (x *LookUpOwnersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[11]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -952,7 +1055,7 @@ func (x *LookUpOwnersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookUpOwnersRequest.ProtoReflect.Descriptor instead.
 func (*LookUpOwnersRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{11}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *LookUpOwnersRequest) GetOwnership() *Ownership {
@@ -975,7 +1078,7 @@ type LookUpOwnersResponse struct {
 
 func (x *LookUpOwnersResponse) Reset() {
 	*x = LookUpOwnersResponse{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[12]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -987,7 +1090,7 @@ func (x *LookUpOwnersResponse) String() string {
 func (*LookUpOwnersResponse) ProtoMessage() {}
 
 func (x *LookUpOwnersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[12]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1000,7 +1103,7 @@ func (x *LookUpOwnersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookUpOwnersResponse.ProtoReflect.Descriptor instead.
 func (*LookUpOwnersResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{12}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LookUpOwnersResponse) GetHolders() []Holder {
@@ -1030,7 +1133,7 @@ type GetTaskOriginRequest struct {
 
 func (x *GetTaskOriginRequest) Reset() {
 	*x = GetTaskOriginRequest{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[13]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1042,7 +1145,7 @@ func (x *GetTaskOriginRequest) String() string {
 func (*GetTaskOriginRequest) ProtoMessage() {}
 
 func (x *GetTaskOriginRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[13]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1055,7 +1158,7 @@ func (x *GetTaskOriginRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTaskOriginRequest.ProtoReflect.Descriptor instead.
 func (*GetTaskOriginRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{13}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetTaskOriginRequest) GetTaskId() string {
@@ -1083,7 +1186,7 @@ type GetTaskOriginResponse struct {
 
 func (x *GetTaskOriginResponse) Reset() {
 	*x = GetTaskOriginResponse{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[14]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1095,7 +1198,7 @@ func (x *GetTaskOriginResponse) String() string {
 func (*GetTaskOriginResponse) ProtoMessage() {}
 
 func (x *GetTaskOriginResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[14]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1108,7 +1211,7 @@ func (x *GetTaskOriginResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTaskOriginResponse.ProtoReflect.Descriptor instead.
 func (*GetTaskOriginResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{14}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetTaskOriginResponse) GetReceipt() *Receipt {
@@ -1129,7 +1232,7 @@ type GetAttributesRequest struct {
 
 func (x *GetAttributesRequest) Reset() {
 	*x = GetAttributesRequest{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[15]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1141,7 +1244,7 @@ func (x *GetAttributesRequest) String() string {
 func (*GetAttributesRequest) ProtoMessage() {}
 
 func (x *GetAttributesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[15]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1154,7 +1257,7 @@ func (x *GetAttributesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAttributesRequest.ProtoReflect.Descriptor instead.
 func (*GetAttributesRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{15}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetAttributesRequest) GetReceiptId() string {
@@ -1175,7 +1278,7 @@ type GetAttributesResponse struct {
 
 func (x *GetAttributesResponse) Reset() {
 	*x = GetAttributesResponse{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[16]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1187,7 +1290,7 @@ func (x *GetAttributesResponse) String() string {
 func (*GetAttributesResponse) ProtoMessage() {}
 
 func (x *GetAttributesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[16]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1200,7 +1303,7 @@ func (x *GetAttributesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAttributesResponse.ProtoReflect.Descriptor instead.
 func (*GetAttributesResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{16}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetAttributesResponse) GetAttributes() []byte {
@@ -1227,7 +1330,7 @@ type LookUpRequestsRequest struct {
 
 func (x *LookUpRequestsRequest) Reset() {
 	*x = LookUpRequestsRequest{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[17]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1239,7 +1342,7 @@ func (x *LookUpRequestsRequest) String() string {
 func (*LookUpRequestsRequest) ProtoMessage() {}
 
 func (x *LookUpRequestsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[17]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1252,7 +1355,7 @@ func (x *LookUpRequestsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookUpRequestsRequest.ProtoReflect.Descriptor instead.
 func (*LookUpRequestsRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{17}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *LookUpRequestsRequest) GetChain() []*Principal {
@@ -1296,7 +1399,7 @@ type LookUpRequestsResponse struct {
 
 func (x *LookUpRequestsResponse) Reset() {
 	*x = LookUpRequestsResponse{}
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[18]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1308,7 +1411,7 @@ func (x *LookUpRequestsResponse) String() string {
 func (*LookUpRequestsResponse) ProtoMessage() {}
 
 func (x *LookUpRequestsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_replica_service_proto_msgTypes[18]
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1321,7 +1424,7 @@ func (x *LookUpRequestsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookUpRequestsResponse.ProtoReflect.Descriptor instead.
 func (*LookUpRequestsResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{18}
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *LookUpRequestsResponse) GetRequests() []*AccessRequest {
@@ -1343,7 +1446,7 @@ var File_waybill_v1_replica_service_proto protoreflect.FileDescriptor
 const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\n" +
 	" waybill/v1/replica_service.proto\x12\n" +
-	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fwaybill/v1/access_request.proto\x1a\x14waybill/v1/log.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\"M\n" +
+	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fwaybill/v1/access_request.proto\x1a\x14waybill/v1/log.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\"M\n" +
 	"\x15WatchSnapshotsRequest\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\tR\areplica\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\tR\binstance\"`\n" +
@@ -1405,7 +1508,14 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\x05index\x18\x02 \x01(\x03R\x05index\x12;\n" +
 	"\vcommit_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"commitTime\x12\x12\n" +
-	"\x04path\x18\x04 \x01(\fR\x04path\"J\n" +
+	"\x04path\x18\x04 \x01(\fR\x04path\"7\n" +
+	"\x15ProveExtensionRequest\x12\x1e\n" +
+	"\x05sizes\x18\x01 \x03(\x03B\b\xbaH\x05\x92\x01\x02\x10@R\x05sizes\"P\n" +
+	"\x16ProveExtensionResponse\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\x01 \x01(\tR\n" +
+	"checkpoint\x12\x16\n" +
+	"\x06proofs\x18\x02 \x03(\fR\x06proofs\"J\n" +
 	"\x13LookUpOwnersRequest\x123\n" +
 	"\townership\x18\x01 \x01(\v2\x15.waybill.v1.OwnershipR\townership\"_\n" +
 	"\x14LookUpOwnersResponse\x12,\n" +
@@ -1442,11 +1552,12 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\x12HOLDER_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rHOLDER_NOBODY\x10\x01\x12\x11\n" +
 	"\rHOLDER_CALLER\x10\x02\x12\x10\n" +
-	"\fHOLDER_OTHER\x10\x032\xcc\x04\n" +
+	"\fHOLDER_OTHER\x10\x032\xa5\x05\n" +
 	"\x0eReplicaService\x12Y\n" +
 	"\x0eWatchSnapshots\x12!.waybill.v1.WatchSnapshotsRequest\x1a\".waybill.v1.WatchSnapshotsResponse0\x01\x12B\n" +
 	"\aConfirm\x12\x1a.waybill.v1.ConfirmRequest\x1a\x1b.waybill.v1.ConfirmResponse\x12C\n" +
-	"\x06Commit\x12\x19.waybill.v1.CommitRequest\x1a\x1a.waybill.v1.CommitResponse(\x010\x01\x12Q\n" +
+	"\x06Commit\x12\x19.waybill.v1.CommitRequest\x1a\x1a.waybill.v1.CommitResponse(\x010\x01\x12W\n" +
+	"\x0eProveExtension\x12!.waybill.v1.ProveExtensionRequest\x1a\".waybill.v1.ProveExtensionResponse\x12Q\n" +
 	"\fLookUpOwners\x12\x1f.waybill.v1.LookUpOwnersRequest\x1a .waybill.v1.LookUpOwnersResponse\x12T\n" +
 	"\rGetTaskOrigin\x12 .waybill.v1.GetTaskOriginRequest\x1a!.waybill.v1.GetTaskOriginResponse\x12T\n" +
 	"\rGetAttributes\x12 .waybill.v1.GetAttributesRequest\x1a!.waybill.v1.GetAttributesResponse\x12W\n" +
@@ -1468,7 +1579,7 @@ func file_waybill_v1_replica_service_proto_rawDescGZIP() []byte {
 }
 
 var file_waybill_v1_replica_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_waybill_v1_replica_service_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_waybill_v1_replica_service_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_waybill_v1_replica_service_proto_goTypes = []any{
 	(CommitStatus)(0),              // 0: waybill.v1.CommitStatus
 	(Holder)(0),                    // 1: waybill.v1.Holder
@@ -1483,62 +1594,66 @@ var file_waybill_v1_replica_service_proto_goTypes = []any{
 	(*Submission)(nil),             // 10: waybill.v1.Submission
 	(*CommitResponse)(nil),         // 11: waybill.v1.CommitResponse
 	(*Acknowledgement)(nil),        // 12: waybill.v1.Acknowledgement
-	(*LookUpOwnersRequest)(nil),    // 13: waybill.v1.LookUpOwnersRequest
-	(*LookUpOwnersResponse)(nil),   // 14: waybill.v1.LookUpOwnersResponse
-	(*GetTaskOriginRequest)(nil),   // 15: waybill.v1.GetTaskOriginRequest
-	(*GetTaskOriginResponse)(nil),  // 16: waybill.v1.GetTaskOriginResponse
-	(*GetAttributesRequest)(nil),   // 17: waybill.v1.GetAttributesRequest
-	(*GetAttributesResponse)(nil),  // 18: waybill.v1.GetAttributesResponse
-	(*LookUpRequestsRequest)(nil),  // 19: waybill.v1.LookUpRequestsRequest
-	(*LookUpRequestsResponse)(nil), // 20: waybill.v1.LookUpRequestsResponse
-	nil,                            // 21: waybill.v1.Keyring.SecretsEntry
-	(*ResourceRef)(nil),            // 22: waybill.v1.ResourceRef
-	(*Resource)(nil),               // 23: waybill.v1.Resource
-	(*timestamppb.Timestamp)(nil),  // 24: google.protobuf.Timestamp
-	(*Result)(nil),                 // 25: waybill.v1.Result
-	(*Tally)(nil),                  // 26: waybill.v1.Tally
-	(*AccessRequest)(nil),          // 27: waybill.v1.AccessRequest
-	(*Ownership)(nil),              // 28: waybill.v1.Ownership
-	(*Receipt)(nil),                // 29: waybill.v1.Receipt
-	(*Principal)(nil),              // 30: waybill.v1.Principal
+	(*ProveExtensionRequest)(nil),  // 13: waybill.v1.ProveExtensionRequest
+	(*ProveExtensionResponse)(nil), // 14: waybill.v1.ProveExtensionResponse
+	(*LookUpOwnersRequest)(nil),    // 15: waybill.v1.LookUpOwnersRequest
+	(*LookUpOwnersResponse)(nil),   // 16: waybill.v1.LookUpOwnersResponse
+	(*GetTaskOriginRequest)(nil),   // 17: waybill.v1.GetTaskOriginRequest
+	(*GetTaskOriginResponse)(nil),  // 18: waybill.v1.GetTaskOriginResponse
+	(*GetAttributesRequest)(nil),   // 19: waybill.v1.GetAttributesRequest
+	(*GetAttributesResponse)(nil),  // 20: waybill.v1.GetAttributesResponse
+	(*LookUpRequestsRequest)(nil),  // 21: waybill.v1.LookUpRequestsRequest
+	(*LookUpRequestsResponse)(nil), // 22: waybill.v1.LookUpRequestsResponse
+	nil,                            // 23: waybill.v1.Keyring.SecretsEntry
+	(*ResourceRef)(nil),            // 24: waybill.v1.ResourceRef
+	(*Resource)(nil),               // 25: waybill.v1.Resource
+	(*timestamppb.Timestamp)(nil),  // 26: google.protobuf.Timestamp
+	(*Result)(nil),                 // 27: waybill.v1.Result
+	(*Tally)(nil),                  // 28: waybill.v1.Tally
+	(*AccessRequest)(nil),          // 29: waybill.v1.AccessRequest
+	(*Ownership)(nil),              // 30: waybill.v1.Ownership
+	(*Receipt)(nil),                // 31: waybill.v1.Receipt
+	(*Principal)(nil),              // 32: waybill.v1.Principal
 }
 var file_waybill_v1_replica_service_proto_depIdxs = []int32{
 	6,  // 0: waybill.v1.WatchSnapshotsResponse.resources:type_name -> waybill.v1.SnapshotResource
-	22, // 1: waybill.v1.WatchSnapshotsResponse.removed:type_name -> waybill.v1.ResourceRef
+	24, // 1: waybill.v1.WatchSnapshotsResponse.removed:type_name -> waybill.v1.ResourceRef
 	7,  // 2: waybill.v1.WatchSnapshotsResponse.keyring:type_name -> waybill.v1.Keyring
-	23, // 3: waybill.v1.SnapshotResource.resource:type_name -> waybill.v1.Resource
+	25, // 3: waybill.v1.SnapshotResource.resource:type_name -> waybill.v1.Resource
 	8,  // 4: waybill.v1.Keyring.token_keys:type_name -> waybill.v1.TokenKey
-	21, // 5: waybill.v1.Keyring.secrets:type_name -> waybill.v1.Keyring.SecretsEntry
-	24, // 6: waybill.v1.TokenKey.start_time:type_name -> google.protobuf.Timestamp
+	23, // 5: waybill.v1.Keyring.secrets:type_name -> waybill.v1.Keyring.SecretsEntry
+	26, // 6: waybill.v1.TokenKey.start_time:type_name -> google.protobuf.Timestamp
 	10, // 7: waybill.v1.CommitRequest.submissions:type_name -> waybill.v1.Submission
-	25, // 8: waybill.v1.Submission.result:type_name -> waybill.v1.Result
-	26, // 9: waybill.v1.Submission.tally:type_name -> waybill.v1.Tally
-	27, // 10: waybill.v1.Submission.requests:type_name -> waybill.v1.AccessRequest
+	27, // 8: waybill.v1.Submission.result:type_name -> waybill.v1.Result
+	28, // 9: waybill.v1.Submission.tally:type_name -> waybill.v1.Tally
+	29, // 10: waybill.v1.Submission.requests:type_name -> waybill.v1.AccessRequest
 	12, // 11: waybill.v1.CommitResponse.acknowledgements:type_name -> waybill.v1.Acknowledgement
 	0,  // 12: waybill.v1.Acknowledgement.status:type_name -> waybill.v1.CommitStatus
-	24, // 13: waybill.v1.Acknowledgement.commit_time:type_name -> google.protobuf.Timestamp
-	28, // 14: waybill.v1.LookUpOwnersRequest.ownership:type_name -> waybill.v1.Ownership
+	26, // 13: waybill.v1.Acknowledgement.commit_time:type_name -> google.protobuf.Timestamp
+	30, // 14: waybill.v1.LookUpOwnersRequest.ownership:type_name -> waybill.v1.Ownership
 	1,  // 15: waybill.v1.LookUpOwnersResponse.holders:type_name -> waybill.v1.Holder
-	28, // 16: waybill.v1.GetTaskOriginRequest.ownership:type_name -> waybill.v1.Ownership
-	29, // 17: waybill.v1.GetTaskOriginResponse.receipt:type_name -> waybill.v1.Receipt
-	30, // 18: waybill.v1.LookUpRequestsRequest.chain:type_name -> waybill.v1.Principal
-	27, // 19: waybill.v1.LookUpRequestsResponse.requests:type_name -> waybill.v1.AccessRequest
+	30, // 16: waybill.v1.GetTaskOriginRequest.ownership:type_name -> waybill.v1.Ownership
+	31, // 17: waybill.v1.GetTaskOriginResponse.receipt:type_name -> waybill.v1.Receipt
+	32, // 18: waybill.v1.LookUpRequestsRequest.chain:type_name -> waybill.v1.Principal
+	29, // 19: waybill.v1.LookUpRequestsResponse.requests:type_name -> waybill.v1.AccessRequest
 	2,  // 20: waybill.v1.ReplicaService.WatchSnapshots:input_type -> waybill.v1.WatchSnapshotsRequest
 	3,  // 21: waybill.v1.ReplicaService.Confirm:input_type -> waybill.v1.ConfirmRequest
 	9,  // 22: waybill.v1.ReplicaService.Commit:input_type -> waybill.v1.CommitRequest
-	13, // 23: waybill.v1.ReplicaService.LookUpOwners:input_type -> waybill.v1.LookUpOwnersRequest
-	15, // 24: waybill.v1.ReplicaService.GetTaskOrigin:input_type -> waybill.v1.GetTaskOriginRequest
-	17, // 25: waybill.v1.ReplicaService.GetAttributes:input_type -> waybill.v1.GetAttributesRequest
-	19, // 26: waybill.v1.ReplicaService.LookUpRequests:input_type -> waybill.v1.LookUpRequestsRequest
-	5,  // 27: waybill.v1.ReplicaService.WatchSnapshots:output_type -> waybill.v1.WatchSnapshotsResponse
-	4,  // 28: waybill.v1.ReplicaService.Confirm:output_type -> waybill.v1.ConfirmResponse
-	11, // 29: waybill.v1.ReplicaService.Commit:output_type -> waybill.v1.CommitResponse
-	14, // 30: waybill.v1.ReplicaService.LookUpOwners:output_type -> waybill.v1.LookUpOwnersResponse
-	16, // 31: waybill.v1.ReplicaService.GetTaskOrigin:output_type -> waybill.v1.GetTaskOriginResponse
-	18, // 32: waybill.v1.ReplicaService.GetAttributes:output_type -> waybill.v1.GetAttributesResponse
-	20, // 33: waybill.v1.ReplicaService.LookUpRequests:output_type -> waybill.v1.LookUpRequestsResponse
-	27, // [27:34] is the sub-list for method output_type
-	20, // [20:27] is the sub-list for method input_type
+	13, // 23: waybill.v1.ReplicaService.ProveExtension:input_type -> waybill.v1.ProveExtensionRequest
+	15, // 24: waybill.v1.ReplicaService.LookUpOwners:input_type -> waybill.v1.LookUpOwnersRequest
+	17, // 25: waybill.v1.ReplicaService.GetTaskOrigin:input_type -> waybill.v1.GetTaskOriginRequest
+	19, // 26: waybill.v1.ReplicaService.GetAttributes:input_type -> waybill.v1.GetAttributesRequest
+	21, // 27: waybill.v1.ReplicaService.LookUpRequests:input_type -> waybill.v1.LookUpRequestsRequest
+	5,  // 28: waybill.v1.ReplicaService.WatchSnapshots:output_type -> waybill.v1.WatchSnapshotsResponse
+	4,  // 29: waybill.v1.ReplicaService.Confirm:output_type -> waybill.v1.ConfirmResponse
+	11, // 30: waybill.v1.ReplicaService.Commit:output_type -> waybill.v1.CommitResponse
+	14, // 31: waybill.v1.ReplicaService.ProveExtension:output_type -> waybill.v1.ProveExtensionResponse
+	16, // 32: waybill.v1.ReplicaService.LookUpOwners:output_type -> waybill.v1.LookUpOwnersResponse
+	18, // 33: waybill.v1.ReplicaService.GetTaskOrigin:output_type -> waybill.v1.GetTaskOriginResponse
+	20, // 34: waybill.v1.ReplicaService.GetAttributes:output_type -> waybill.v1.GetAttributesResponse
+	22, // 35: waybill.v1.ReplicaService.LookUpRequests:output_type -> waybill.v1.LookUpRequestsResponse
+	28, // [28:36] is the sub-list for method output_type
+	20, // [20:28] is the sub-list for method input_type
 	20, // [20:20] is the sub-list for extension type_name
 	20, // [20:20] is the sub-list for extension extendee
 	0,  // [0:20] is the sub-list for field type_name
@@ -1564,7 +1679,7 @@ func file_waybill_v1_replica_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_v1_replica_service_proto_rawDesc), len(file_waybill_v1_replica_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   20,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -40,6 +40,9 @@ const (
 	ReplicaServiceConfirmProcedure = "/waybill.v1.ReplicaService/Confirm"
 	// ReplicaServiceCommitProcedure is the fully-qualified name of the ReplicaService's Commit RPC.
 	ReplicaServiceCommitProcedure = "/waybill.v1.ReplicaService/Commit"
+	// ReplicaServiceProveExtensionProcedure is the fully-qualified name of the ReplicaService's
+	// ProveExtension RPC.
+	ReplicaServiceProveExtensionProcedure = "/waybill.v1.ReplicaService/ProveExtension"
 	// ReplicaServiceLookUpOwnersProcedure is the fully-qualified name of the ReplicaService's
 	// LookUpOwners RPC.
 	ReplicaServiceLookUpOwnersProcedure = "/waybill.v1.ReplicaService/LookUpOwners"
@@ -64,6 +67,8 @@ type ReplicaServiceClient interface {
 	// Commit appends to the log. Each request gets one response, in order, once
 	// all that it accepts is durable. If that fails, the stream ends.
 	Commit(context.Context) (*connect.BidiStreamForClientSimple[v1.CommitRequest, v1.CommitResponse], error)
+	// ProveExtension shows that the log extends checkpoints that a replica has seen.
+	ProveExtension(context.Context, *v1.ProveExtensionRequest) (*v1.ProveExtensionResponse, error)
 	// LookUpOwners says whose some tasks and contexts are, by every entry
 	// committed so far.
 	LookUpOwners(context.Context, *v1.LookUpOwnersRequest) (*v1.LookUpOwnersResponse, error)
@@ -106,6 +111,12 @@ func NewReplicaServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(replicaServiceMethods.ByName("Commit")),
 			connect.WithClientOptions(opts...),
 		),
+		proveExtension: connect.NewClient[v1.ProveExtensionRequest, v1.ProveExtensionResponse](
+			httpClient,
+			baseURL+ReplicaServiceProveExtensionProcedure,
+			connect.WithSchema(replicaServiceMethods.ByName("ProveExtension")),
+			connect.WithClientOptions(opts...),
+		),
 		lookUpOwners: connect.NewClient[v1.LookUpOwnersRequest, v1.LookUpOwnersResponse](
 			httpClient,
 			baseURL+ReplicaServiceLookUpOwnersProcedure,
@@ -138,6 +149,7 @@ type replicaServiceClient struct {
 	watchSnapshots *connect.Client[v1.WatchSnapshotsRequest, v1.WatchSnapshotsResponse]
 	confirm        *connect.Client[v1.ConfirmRequest, v1.ConfirmResponse]
 	commit         *connect.Client[v1.CommitRequest, v1.CommitResponse]
+	proveExtension *connect.Client[v1.ProveExtensionRequest, v1.ProveExtensionResponse]
 	lookUpOwners   *connect.Client[v1.LookUpOwnersRequest, v1.LookUpOwnersResponse]
 	getTaskOrigin  *connect.Client[v1.GetTaskOriginRequest, v1.GetTaskOriginResponse]
 	getAttributes  *connect.Client[v1.GetAttributesRequest, v1.GetAttributesResponse]
@@ -161,6 +173,15 @@ func (c *replicaServiceClient) Confirm(ctx context.Context, req *v1.ConfirmReque
 // Commit calls waybill.v1.ReplicaService.Commit.
 func (c *replicaServiceClient) Commit(ctx context.Context) (*connect.BidiStreamForClientSimple[v1.CommitRequest, v1.CommitResponse], error) {
 	return c.commit.CallBidiStreamSimple(ctx)
+}
+
+// ProveExtension calls waybill.v1.ReplicaService.ProveExtension.
+func (c *replicaServiceClient) ProveExtension(ctx context.Context, req *v1.ProveExtensionRequest) (*v1.ProveExtensionResponse, error) {
+	response, err := c.proveExtension.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
 }
 
 // LookUpOwners calls waybill.v1.ReplicaService.LookUpOwners.
@@ -209,6 +230,8 @@ type ReplicaServiceHandler interface {
 	// Commit appends to the log. Each request gets one response, in order, once
 	// all that it accepts is durable. If that fails, the stream ends.
 	Commit(context.Context, *connect.BidiStream[v1.CommitRequest, v1.CommitResponse]) error
+	// ProveExtension shows that the log extends checkpoints that a replica has seen.
+	ProveExtension(context.Context, *v1.ProveExtensionRequest) (*v1.ProveExtensionResponse, error)
 	// LookUpOwners says whose some tasks and contexts are, by every entry
 	// committed so far.
 	LookUpOwners(context.Context, *v1.LookUpOwnersRequest) (*v1.LookUpOwnersResponse, error)
@@ -247,6 +270,12 @@ func NewReplicaServiceHandler(svc ReplicaServiceHandler, opts ...connect.Handler
 		connect.WithSchema(replicaServiceMethods.ByName("Commit")),
 		connect.WithHandlerOptions(opts...),
 	)
+	replicaServiceProveExtensionHandler := connect.NewUnaryHandlerSimple(
+		ReplicaServiceProveExtensionProcedure,
+		svc.ProveExtension,
+		connect.WithSchema(replicaServiceMethods.ByName("ProveExtension")),
+		connect.WithHandlerOptions(opts...),
+	)
 	replicaServiceLookUpOwnersHandler := connect.NewUnaryHandlerSimple(
 		ReplicaServiceLookUpOwnersProcedure,
 		svc.LookUpOwners,
@@ -279,6 +308,8 @@ func NewReplicaServiceHandler(svc ReplicaServiceHandler, opts ...connect.Handler
 			replicaServiceConfirmHandler.ServeHTTP(w, r)
 		case ReplicaServiceCommitProcedure:
 			replicaServiceCommitHandler.ServeHTTP(w, r)
+		case ReplicaServiceProveExtensionProcedure:
+			replicaServiceProveExtensionHandler.ServeHTTP(w, r)
 		case ReplicaServiceLookUpOwnersProcedure:
 			replicaServiceLookUpOwnersHandler.ServeHTTP(w, r)
 		case ReplicaServiceGetTaskOriginProcedure:
@@ -306,6 +337,10 @@ func (UnimplementedReplicaServiceHandler) Confirm(context.Context, *v1.ConfirmRe
 
 func (UnimplementedReplicaServiceHandler) Commit(context.Context, *connect.BidiStream[v1.CommitRequest, v1.CommitResponse]) error {
 	return connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.Commit is not implemented"))
+}
+
+func (UnimplementedReplicaServiceHandler) ProveExtension(context.Context, *v1.ProveExtensionRequest) (*v1.ProveExtensionResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.ProveExtension is not implemented"))
 }
 
 func (UnimplementedReplicaServiceHandler) LookUpOwners(context.Context, *v1.LookUpOwnersRequest) (*v1.LookUpOwnersResponse, error) {
