@@ -18,8 +18,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/waybill-gateway/waybill/dataplane/gate"
 	"github.com/waybill-gateway/waybill/dataplane/link"
+	"github.com/waybill-gateway/waybill/dataplane/quota"
 	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/http1"
 )
@@ -48,8 +52,13 @@ type Config struct {
 	MaxBodyBytes int64
 	// Heartbeat is how often a quiet event stream gets a comment. Negative is never.
 	Heartbeat time.Duration
-	Logger    *slog.Logger
-	Now       func() time.Time
+	// Limits bound the load that the replica takes.
+	Limits quota.Limits
+	// Metrics and Tracer are off if they are nil.
+	Metrics prometheus.Registerer
+	Tracer  trace.Tracer
+	Logger  *slog.Logger
+	Now     func() time.Time
 }
 
 // A Replica is an http.Handler for one gateway.
@@ -76,7 +85,10 @@ func Start(config Config) (*Replica, error) {
 	r := &Replica{link: link.Open(link.Config{
 		URL: strings.TrimRight(config.ControllerURL, "/"), Client: client, Replica: config.Name, Wait: config.Wait, Logger: config.Logger,
 	})}
-	r.gate = gate.New(gate.Config{Link: r.link, Replica: config.Name, MaxBodyBytes: config.MaxBodyBytes, Logger: config.Logger, Now: config.Now})
+	r.gate = gate.New(gate.Config{
+		Link: r.link, Replica: config.Name, MaxBodyBytes: config.MaxBodyBytes, Limits: config.Limits,
+		Metrics: config.Metrics, Tracer: config.Tracer, Logger: config.Logger, Now: config.Now,
+	})
 	r.routes = routes(r.gate, config)
 	return r, nil
 }
@@ -126,6 +138,12 @@ func (r *Replica) Ready(ctx context.Context) error {
 		return fmt.Errorf("no snapshot from the controller: %w", ctx.Err())
 	}
 }
+
+// Health says why /readyz fails, if it does.
+func (r *Replica) Health() error { return r.gate.Ready() }
+
+// Retire fails /readyz. Calls and streams go on.
+func (r *Replica) Retire() { r.gate.Retire() }
 
 // Drain ends the open streams and fails /readyz. Other calls go on.
 func (r *Replica) Drain() { r.gate.Drain() }

@@ -100,10 +100,11 @@ func (h *handler) publicCard(ctx context.Context, q *request) (*publishedCard, e
 
 // privateCard is never cached, since an agent may show each caller another.
 func (h *handler) privateCard(w http.ResponseWriter, r *http.Request, q *request) (*publishedCard, error) {
-	caller, err := h.Gate.Authenticate(r.Header, q.target())
+	caller, err := h.Gate.Enter(r, q.target())
 	if err != nil {
 		return nil, err
 	}
+	defer caller.Leave()
 	pass, text, err := h.fetchCardAs(r.Context(), caller, q.target())
 	if err != nil {
 		return nil, err

@@ -90,8 +90,9 @@ type call struct {
 }
 
 func (h *handler) serve(w http.ResponseWriter, r *http.Request, q *request, read func(limit int64) error) {
-	caller, err := h.Gate.Authenticate(r.Header, q.target())
+	caller, err := h.Gate.Enter(r, q.target())
 	if err == nil {
+		defer caller.Leave()
 		c := &call{handler: h, request: q, w: w, header: r.Header, caller: caller}
 		unreadable := read(h.Gate.MaxBodyBytes())
 		if q.op != nil && q.op.push && q.malformed == invalidParams {
@@ -120,7 +121,7 @@ func (c *call) admit(ctx context.Context, unreadable error) (*gate.Pass, error) 
 		Input: c.input, Forward: c.forward,
 	}
 	if c.op != nil {
-		hop.Operation, hop.ReachOnly = c.op.name, ruling.ReachAdmits(c.op.name)
+		hop.Operation, hop.ReachOnly, hop.Stream = c.op.name, ruling.ReachAdmits(c.op.name), c.op.stream
 	}
 	if c.taskID != "" {
 		hop.Owned = append(hop.Owned, gate.Task(c.taskID))
@@ -155,6 +156,9 @@ func (c *call) run(ctx context.Context, unreadable error) error {
 		*c.request = request{dialect: c.dialect, bridge: c.bridge, agent: c.agent, op: c.op, rpcID: bytes.Clone(c.rpcID)}
 	}
 	response, err := pass.Send(ctx)
+	if c.op.stream {
+		c.caller.ForgetRequest()
+	}
 	switch {
 	case err != nil:
 	case c.op.stream && response.StatusCode == http.StatusOK && c.binding == bindingGRPC && isGRPC(response.Header):

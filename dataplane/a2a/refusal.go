@@ -14,6 +14,7 @@ import (
 	"google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/waybill-gateway/waybill/dataplane/jsonrpc"
 	"github.com/waybill-gateway/waybill/dataplane/sse"
@@ -43,6 +44,7 @@ var (
 	unauthenticated         = &errorKind{"UNAUTHENTICATED", jsonrpc.CodeUnauthenticated, code.Code_UNAUTHENTICATED, 0}
 	denied                  = &errorKind{"UNAUTHORIZED", jsonrpc.CodeDenied, code.Code_PERMISSION_DENIED, 0}
 	internalError           = &errorKind{"INTERNAL_ERROR", jsonrpc.CodeInternalError, code.Code_INTERNAL, 0}
+	tooMany                 = &errorKind{"INTERNAL_ERROR", jsonrpc.CodeInternalError, code.Code_RESOURCE_EXHAUSTED, 0}
 	// unavailable invites a retry, so it is only for when nothing ran.
 	unavailable = &errorKind{"INTERNAL_ERROR", jsonrpc.CodeInternalError, code.Code_UNAVAILABLE, 0}
 )
@@ -71,7 +73,9 @@ func (q *request) kindOf(reason receipt.Reason) *errorKind {
 		return unauthenticated
 	case status == http.StatusForbidden:
 		return denied
-	case status == http.StatusServiceUnavailable, status == http.StatusTooManyRequests:
+	case status == http.StatusTooManyRequests:
+		return tooMany
+	case status == http.StatusServiceUnavailable:
 		return unavailable
 	default:
 		return internalError
@@ -84,11 +88,8 @@ func (q *request) refuse(w http.ResponseWriter, refusal *receipt.Refusal) {
 	if refusal.ReceiptID != "" {
 		w.Header().Set(receipt.IDHeader, refusal.ReceiptID)
 	}
-	switch status {
-	case http.StatusUnauthorized:
+	if refusal.SetRetryAfter(w.Header()); status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", challenge(refusal.Reason))
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		w.Header().Set("Retry-After", "1")
 	}
 	switch {
 	case q.binding == bindingGRPC:
@@ -183,9 +184,13 @@ type grpcStatus struct {
 
 func (q *request) grpcStatus(refusal *receipt.Refusal) grpcStatus {
 	s := grpcStatus{code: q.kindOf(refusal.Reason).grpcCode, message: refusal.Error()}
-	if info, err := anypb.New(q.errorInfo(refusal)); err == nil {
-		s.details, _ = proto.Marshal(&status.Status{Code: int32(s.code), Message: s.message, Details: []*anypb.Any{info}})
+	info, _ := anypb.New(q.errorInfo(refusal))
+	details := []*anypb.Any{info}
+	if delay := refusal.RetryDelay(); delay > 0 {
+		retry, _ := anypb.New(&errdetails.RetryInfo{RetryDelay: durationpb.New(delay)})
+		details = append(details, retry)
 	}
+	s.details, _ = proto.Marshal(&status.Status{Code: int32(s.code), Message: s.message, Details: details})
 	return s
 }
 

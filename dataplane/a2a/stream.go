@@ -61,6 +61,7 @@ func (c *call) relayFrames(pass *gate.Pass, response *http.Response) {
 }
 
 func (c *call) relayFrame(pass *gate.Pass, response *http.Response) error {
+	sse.Recycle(response.Body)
 	wire, read, err := c.readMessage(pass, response)
 	if err != nil {
 		return err

@@ -33,10 +33,14 @@ func (s service) RequestAccess(ctx context.Context, request *waybillv1.RequestAc
 	if err == nil {
 		return response, nil
 	}
+	return nil, connectError(err)
+}
+
+func connectError(err error) error {
 	refusal := receipt.AsRefusal(err, receipt.InternalError)
-	code := cmp.Or(refusalCodes[refusal.Reason.HTTPStatus()], connect.CodeInternal)
-	if code == connect.CodeUnauthenticated {
-		call.ResponseHeader().Set("WWW-Authenticate", "Bearer")
+	worded := connect.NewError(cmp.Or(refusalCodes[refusal.Reason.HTTPStatus()], connect.CodeInternal), refusal)
+	if refusal.SetRetryAfter(worded.Meta()); worded.Code() == connect.CodeUnauthenticated {
+		worded.Meta().Set("WWW-Authenticate", "Bearer")
 	}
-	return nil, connect.NewError(code, refusal)
+	return worded
 }

@@ -24,18 +24,24 @@ const (
 
 // Mount adds the services to mux.
 func Mount(mux *http.ServeMux, g *gate.Gate) {
-	mount := func(procedure, operation string, handler http.Handler) {
+	mount := func(procedure, operation string, limit int64, handler http.Handler) {
 		handler = recordUndecoded(g, operation, handler)
 		mux.HandleFunc(procedure, func(w http.ResponseWriter, r *http.Request) {
+			leave, err := g.EnterUnknown(r, limit)
+			if err != nil {
+				_ = connect.NewErrorWriter().Write(w, r, connectError(err))
+				return
+			}
+			defer leave()
 			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout))
 			handler.ServeHTTP(w, r)
 		})
 	}
 	noting := connect.WithInterceptors(connect.UnaryInterceptorFunc(noteDecoded))
 	_, decisions := waybillv1connect.NewDecisionServiceHandler(service{g}, noting, connect.WithReadMaxBytes(maxRequestBytes))
-	mount(waybillv1connect.DecisionServiceAuthorizeProcedure, receipt.Authorize, decisions)
+	mount(waybillv1connect.DecisionServiceAuthorizeProcedure, receipt.Authorize, maxRequestBytes, decisions)
 	_, grants := waybillv1connect.NewGrantServiceHandler(service{g}, noting, connect.WithReadMaxBytes(maxDescriptionBytes))
-	mount(waybillv1connect.GrantServiceRequestAccessProcedure, receipt.RequestAccess, grants)
+	mount(waybillv1connect.GrantServiceRequestAccessProcedure, receipt.RequestAccess, maxDescriptionBytes, grants)
 }
 
 type service struct{ gate *gate.Gate }
@@ -51,13 +57,8 @@ func (s service) Authorize(ctx context.Context, request *waybillv1.AuthorizeRequ
 		return &waybillv1.AuthorizeResponse{Outcome: receipt.Allow, Reason: string(receipt.Allowed), ReceiptId: id}, nil
 	}
 	switch refusal := receipt.AsRefusal(err, receipt.InternalError); refusal.Reason {
-	case receipt.MissingToken, receipt.InvalidToken:
-		call.ResponseHeader().Set("WWW-Authenticate", "Bearer")
-		return nil, connect.NewError(connect.CodeUnauthenticated, refusal)
-	case receipt.LogUnavailable:
-		return nil, connect.NewError(connect.CodeUnavailable, refusal)
-	case receipt.InternalError:
-		return nil, connect.NewError(connect.CodeInternal, refusal)
+	case receipt.MissingToken, receipt.InvalidToken, receipt.LogUnavailable, receipt.InternalError:
+		return nil, connectError(refusal)
 	default:
 		return &waybillv1.AuthorizeResponse{
 			Outcome: receipt.Deny, Reason: string(refusal.Reason), Detail: refusal.Detail, ReceiptId: refusal.ReceiptID, RequestId: refusal.RequestID,

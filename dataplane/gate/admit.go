@@ -46,6 +46,10 @@ func (g *Gate) judge(ctx context.Context, pass *Pass, hop *Hop) (err error) {
 	if err != nil || hop.Forward == nil {
 		return err
 	}
+	if refusal := hop.Caller.ticket.Aim(pass.route.Audience, hop.Stream); refusal != nil {
+		return refusal
+	}
+	d.upstream, d.stream = pass.route, hop.Stream
 	allowance := &Allowance{Snapshot: d.snapshot, Route: pass.route, docket: d, target: hop.Target, delegateFor: decision.DelegateFor}
 	if pass.request, err = hop.Forward(ctx, allowance); err != nil {
 		return err

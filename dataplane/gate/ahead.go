@@ -49,7 +49,7 @@ func (g *Gate) RequestAccess(ctx context.Context, caller *Caller, asked *waybill
 			return answer, nil
 		case <-time.After(pollInterval):
 		}
-		if !g.Ready() {
+		if g.Ready() != nil {
 			return answer, nil
 		}
 	}

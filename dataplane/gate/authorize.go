@@ -43,6 +43,7 @@ func (g *Gate) Authorize(ctx context.Context, question Question) (string, error)
 func (g *Gate) judgeQuestion(ctx context.Context, d *docket, question Question) error {
 	r, sessionToken := d.receipt, bearerToken(question.Header)
 	r.Operation, r.CredentialHash = receipt.Authorize, credentialHash(sessionToken)
+	d.trace(traceparent(question.Header))
 	hop, err := provenHop(d.snapshot, sessionToken, question.Proof)
 	if err != nil {
 		return err

@@ -38,8 +38,8 @@ func (p *Pass) bind(ctx context.Context, received []byte) error {
 		request.Header = http.Header{}
 	}
 	request.Header[receipt.IDHeader] = []string{r.GetId()}
-	if p.caller.traceparent != "" {
-		request.Header["Traceparent"] = []string{p.caller.traceparent}
+	if p.docket.traceparent != "" {
+		request.Header["Traceparent"] = []string{p.docket.traceparent}
 	}
 
 	r.DispatchDigest = r.GetRequestDigest()

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/waybill-gateway/waybill/dataplane/quota"
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	"github.com/waybill-gateway/waybill/dataplane/token"
 	"github.com/waybill-gateway/waybill/internal/policy"
@@ -21,6 +22,8 @@ type Caller struct {
 	traceparent string
 	// bearer is what the token was last found to be.
 	bearer *bearer
+	// ticket is the room that Enter found for the request.
+	ticket quota.Ticket
 }
 
 // A bearer is a verified gateway token as one snapshot sees it. It never changes.
@@ -61,7 +64,7 @@ func (g *Gate) Authenticate(header http.Header, target policy.Target) (*Caller, 
 
 // identify names the caller in a docket, and checks its token.
 func (g *Gate) identify(d *docket, caller *Caller) error {
-	d.receipt.TraceId = traceID(caller.traceparent)
+	d.trace(caller.traceparent)
 	if err := g.recognize(caller, d.snapshot); err != nil {
 		d.receipt.CredentialHash = credentialHash(caller.token)
 		return err

@@ -74,7 +74,8 @@ type exchange struct {
 func (e *exchange) judge(ctx context.Context) (token.Signed, error) {
 	r, grant := e.receipt, e.grant
 	r.Target = &waybillv1.Target{AccessType: policy.AccessToken}
-	r.RequestDigest, r.TraceId = receipt.Digest(grant.Body), traceID(traceparent(grant.Header))
+	r.RequestDigest = receipt.Digest(grant.Body)
+	e.trace(traceparent(grant.Header))
 	r.CredentialHash = credentialHash(cmp.Or(grant.SubjectToken, grant.ActorToken))
 	link := e.begin
 	if r.Operation = receipt.BeginChain; token.Marked(grant.SubjectToken) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/waybill-gateway/waybill/dataplane/quota"
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	"github.com/waybill-gateway/waybill/internal/chain"
 	"github.com/waybill-gateway/waybill/internal/policy"
@@ -26,6 +27,11 @@ type flight struct {
 	target policy.Target
 	// version is the policy version that allowed it.
 	version int64
+
+	// What is read of the body is charged to ticket, waiting no longer than ctx lasts.
+	meter
+	ticket *quota.Ticket
+	ctx    context.Context
 }
 
 type flights struct {
@@ -35,8 +41,8 @@ type flights struct {
 
 // depart returns the pass's flight, and the context to make it in.
 func (p *Pass) depart(ctx context.Context) (context.Context, *flight) {
-	f := &flight{all: &p.gate.flights, chain: &p.docket.party.chain, target: p.target, version: p.docket.snapshot.Version}
-	ctx, f.cut = context.WithCancelCause(ctx)
+	f := &flight{all: &p.gate.flights, chain: &p.docket.party.chain, target: p.target, version: p.docket.snapshot.Version, ticket: &p.caller.ticket}
+	f.ctx, f.cut = context.WithCancelCause(ctx)
 	f.all.mu.Lock()
 	f.all.open[f] = struct{}{}
 	f.all.mu.Unlock()
@@ -44,7 +50,7 @@ func (p *Pass) depart(ctx context.Context) (context.Context, *flight) {
 	if current, _ := p.gate.link.Snapshot(); current != p.docket.snapshot {
 		f.review(current)
 	}
-	return ctx, f
+	return f.ctx, f
 }
 
 func (f *flight) review(current *snapshot.Snapshot) {
@@ -59,6 +65,29 @@ func (f *flight) end() {
 	delete(f.all.open, f)
 	f.all.mu.Unlock()
 	f.cut(nil)
+}
+
+func (f *flight) Read(p []byte) (int, error) {
+	n, err := f.ReadCloser.Read(p)
+	if unpaid := f.pay(f.advance(n)); unpaid != nil {
+		return 0, unpaid
+	}
+	return n, err
+}
+
+func (f *flight) pay(cost int64) error {
+	if cost == 0 {
+		return nil
+	}
+	return f.ticket.GrowReply(f.ctx, cost)
+}
+
+// Recycle says that what was read of a stream so far is no longer held.
+func (f *flight) Recycle() {
+	if f.paid > 0 {
+		f.ticket.Release(quota.ReplyBytes)
+	}
+	f.read, f.paid = 0, 0
 }
 
 // Close closes the body first, so that its connection can be used again.

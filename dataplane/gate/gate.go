@@ -16,9 +16,12 @@ import (
 	"time"
 
 	"github.com/maypok86/otter/v2"
+	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 
 	"github.com/waybill-gateway/waybill/dataplane/link"
+	"github.com/waybill-gateway/waybill/dataplane/quota"
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 )
 
@@ -40,8 +43,12 @@ type Config struct {
 	Replica string
 	// MaxBodyBytes limits a request, a reply, and each event of a stream.
 	MaxBodyBytes int64
-	Logger       *slog.Logger
-	Now          func() time.Time
+	Limits       quota.Limits
+	// Metrics and Tracer may be nil.
+	Metrics prometheus.Registerer
+	Tracer  trace.Tracer
+	Logger  *slog.Logger
+	Now     func() time.Time
 }
 
 // A Gate decides and records the calls of one replica.
@@ -52,6 +59,8 @@ type Gate struct {
 	bearers   *otter.Cache[string, *bearer]
 	sessions  *otter.Cache[sessionKey, *session]
 	strangers *rate.Limiter
+	quota     *quota.Quota
+	observer  observer
 	tally     tally
 	holds     holds
 	flights   flights
@@ -75,10 +84,13 @@ func New(config Config) *Gate {
 			Weigher:       func(_ sessionKey, s *session) uint32 { return uint32(len(s.authorization)) },
 		}),
 		strangers: rate.NewLimiter(strangerRate, strangerBurst),
+		quota:     quota.New(config.Limits, config.MaxBodyBytes),
+		observer:  observer{tracer: config.Tracer, logger: config.Logger, warnings: rate.NewLimiter(warningRate, warningBurst)},
 		holds:     holds{open: map[*hold]struct{}{}},
 		flights:   flights{open: map[*flight]struct{}{}},
 		cancel:    cancel,
 	}
+	g.observer.metrics = newMetrics(g, config.Metrics)
 	g.workers.Go(func() { g.reviewHolds(ctx) })
 	g.workers.Go(func() { g.enforceRevocations(ctx) })
 	g.workers.Go(func() { g.reportTallies(ctx) })

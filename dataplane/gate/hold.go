@@ -3,6 +3,7 @@ package gate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -36,9 +37,10 @@ type hold struct {
 }
 
 type holds struct {
-	mu       sync.Mutex
-	open     map[*hold]struct{}
-	draining bool
+	mu   sync.Mutex
+	open map[*hold]struct{}
+	// A replica retires, and is taken out of its load balancer, before it drains.
+	retiring, draining bool
 }
 
 // Hold returns a context for a stream, which outlives the token that opened it.
@@ -85,7 +87,7 @@ func (p *Pass) hold(ctx context.Context, owed bool) (held context.Context, relea
 func (g *Gate) Drain() {
 	g.holds.mu.Lock()
 	defer g.holds.mu.Unlock()
-	g.holds.draining = true
+	g.holds.retiring, g.holds.draining = true, true
 	for h := range g.holds.open {
 		if !h.owed {
 			h.end(errDraining)
@@ -93,11 +95,24 @@ func (g *Gate) Drain() {
 	}
 }
 
-// Ready reports whether the gate can serve calls.
-func (g *Gate) Ready() bool {
+// Retire fails Ready, and changes nothing else.
+func (g *Gate) Retire() {
 	g.holds.mu.Lock()
 	defer g.holds.mu.Unlock()
-	return !g.holds.draining && g.link.InTouch()
+	g.holds.retiring = true
+}
+
+// Ready says why the gate should be sent no calls, if it should not.
+func (g *Gate) Ready() error {
+	g.holds.mu.Lock()
+	defer g.holds.mu.Unlock()
+	switch {
+	case g.holds.retiring:
+		return errors.New("shutting down")
+	case !g.link.InTouch():
+		return errors.New("out of touch with the controller")
+	}
+	return nil
 }
 
 // reviewHolds checks every stream at each new snapshot, and as time passes.

@@ -32,6 +32,8 @@ type Hop struct {
 
 	// ReachOnly marks an operation that reach alone admits.
 	ReachOnly bool
+	// Stream marks an operation that may stay open, and idle, for hours.
+	Stream bool
 	// FeedsTask marks input for a task that a tool began. Once the task is known to be
 	// the caller's, the hop is decided again, in full, as a call to that tool.
 	FeedsTask bool

@@ -14,6 +14,11 @@ import (
 // ReadReply reads, closes and scrubs a response that is not a stream.
 func (p *Pass) ReadReply(response *http.Response) ([]byte, error) {
 	defer response.Body.Close()
+	if f, ok := response.Body.(*flight); ok && response.ContentLength <= p.gate.config.MaxBodyBytes {
+		if err := f.pay(f.expect(response.ContentLength)); err != nil {
+			return nil, err
+		}
+	}
 	reply, err := jsonrpc.ReadReply(response.Body, response.ContentLength, p.gate.config.MaxBodyBytes)
 	p.Scrub(reply)
 	return reply, err

@@ -41,6 +41,8 @@ type docket struct {
 	// These are set once the receipt is durable.
 	encoded, attributes []byte
 	answer              link.Answer
+
+	observation
 }
 
 // settle has judge decide a call, and makes its receipt durable. judge fills in
@@ -65,15 +67,18 @@ func (g *Gate) settle(judge func(*docket) error) (*docket, error) {
 			return nil, err
 		}
 		refusal := g.conclude(d, err)
-		if refusal != nil && (refusal.Reason == receipt.LogUnavailable || !d.authenticated && !g.strangers.Allow()) {
+		if refusal != nil && (undecided(refusal.Reason) || !d.authenticated && !g.strangers.Allow()) {
+			d.observeUnrecorded(refusal.Reason)
 			return nil, g.count(refusal)
 		}
 
 		waiting = time.Now()
 		status := g.commit(d, waiting.Add(patience))
-		patience -= time.Since(waiting)
+		answered := time.Now()
+		patience -= answered.Sub(waiting)
 		switch status {
 		case waybillv1.CommitStatus_COMMIT_STATUS_COMMITTED:
+			d.observeDecision(waiting, answered)
 			if refusal != nil {
 				return nil, withReceipt(refusal, d.receipt.GetId())
 			}
@@ -86,14 +91,21 @@ func (g *Gate) settle(judge func(*docket) error) (*docket, error) {
 			g.config.Logger.Error("a receipt expired before it was committed; check this replica's clock", "receipt", d.receipt.GetId())
 			fallthrough
 		default:
+			d.observeUnrecorded(receipt.LogUnavailable)
 			return nil, g.count(link.ErrUnavailable)
 		}
 	}
 }
 
+// undecided reports whether a refusal is the replica's own want of room or of a log.
+// It says nothing of the caller's rights, and recording it would add to the load.
+func undecided(reason receipt.Reason) bool {
+	return reason == receipt.LogUnavailable || reason == receipt.Overloaded || reason == receipt.RateLimited
+}
+
 func (g *Gate) newDocket(current *snapshot.Snapshot) *docket {
 	now := g.config.Now()
-	return &docket{snapshot: current, now: now, receipt: &waybillv1.Receipt{
+	return &docket{snapshot: current, now: now, observation: observation{observer: &g.observer}, receipt: &waybillv1.Receipt{
 		Id:            receipt.NewID(),
 		Time:          timestamppb.New(now),
 		ExpireTime:    timestamppb.New(now.Add(receipt.Lifetime)),
@@ -163,10 +175,11 @@ func (d *docket) appendProof(dst []byte) ([]byte, error) {
 // result makes result a submission about this docket's receipt.
 func (d *docket) result(result *waybillv1.Result) *waybillv1.Submission {
 	result.Id, result.ReceiptId, result.Gateway = receipt.NewID(), d.receipt.GetId(), d.receipt.GetGateway()
+	d.observeResult(result)
 	return &waybillv1.Submission{Record: &waybillv1.Submission_Result{Result: result}}
 }
 
 // withReceipt returns a copy, because a refusal may be shared between calls.
 func withReceipt(refusal *receipt.Refusal, id string) *receipt.Refusal {
-	return &receipt.Refusal{Reason: refusal.Reason, Detail: withoutTokens(refusal.Detail), ReceiptID: id, RequestID: refusal.RequestID}
+	return &receipt.Refusal{Reason: refusal.Reason, Detail: withoutTokens(refusal.Detail), ReceiptID: id, RequestID: refusal.RequestID, RetryAfter: refusal.RetryAfter}
 }

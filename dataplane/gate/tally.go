@@ -24,6 +24,9 @@ func (g *Gate) Limit(refusal *receipt.Refusal) error { return g.count(refusal) }
 
 // count notes a refusal that has no receipt, and returns it.
 func (g *Gate) count(refusal *receipt.Refusal) *receipt.Refusal {
+	if metrics := g.observer.metrics; metrics != nil {
+		metrics.unrecorded.WithLabelValues(string(refusal.Reason)).Inc()
+	}
 	g.tally.mu.Lock()
 	defer g.tally.mu.Unlock()
 	if g.tally.current == nil {
@@ -43,6 +46,7 @@ func (g *Gate) reportTallies(ctx context.Context) {
 		case <-ctx.Done():
 		case <-ticker.C:
 		}
+		g.quota.Sweep(g.config.Now())
 		current, _ := g.link.Snapshot()
 		if current == nil || !g.link.InTouch() {
 			continue
@@ -53,6 +57,7 @@ func (g *Gate) reportTallies(ctx context.Context) {
 		g.tally.mu.Unlock()
 		if counted != nil {
 			counted.Id, counted.Gateway = receipt.NewID(), current.Gateway.GetName()
+			g.config.Logger.Warn("refused calls with no receipt", "tally", counted.GetId(), "reasons", counted.GetRefusals())
 			g.link.Post(&waybillv1.Submission{Record: &waybillv1.Submission_Tally{Tally: counted}})
 		}
 	}

@@ -10,9 +10,6 @@ import (
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
-// trustedLength is the most that is allocated on a peer's word alone.
-const trustedLength = 2 << 20
-
 var errOverLimit = errors.New("over the limit")
 
 // ReadBody returns a request's body, which may be empty. It refuses one over
@@ -24,7 +21,7 @@ func ReadBody(r *http.Request, limit int64) ([]byte, error) {
 	case errors.Is(err, errOverLimit):
 		return nil, receipt.Refuse(receipt.TooLarge, "the body is over the limit of %d bytes", limit)
 	case err != nil:
-		return nil, receipt.Refuse(receipt.MalformedRequest, "the body broke off")
+		return nil, refusalIn(err, receipt.MalformedRequest, "the body broke off")
 	case isEncoded(r.Header):
 		return body, receipt.Refuse(receipt.MalformedRequest, "send the body with no Content-Encoding")
 	case len(body) > 0 && !IsJSON(r.Header):
@@ -42,18 +39,24 @@ func ReadReply(body io.Reader, length, limit int64) ([]byte, error) {
 	if errors.Is(err, errOverLimit) {
 		return nil, receipt.Refuse(receipt.UpstreamInvalid, "the reply is over the limit of %d bytes", limit)
 	}
-	if refusal, ok := errors.AsType[*receipt.Refusal](err); ok {
-		return nil, refusal
-	}
-	return nil, receipt.Refuse(receipt.UpstreamLost, "the reply broke off, and the call may have run")
+	return nil, refusalIn(err, receipt.UpstreamLost, "the reply broke off, and the call may have run")
 }
 
-// readAll reads a body to its end, which lets its connection be used again.
+// refusalIn returns a body's own refusal to be read, or else the one given.
+func refusalIn(err error, reason receipt.Reason, detail string) error {
+	if refusal, ok := errors.AsType[*receipt.Refusal](err); ok {
+		return refusal
+	}
+	return &receipt.Refusal{Reason: reason, Detail: detail}
+}
+
+// readAll reads a body to its end, which lets its connection be used again. A stated
+// length is allocated at once, since the gate has found room for it.
 func readAll(body io.Reader, length, limit int64) ([]byte, error) {
 	if length > limit {
 		return nil, errOverLimit
 	}
-	if length < 0 || length > trustedLength {
+	if length < 0 {
 		data, err := io.ReadAll(io.LimitReader(body, limit+1))
 		if int64(len(data)) > limit {
 			return nil, errOverLimit

@@ -83,9 +83,10 @@ func (c *call) serve() (err error) {
 		answerPreflight(c.w, c.r)
 		return nil
 	}
-	if c.hop.Caller, err = c.gate.Authenticate(c.r.Header, c.hop.Target); err != nil {
+	if c.hop.Caller, err = c.gate.Enter(c.r, c.hop.Target); err != nil {
 		return err
 	}
+	defer c.hop.Caller.Leave()
 	if c.hop.Unreadable = c.read(); c.foreign {
 		c.hop.Unreadable = errForeignOrigin
 	}
@@ -131,7 +132,7 @@ func (c *call) admit() (watches []*gate.Pass, err error) {
 			watches = append(watches, watch)
 		}
 	}
-	c.hop.Forward = c.forward
+	c.hop.Forward, c.hop.Stream = c.forward, c.method.standing
 	c.pass, err = c.gate.Admit(c.r.Context(), &c.hop)
 	return watches, err
 }

@@ -47,8 +47,8 @@ func (c *call) refuse(refusal *receipt.Refusal) {
 	case status == http.StatusUnauthorized:
 		header.Set("WWW-Authenticate", c.challenge(refusal.Reason))
 		form = wording{}
-	case status == http.StatusServiceUnavailable:
-		header.Set("Retry-After", "1")
+	case refusal.RetryDelay() > 0:
+		refusal.SetRetryAfter(header)
 		form = wording{}
 	case status == http.StatusForbidden:
 		form = wording{status: c.answerStatus()}

@@ -14,6 +14,7 @@ const framingBytes = 4 << 10
 
 // A Reader reads an upstream's events. Between events it holds one small buffer.
 type Reader struct {
+	body   io.Reader
 	source *bufio.Reader
 	limit  int64
 	begun  bool
@@ -23,7 +24,15 @@ type Reader struct {
 
 // NewReader returns a reader of events whose data is at most limit bytes.
 func NewReader(source io.Reader, limit int64) *Reader {
-	return &Reader{source: bufio.NewReader(source), limit: limit}
+	return &Reader{body: source, source: bufio.NewReader(source), limit: limit}
+}
+
+// Recycle tells a body that accounts for its memory that all read from it so far has
+// been passed on.
+func Recycle(body io.Reader) {
+	if metered, ok := body.(interface{ Recycle() }); ok {
+		metered.Recycle()
+	}
 }
 
 // Next returns the next event as soon as it is whole, in memory of its own.
@@ -31,6 +40,7 @@ func NewReader(source io.Reader, limit int64) *Reader {
 // tells clients to ignore are not. The error is io.EOF at a clean end, and
 // otherwise a *receipt.Refusal: the source's own, if it gave one.
 func (r *Reader) Next() (Event, error) {
+	Recycle(r.body)
 	var event Event
 	room, started := r.limit+framingBytes, false
 	for {

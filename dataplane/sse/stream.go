@@ -11,13 +11,14 @@ import (
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
-// A caller has writeTimeout to take each write, of at most writeBytes. A stream
-// as a whole has no deadline.
+// A caller has writeTimeout to take each write, of at most writeBytes, and
+// bodyTimeout for a whole reply or event. A stream as a whole has no deadline.
 const (
 	writeTimeout = 30 * time.Second
+	bodyTimeout  = 2 * time.Minute
 	writeBytes   = 256 << 10
-	// smallBytes fit in a socket's buffer, so a caller cannot stall their write.
-	smallBytes = 32 << 10
+	// smallBytes fit in the server's buffer, so a caller cannot stall their write.
+	smallBytes = 4 << 10
 )
 
 // Options adjust a Stream.
@@ -85,8 +86,8 @@ func (s *Stream) write(data []byte) {
 // Flush sends data to the caller now, and fails if the caller stops taking it.
 func Flush(w http.ResponseWriter, data []byte) error {
 	controller := http.NewResponseController(w)
-	for more := true; more; more = len(data) > 0 {
-		_ = controller.SetWriteDeadline(time.Now().Add(writeTimeout))
+	for more, begun := true, time.Now(); more; more = len(data) > 0 {
+		_ = controller.SetWriteDeadline(begun.Add(min(time.Since(begun)+writeTimeout, bodyTimeout)))
 		written, err := w.Write(data[:min(len(data), writeBytes)])
 		if err != nil {
 			return err

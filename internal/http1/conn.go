@@ -31,6 +31,8 @@ const (
 	HeaderTimeout  = 10 * time.Second
 	// IdleTimeout is how long a request's body, or the next request, may take to come.
 	IdleTimeout = 2 * time.Minute
+	// WriteTimeout is how long a caller may take nothing of a response.
+	WriteTimeout = 30 * time.Second
 )
 
 const (
@@ -51,9 +53,11 @@ type Conn struct {
 	budget io.LimitedReader
 	in     *bufio.Reader
 	out    *bufio.Writer
+	writer timedWriter
 
 	// idle is taken by whichever comes first: the next request, or Drain.
 	idle, draining atomic.Bool
+	retiring       atomic.Bool
 
 	// current is reused for each request. Once its body is read, watcher is set to
 	// call watch, which alone may then use in, until it sends on watched.
@@ -69,14 +73,20 @@ func NewConn(socket net.Conn, handler http.Handler, logger *slog.Logger) *Conn {
 		c.tls = new(secured.ConnectionState())
 	}
 	c.budget = io.LimitedReader{R: socket, N: math.MaxInt64}
-	c.in, c.out = bufio.NewReader(&c.budget), bufio.NewWriter(socket)
+	c.writer.socket = socket
+	c.in, c.out = bufio.NewReader(&c.budget), bufio.NewWriter(&c.writer)
 	c.current.header = http.Header{}
 	c.watcher = time.AfterFunc(math.MaxInt64, c.watch)
 	return c
 }
 
+// Retire makes the next response the last, and says so in it. Unlike Drain, that
+// cannot cross with a request on its way.
+func (c *Conn) Retire() { c.retiring.Store(true) }
+
 // Drain closes the connection as soon as no request is in progress.
 func (c *Conn) Drain() {
+	c.Retire()
 	c.draining.Store(true)
 	if c.idle.Swap(false) {
 		_ = c.socket.Close()

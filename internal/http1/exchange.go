@@ -11,8 +11,11 @@ import (
 	"time"
 )
 
-// maxSkippedBytes is the most of an unread body that is skipped to keep its connection.
-const maxSkippedBytes = 256 << 10
+// An unread body is skipped, to keep its connection, if it is this small and this prompt.
+const (
+	maxSkippedBytes = 256 << 10
+	skipTimeout     = 50 * time.Millisecond
+)
 
 // An exchange is one request and its response. It is the handler's
 // http.ResponseWriter, and stands in front of the request's body.
@@ -31,8 +34,8 @@ type exchange struct {
 	// unwritten is what is left of the Content-Length, or -1 if there is none.
 	unwritten        int64
 	chunked, closing bool
-	// The handler's deadlines are undone before the next request.
-	readDeadline, writeDeadline bool
+	// readDeadline is the handler's, and is undone before the next request.
+	readDeadline bool
 }
 
 func (e *exchange) begin(conn *Conn, request *http.Request, cancel context.CancelFunc) {
@@ -86,9 +89,10 @@ func (e *exchange) WriteHeader(status int) {
 		return
 	}
 	if !e.bodyRead && !e.expecting && !e.closing && e.request.ContentLength <= maxSkippedBytes {
+		_ = e.SetReadDeadline(time.Now().Add(skipTimeout))
 		_, _ = io.CopyN(io.Discard, (*requestBody)(e), maxSkippedBytes+1)
 	}
-	if e.closing = e.closing || !e.bodyRead || e.conn.draining.Load(); e.closing {
+	if e.closing = e.closing || !e.bodyRead || e.conn.retiring.Load(); e.closing {
 		e.header["Connection"] = []string{"close"}
 	}
 	e.frame(status)
@@ -140,8 +144,8 @@ func (e *exchange) finish() {
 	if e.conn.out.Flush() != nil || e.unwritten > 0 {
 		e.closing = true
 	}
-	if e.writeDeadline {
-		_ = e.conn.socket.SetWriteDeadline(time.Time{})
+	if e.conn.writer.fixed.Load() {
+		_ = e.conn.writer.setDeadline(time.Time{})
 	}
 }
 
@@ -164,6 +168,5 @@ func (e *exchange) SetReadDeadline(deadline time.Time) error {
 }
 
 func (e *exchange) SetWriteDeadline(deadline time.Time) error {
-	e.writeDeadline = true
-	return e.conn.socket.SetWriteDeadline(deadline)
+	return e.conn.writer.setDeadline(deadline)
 }

@@ -19,11 +19,13 @@ type Config struct {
 	CertFile, KeyFile string
 	// BehindTLS states that TLS ends at a proxy in front of this listener.
 	BehindTLS bool
+	Serving
 }
 
 // A Listener is a bound port.
 type Listener struct {
-	socket net.Listener
+	socket  net.Listener
+	serving Serving
 	// These are nil without TLS.
 	tls         *tls.Config
 	certificate *certificate
@@ -35,7 +37,7 @@ func Listen(config Config) (*Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	var listener Listener
+	listener := Listener{serving: config.Serving}
 	switch {
 	case config.CertFile != "" || config.KeyFile != "":
 		listener.certificate = &certificate{certFile: config.CertFile, keyFile: config.KeyFile}

@@ -1,6 +1,7 @@
 package listener
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -16,11 +17,28 @@ import (
 )
 
 const (
-	// drainTimeout is how long calls in flight have to finish at shutdown.
-	drainTimeout = 10 * time.Second
+	// DefaultDrainTimeout is what a zero DrainTimeout means.
+	DefaultDrainTimeout = 20 * time.Second
+	// lastCall is how long, after a DrainDelay, requests on their way have to arrive.
+	lastCall = 500 * time.Millisecond
 	// acceptPause follows a failure to accept, such as running out of files.
 	acceptPause = 100 * time.Millisecond
 )
+
+// Serving says how much a listener takes, and how it stops.
+type Serving struct {
+	// MaxConnections defaults to what the process's memory and files allow.
+	MaxConnections int
+	// DrainDelay is how long calls are still taken once shutdown begins, while load
+	// balancers find out. Those in flight then have DrainTimeout to finish.
+	DrainDelay, DrainTimeout time.Duration
+}
+
+// A Retirer is a handler with a readiness probe.
+type Retirer interface {
+	// Retire fails the probe, and changes nothing else.
+	Retire()
+}
 
 // A Drainer is a handler with streams that would otherwise outlast a shutdown.
 type Drainer interface {
@@ -33,56 +51,64 @@ type server struct {
 	*Listener
 	handler http.Handler
 	logger  *slog.Logger
-	http2   *handOff
-	// draining ends when shutdown begins, and closing when its time is up.
-	draining, closing context.Context
+	seats   seats
+	http2   *http2Server
+	running sync.WaitGroup
+
+	// These end in turn. From then on, responses close their connections; idle
+	// connections are closed; and all are.
+	retiring, draining, closing context.Context
 }
 
 // Serve serves handler until ctx ends, then drains it for a bounded time.
 func (l *Listener) Serve(ctx context.Context, handler http.Handler, logger *slog.Logger) error {
-	closing, closeAll := context.WithCancel(context.WithoutCancel(ctx))
+	s := &server{Listener: l, handler: handler, logger: logger, retiring: ctx}
+	s.seats = newSeats(cmp.Or(l.serving.MaxConnections, defaultMaxConnections()))
+	var drain, closeAll context.CancelFunc
+	s.draining, drain = context.WithCancel(context.WithoutCancel(ctx))
+	s.closing, closeAll = context.WithCancel(context.WithoutCancel(ctx))
 	defer closeAll()
-	s := &server{Listener: l, handler: handler, logger: logger, http2: newHandOff(l.socket.Addr()), draining: ctx, closing: closing}
-	http2 := s.newHTTP2()
-	var running sync.WaitGroup
-	running.Go(func() { _ = http2.Serve(s.http2) }) // until Shutdown
-	go l.reloadCertificate(closing, logger)
+	s.http2 = s.startHTTP2()
+	go l.reloadCertificate(s.closing, logger)
 
-	defer context.AfterFunc(ctx, func() { _ = l.Close() })()
-	err := s.accept(&running)
+	failed := make(chan error, 1)
+	s.running.Go(func() { failed <- s.accept() })
+	var err error
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+		s.retire()
+	}
 
-	defer time.AfterFunc(drainTimeout, func() {
-		logger.Warn("closing connections that did not finish in time", "waited", drainTimeout)
+	timeout := cmp.Or(l.serving.DrainTimeout, DefaultDrainTimeout)
+	defer time.AfterFunc(timeout, func() {
+		logger.Warn("closing connections that did not finish in time", "waited", timeout)
 		closeAll()
 	}).Stop()
+	drain()
 	if drainer, ok := handler.(Drainer); ok {
-		running.Go(drainer.Drain)
+		s.running.Go(drainer.Drain)
 	}
-	if http2.Shutdown(closing) != nil {
-		_ = http2.Close()
-	}
-	running.Wait()
-	if ctx.Err() != nil {
-		return nil
-	}
+	s.http2.stop()
+	s.running.Wait()
 	return err
 }
 
-func (s *server) newHTTP2() *http.Server {
-	var protocols http.Protocols
-	protocols.SetHTTP2(true)
-	protocols.SetUnencryptedHTTP2(true)
-	return &http.Server{
-		Handler:           s.handler,
-		Protocols:         &protocols,
-		MaxHeaderBytes:    http1.MaxHeaderBytes,
-		ReadHeaderTimeout: http1.HeaderTimeout,
-		IdleTimeout:       http1.IdleTimeout,
-		ErrorLog:          slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
+// retire sends callers elsewhere, and then closes the port.
+func (s *server) retire() {
+	if retirer, ok := s.handler.(Retirer); ok {
+		retirer.Retire()
 	}
+	delay := s.serving.DrainDelay
+	if delay > 0 {
+		s.logger.Info("shutting down: /readyz fails, and calls are still taken for a time", "delay", delay)
+	}
+	time.Sleep(delay)
+	_ = s.Close()
+	time.Sleep(min(delay, lastCall))
 }
 
-func (s *server) accept(running *sync.WaitGroup) error {
+func (s *server) accept() error {
 	for {
 		conn, err := s.socket.Accept()
 		switch {
@@ -92,12 +118,16 @@ func (s *server) accept(running *sync.WaitGroup) error {
 			s.logger.Warn("cannot accept a connection", "error", err)
 			time.Sleep(acceptPause)
 		default:
-			running.Go(func() { s.serve(socket.Wrap(conn.(*net.TCPConn))) })
+			seat, ok := s.seats.take(s.draining)
+			if !ok {
+				return conn.Close()
+			}
+			s.running.Go(func() { s.serve(socket.Wrap(conn.(*net.TCPConn)), seat) })
 		}
 	}
 }
 
-func (s *server) serve(tcp *socket.Conn) {
+func (s *server) serve(tcp *socket.Conn, seat seat) {
 	abort := func() { _ = tcp.Close() }
 	greeting := context.AfterFunc(s.draining, abort)
 	conn, isHTTP2, err := s.greet(tcp)
@@ -105,13 +135,26 @@ func (s *server) serve(tcp *socket.Conn) {
 	case !greeting() || err != nil:
 		abort()
 	case isHTTP2:
-		s.http2.give(conn)
+		s.http2.give(conn, seat)
+		return
+	case seat.crowded:
+		requests := http1.NewConn(conn, crowded(s.handler), s.logger)
+		requests.Retire()
+		s.serveHTTP1(requests, abort)
 	default:
-		requests := http1.NewConn(conn, s.handler, s.logger)
-		defer context.AfterFunc(s.draining, requests.Drain)()
-		defer context.AfterFunc(s.closing, abort)()
-		requests.Serve()
+		s.serveHTTP1(http1.NewConn(conn, s.handler, s.logger), abort)
 	}
+	seat.leave()
+}
+
+func (s *server) serveHTTP1(requests *http1.Conn, abort func()) {
+	if s.retiring.Err() != nil {
+		requests.Retire()
+	}
+	defer context.AfterFunc(s.retiring, requests.Retire)()
+	defer context.AfterFunc(s.draining, requests.Drain)()
+	defer context.AfterFunc(s.closing, abort)()
+	requests.Serve()
 }
 
 // greet learns which protocol a caller speaks: from TLS, or from its first bytes.

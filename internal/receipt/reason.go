@@ -38,6 +38,7 @@ const (
 	RateLimited          Reason = "rate_limited"
 
 	LogUnavailable      Reason = "log_unavailable"
+	Overloaded          Reason = "overloaded"
 	ProviderUnavailable Reason = "provider_unavailable"
 	InternalError       Reason = "internal_error"
 
@@ -49,6 +50,7 @@ const (
 	UpstreamLost          Reason = "upstream_lost"
 	UpstreamTimeout       Reason = "upstream_timeout"
 	ResultNotRecorded     Reason = "result_not_recorded"
+	ReplyDropped          Reason = "reply_dropped"
 	CallerLeft            Reason = "caller_left"
 	StreamEnded           Reason = "stream_ended"
 )
@@ -67,11 +69,11 @@ func (r Reason) HTTPStatus() int {
 		return http.StatusRequestEntityTooLarge
 	case RateLimited:
 		return http.StatusTooManyRequests
-	case LogUnavailable, ProviderUnavailable:
+	case LogUnavailable, Overloaded, ProviderUnavailable:
 		return http.StatusServiceUnavailable
 	case InternalError:
 		return http.StatusInternalServerError
-	case CardUnavailable, CredentialUnavailable, UpstreamUnreachable, UpstreamRefused, UpstreamInvalid, UpstreamLost, CallerLeft, StreamEnded:
+	case CardUnavailable, CredentialUnavailable, UpstreamUnreachable, UpstreamRefused, UpstreamInvalid, UpstreamLost, ReplyDropped, CallerLeft, StreamEnded:
 		return http.StatusBadGateway
 	case UpstreamTimeout, ResultNotRecorded:
 		return http.StatusGatewayTimeout

@@ -3,7 +3,10 @@ package receipt
 import (
 	"errors"
 	"fmt"
+	"net/http"
+	"strconv"
 	"strings"
+	"time"
 )
 
 // maxDetailBytes bounds a detail, which may quote what a caller sent.
@@ -19,6 +22,8 @@ type Refusal struct {
 	ReceiptID string
 	// RequestID is the access request that stands in the call's way, if one does.
 	RequestID string
+	// RetryAfter is when a limit will let the call through, if that is known.
+	RetryAfter time.Duration
 }
 
 // Refuse returns a refusal with a formatted detail. Quote a caller's text with %q.
@@ -37,6 +42,22 @@ func AsRefusal(err error, fallback Reason) *Refusal {
 		return refusal
 	}
 	return &Refusal{Reason: fallback}
+}
+
+// RetryDelay returns how long to wait before sending the call again, in whole
+// seconds. It is zero unless the refusal is a 429 or a 503, after which nothing ran.
+func (r *Refusal) RetryDelay() time.Duration {
+	if status := r.Reason.HTTPStatus(); status != http.StatusTooManyRequests && status != http.StatusServiceUnavailable {
+		return 0
+	}
+	return max(r.RetryAfter+time.Second-1, time.Second).Truncate(time.Second)
+}
+
+// SetRetryAfter puts RetryDelay in a reply's headers, if there is one.
+func (r *Refusal) SetRetryAfter(header http.Header) {
+	if delay := r.RetryDelay(); delay > 0 {
+		header.Set("Retry-After", strconv.Itoa(int(delay.Seconds())))
+	}
 }
 
 // Error returns the wording that callers see in every protocol.
