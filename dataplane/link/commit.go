@@ -50,6 +50,7 @@ func (l *Link) commit(ctx context.Context, working func()) error {
 	}
 	// The request's body is a pipe that the transport reads until it is closed.
 	context.AfterFunc(ctx, func() { _ = stream.CloseRequest() })
+	see := l.witness.Follow()
 	for {
 		batch, err := l.queue.take(ctx)
 		if err != nil {
@@ -74,6 +75,7 @@ func (l *Link) commit(ctx context.Context, working func()) error {
 			return err
 		}
 		l.queue.settle(l.answers(batch, response))
+		see(response.GetCheckpoint())
 		working()
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/waybill-gateway/waybill/dataplane/witness"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/receipt"
@@ -43,6 +44,7 @@ type Link struct {
 	controller waybillv1connect.ReplicaServiceClient
 	feed       feed
 	queue      queue
+	witness    *witness.Witness
 
 	// instance tells this run of the replica from any other of its name.
 	instance      string
@@ -65,6 +67,8 @@ func Open(config Config) *Link {
 		cancel:        cancel,
 	}
 	l.feed.open(config.Logger)
+	l.witness = witness.New(l.proveExtension, config.Logger)
+	l.workers.Go(func() { l.witness.Run(ctx) })
 	l.workers.Go(func() { l.persist(ctx, "snapshots", l.watch) })
 	l.workers.Go(func() { l.persist(ctx, "receipts", l.commit) })
 	l.workers.Go(func() { l.persist(ctx, "confirmations", l.confirm) })
