@@ -42,6 +42,9 @@ type Config struct {
 	// KeyFile holds the key that the database's keys and secrets are encrypted
 	// under. The default is in DataDir. The first start makes it if it is missing.
 	KeyFile string
+	// FirstAdminTokenFile and FirstReplicaTokenFile hold tokens that the first start
+	// adopts, in place of making its own and writing them to DataDir.
+	FirstAdminTokenFile, FirstReplicaTokenFile string
 	// GatewayURL is the URL that the first start gives the Gateway "default". A
 	// later start refuses one that the gateway has never had.
 	GatewayURL string

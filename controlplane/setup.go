@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"strings"
 
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
@@ -65,18 +64,17 @@ func (c *Controller) setUp(ctx context.Context, config Config) error {
 	if state.Version > 0 {
 		return c.checkGatewayURL(ctx, state, config)
 	}
-	for _, token := range []store.Token{
-		{Name: AdminTokenFile, Role: string(admin)},
-		{Name: ReplicaTokenFile, Role: string(replica), Gateway: catalog.DefaultGateway},
-	} {
-		text := newToken()
-		token.Hash, token.Author, token.Created = hashToken(text), firstStart, config.Now().UnixNano()
+	tokens, err := newFirstTokens(config, firstStart)
+	if err != nil {
+		return err
+	}
+	for _, token := range tokens.rows {
 		if err := c.db.Write(ctx, func(tx store.Tx) error { return tx.PutToken(ctx, token) }); err != nil {
 			return err
 		}
-		if err := vault.WriteFile(filepath.Join(config.DataDir, token.Name), text); err != nil {
-			return err
-		}
+	}
+	if err := tokens.write(config.DataDir); err != nil {
+		return err
 	}
 	gateway := catalog.NewDefaultGateway(cmp.Or(config.GatewayURL, config.ReplicaURL, catalog.DefaultURL))
 	if _, err := c.catalog.Apply(ctx, firstStart, &waybillv1.ApplyResourcesRequest{Resources: []*waybillv1.Resource{gateway}}); err != nil {

@@ -50,6 +50,13 @@ func addControllerSettings(command *cobra.Command) *controlplane.Config {
 	config, flags := &controlplane.Config{}, command.Flags()
 	flags.StringVar(&config.DataDir, "data-dir", defaultDataDir(), "the `DIR` for the database and the tokens")
 	flags.StringVar(&config.KeyFile, "key-file", "", "the `FILE` with the key that encrypts keys and secrets in the database, if not in --data-dir")
+	addFirstTokenFlags(command, config)
 	urlFlag(flags, &config.GatewayURL, "gateway-url", "", "the `URL` that the first start gives the Gateway \"default\", if not a local replica's; apply changes it later")
 	return config
+}
+
+func addFirstTokenFlags(command *cobra.Command, config *controlplane.Config) {
+	flags := command.Flags()
+	flags.StringVar(&config.FirstAdminTokenFile, "first-admin-token-file", "", "a `FILE` with the token to begin with, in place of making admin.token")
+	flags.StringVar(&config.FirstReplicaTokenFile, "first-replica-token-file", "", "a `FILE` with the token to begin with, in place of making replica.token")
 }
