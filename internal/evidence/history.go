@@ -46,10 +46,10 @@ var errUnnamedResource = errors.New("the run holds a resource that no change in 
 
 func (h *history) apply(entry *waybillv1.Entry) error {
 	change := entry.GetChange()
-	if change.GetVersion() != h.version+1 {
+	if receipt.VersionBefore(change) != h.version {
 		return damageAt(entry.GetIndex(), "it begins policy version %d, but the change before it began version %d: a change is missing", change.GetVersion(), h.version)
 	}
-	if h.version++; h.inForce == nil {
+	if h.version = change.GetVersion(); h.inForce == nil {
 		h.inForce, h.wanted = map[resource.Key]*waybillv1.SnapshotResource{}, map[resource.Key]string{}
 	}
 	for _, changed := range change.GetResources() {

@@ -381,9 +381,12 @@ type Change struct {
 	// The policy version that it brought into force.
 	Version int64 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
 	// What it changed.
-	Resources     []*ChangedResource `protobuf:"bytes,4,rep,name=resources,proto3" json:"resources,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Resources []*ChangedResource `protobuf:"bytes,4,rep,name=resources,proto3" json:"resources,omitempty"`
+	// Set for a restore: the backup's last version. Those between it and this change's
+	// own are skipped, since a log that was lost may have used them.
+	RestoredVersion int64 `protobuf:"varint,5,opt,name=restored_version,json=restoredVersion,proto3" json:"restored_version,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Change) Reset() {
@@ -444,6 +447,13 @@ func (x *Change) GetResources() []*ChangedResource {
 	return nil
 }
 
+func (x *Change) GetRestoredVersion() int64 {
+	if x != nil {
+		return x.RestoredVersion
+	}
+	return 0
+}
+
 // ChangedResource is what a change did to one resource or secret.
 type ChangedResource struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -451,6 +461,7 @@ type ChangedResource struct {
 	// that of a gateway's token keys is "Keys".
 	Ref *ResourceRef `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
 	// "created", "updated" or "deleted"; for keys, also "rotated" or "withdrawn".
+	// A restore has "restored" a "Backup", named by the time of its last commit.
 	Action string `protobuf:"bytes,2,opt,name=action,proto3" json:"action,omitempty"`
 	// "sha256:" and the hex digest of the Resource as stored. Empty for a
 	// deletion, a secret, a token or keys.
@@ -944,12 +955,13 @@ const file_waybill_v1_log_proto_rawDesc = "" +
 	" \x01(\tR\ttaskState\x12)\n" +
 	"\x04owns\x18\v \x01(\v2\x15.waybill.v1.OwnershipR\x04owns\x12\x14\n" +
 	"\x05retry\x18\f \x01(\fR\x05retry\x12!\n" +
-	"\fretry_grants\x18\r \x03(\tR\vretryGrants\"\x85\x01\n" +
+	"\fretry_grants\x18\r \x03(\tR\vretryGrants\"\xb0\x01\n" +
 	"\x06Change\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06author\x18\x02 \x01(\tR\x06author\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\x03R\aversion\x129\n" +
-	"\tresources\x18\x04 \x03(\v2\x1b.waybill.v1.ChangedResourceR\tresources\"l\n" +
+	"\tresources\x18\x04 \x03(\v2\x1b.waybill.v1.ChangedResourceR\tresources\x12)\n" +
+	"\x10restored_version\x18\x05 \x01(\x03R\x0frestoredVersion\"l\n" +
 	"\x0fChangedResource\x12)\n" +
 	"\x03ref\x18\x01 \x01(\v2\x17.waybill.v1.ResourceRefR\x03ref\x12\x16\n" +
 	"\x06action\x18\x02 \x01(\tR\x06action\x12\x16\n" +

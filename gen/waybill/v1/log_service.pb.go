@@ -213,8 +213,8 @@ type ReadLogResponse struct {
 	// Set in the first response.
 	Header *LogHeader `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
 	// Every Change entry before the run, oldest first, each with a path to the
-	// header's checkpoint and no checkpoint of its own. Their versions count up from
-	// 1, and together they say which resources were in force when the run began.
+	// header's checkpoint and no checkpoint of its own. Each follows the one before,
+	// from version 1, and together they say which resources were in force when the run began.
 	EarlierChanges []*Proof `protobuf:"bytes,2,rep,name=earlier_changes,json=earlierChanges,proto3" json:"earlier_changes,omitempty"`
 	// The stored bytes of Resources, which a ChangedResource names by digest. Those
 	// in force when the run began come before its first entry, and those of a
