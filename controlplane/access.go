@@ -69,6 +69,8 @@ var access = map[string][]role{
 	api.ReplicaServiceLookUpOwnersProcedure:   {replica},
 	api.ReplicaServiceLookUpRequestsProcedure: {replica},
 	api.ReplicaServiceGetTaskOriginProcedure:  {replica},
+	api.ReplicaServiceGetTokenFamilyProcedure: {replica},
+	api.ReplicaServicePutTokenFamilyProcedure: {replica},
 	api.ReplicaServiceGetAttributesProcedure:  {replica},
 
 	"/grpc.health.v1.Health/Check":                                   {auditor, signedIn, replica},

@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/waybill-gateway/waybill/dataplane/a2a"
+	"github.com/waybill-gateway/waybill/dataplane/browser"
 	"github.com/waybill-gateway/waybill/dataplane/decision"
 	"github.com/waybill-gateway/waybill/dataplane/gate"
 	"github.com/waybill-gateway/waybill/dataplane/mcp"
@@ -14,7 +15,8 @@ import (
 // routes returns all that a replica serves.
 func routes(g *gate.Gate, config Config) *http.ServeMux {
 	mux := http.NewServeMux()
-	oauth.Mount(mux, g)
+	desk := browser.Mount(mux, g, config.Now)
+	oauth.Mount(mux, g, desk, config.Now)
 	decision.Mount(mux, g)
 	a2a.Mount(mux, a2a.Config{Gate: g, Heartbeat: config.Heartbeat, Logger: config.Logger, Now: config.Now})
 	mcp.Mount(mux, g, config.Heartbeat)

@@ -27,6 +27,7 @@ func addCallFlags(command *cobra.Command) *callFlags {
 	flags.StringArrayVar(&f.subject.Groups, "group", nil, "a `GROUP` of the subject; may be repeated")
 	objectFlag(flags, &f.subject.Claims, "claims", "the subject's other claims, as a `JSON` object")
 	principalFlag(flags, &f.actor, "actor", "the agent that calls, as `PROVIDER/SUBJECT`, if not the subject")
+	textFlag(command, &f.actor.Client, "client", "the `NAME` of the Client that calls, in place of --actor")
 	flags.StringArrayVar(&f.actor.Groups, "actor-group", nil, "a `GROUP` of the actor; may be repeated")
 	objectFlag(flags, &f.actor.Claims, "actor-claims", "the actor's other claims, as a `JSON` object")
 	flags.Var(checked{new(string), f.setTarget}, "target", "the `TARGET`: agent:BRIDGE/NAME, tool:SERVER/NAME, prompt:SERVER/NAME, resource:SERVER/URI or server:SERVER")
@@ -58,7 +59,7 @@ func (f *callFlags) described() (*waybillv1.DescribedCall, error) {
 	if f.call.Subject = &f.subject; f.subject.GetProvider() == "" || f.call.GetTarget() == nil {
 		return nil, errors.New("describe a call with --subject and --target, or give --cases; see waybill check --help")
 	}
-	if f.actor.GetProvider() != "" {
+	if f.actor.GetProvider() != "" || f.actor.GetClient() != "" {
 		f.call.Actor = &f.actor
 	} else if f.actor.Groups != nil || f.actor.Claims != nil {
 		return nil, errors.New("--actor-group and --actor-claims need --actor")

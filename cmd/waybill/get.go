@@ -152,6 +152,8 @@ func summary(r *waybillv1.Resource) string {
 			cmp.Or(target.GetBridge(), target.GetServer(), "*"), cmp.Or(strings.Join(target.GetNames(), ","), "*"))
 	case *waybillv1.Revocation:
 		return revocationState(spec) + " " + revocation.Text(spec)
+	case *waybillv1.Client:
+		return cmp.Or(spec.GetMetadataUrl(), strings.Join(spec.GetRedirectUris(), ", "))
 	case *waybillv1.RoleBinding:
 		return spec.GetRole() + " from " + spec.GetSubject().GetProvider()
 	case interface{ GetUrl() string }:

@@ -16,14 +16,15 @@ import (
 func newRevokeCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "revoke",
-		Short: "Stop a person, an agent or a chain everywhere, at once",
-		Long: `Stop a person, an agent or a chain on every gateway. No call that involves it
-is allowed from then on, and those in flight are cut.
+		Short: "Stop a person, an agent, a client or a chain everywhere, at once",
+		Long: `Stop a person, an agent, a client or a chain on every gateway. No call that
+involves it is allowed from then on, and those in flight are cut.
 
 It prints which replicas confirmed the cut, and fails if any did not. The
 revocation is in force even so, and running it again asks the replicas again.`,
 		Example: `  waybill revoke --provider corp --subject dana --reason "laptop stolen"
   waybill revoke --bridge ops --agent triage --reason "prompt injection"
+  waybill revoke --client desktop --reason "bad release"
   waybill revoke --chain 019b7e2c-5f1a-7c3e-9d40-2b8a6f0e1c57 --reason "runaway loop"`,
 		Args: argumentCount(0, 0),
 	}
@@ -31,6 +32,7 @@ revocation is in force even so, and running it again asks the replicas again.`,
 	flags, admin, format := command.Flags(), addAdminFlags(command), addListFormat(command)
 	flags.StringVar(&request.Provider, "provider", "", "the `NAME` of the IdentityProvider that vouches for --subject")
 	flags.StringArrayVar(&request.Subjects, "subject", nil, "the exact `SUBJECT` of a person or an agent; may be repeated")
+	flags.StringVar(&request.Client, "client", "", "the `NAME` of a Client, for everyone who signs in from it")
 	flags.StringVar(&request.Chain, "chain", "", "a chain's `ID`, as in its receipts")
 	flags.StringVar(&request.Bridge, "bridge", "", "the `NAME` of the Bridge that --agent is behind")
 	flags.StringVar(&request.Agent, "agent", "", "an agent's `NAME`")

@@ -30,6 +30,7 @@ const (
 	providerKind   = "IdentityProvider"
 	bridgeKind     = "Bridge"
 	serverKind     = "McpServer"
+	clientKind     = "Client"
 	policyKind     = "Policy"
 	revocationKind = "Revocation"
 	secretKind     = "Secret"

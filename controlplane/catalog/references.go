@@ -101,16 +101,18 @@ func (r references) check(checked *waybillv1.Resource) {
 	}
 	switch kind := checked.GetKind().(type) {
 	case *waybillv1.Resource_IdentityProvider:
-		r.principals("requiredActor", kind.IdentityProvider.GetRequiredActor())
+		r.actors("requiredActor", kind.IdentityProvider.GetRequiredActor())
 	case *waybillv1.Resource_Bridge:
 		r.find("", "gateway", gatewayKind, kind.Bridge.GetGateway())
 	case *waybillv1.Resource_McpServer:
 		r.find("", "gateway", gatewayKind, kind.McpServer.GetGateway())
+	case *waybillv1.Resource_Client:
+		r.client(kind.Client)
 	case *waybillv1.Resource_RoleBinding:
 		r.principals("subject", kind.RoleBinding.GetSubject())
 	case *waybillv1.Resource_Policy:
 		r.principals("subject", kind.Policy.GetSubject())
-		r.principals("actor", kind.Policy.GetActor())
+		r.actors("actor", kind.Policy.GetActor())
 		r.target(kind.Policy.GetTarget())
 		r.approvers(kind.Policy.GetReview().GetApprovers())
 	}
@@ -167,6 +169,9 @@ func (r references) missing(field string, key resource.Key, existed bool) {
 }
 
 func (r references) principals(field string, matcher *waybillv1.PrincipalMatcher) {
+	if len(matcher.GetClients()) > 0 {
+		r.report(field+".clients", "matches nobody here, since a Client is only ever an actor")
+	}
 	provider := r.find(field, "provider", providerKind, matcher.GetProvider()).GetIdentityProvider()
 	if provider == nil {
 		return

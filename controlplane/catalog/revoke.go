@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/chain"
 	"github.com/waybill-gateway/waybill/internal/resource"
 	"github.com/waybill-gateway/waybill/internal/revocation"
 )
@@ -84,6 +85,12 @@ func (s *State) toRevoke(request *waybillv1.RevokeRequest) (chosen []*waybillv1.
 	}
 	if id := request.GetChain(); id != "" {
 		return []*waybillv1.Revocation{{Revoked: &waybillv1.Revocation_Chain{Chain: strings.ToLower(id)}}}, nil
+	}
+	if name := request.GetClient(); name != "" {
+		if s.get(clientKind, name) == nil {
+			return nil, notFound(resource.Key{Kind: clientKind, Name: name})
+		}
+		return []*waybillv1.Revocation{principal(chain.ClientIssuer, name)}, nil
 	}
 	if name := request.GetProvider(); name != "" {
 		provider := s.get(providerKind, name).GetIdentityProvider()

@@ -54,7 +54,7 @@ func affected(from, to *State) []resource.Key {
 
 // gatewayOf returns the gateway that a resource names as its own, if it names one.
 func gatewayOf(r *waybillv1.Resource) string {
-	return cmp.Or(r.GetGateway().GetName(), r.GetBridge().GetGateway(), r.GetMcpServer().GetGateway())
+	return cmp.Or(r.GetGateway().GetName(), r.GetBridge().GetGateway(), r.GetMcpServer().GetGateway(), r.GetClient().GetGateway())
 }
 
 // serves reports whether the replicas of gateway need a resource.

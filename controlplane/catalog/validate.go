@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/clients"
 	"github.com/waybill-gateway/waybill/internal/identity"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/resource"
@@ -36,6 +37,10 @@ func checkAlone(r *waybillv1.Resource, report reporter) {
 		checkCA("requestWebhook.ca", kind.Gateway.GetRequestWebhook().GetCa(), report)
 	case *waybillv1.Resource_IdentityProvider:
 		if field, err := identity.CheckKeys(kind.IdentityProvider); err != nil {
+			report(field, err.Error())
+		}
+	case *waybillv1.Resource_Client:
+		if field, err := clients.Check(kind.Client); err != nil {
 			report(field, err.Error())
 		}
 	case *waybillv1.Resource_Revocation:

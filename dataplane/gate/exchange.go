@@ -36,11 +36,13 @@ type Grant struct {
 	Unreadable error
 }
 
-// Issued is a gateway token whose receipt is durable.
+// Issued is a gateway token, or an authorization code, whose receipt is durable.
 type Issued struct {
 	Token     string
 	ExpiresIn time.Duration
 	ReceiptID string
+	// RefreshToken is set for a sign-in that can be renewed.
+	RefreshToken string
 }
 
 // Exchange decides a request for a gateway token, and commits its receipt.
@@ -59,8 +61,19 @@ func (g *Gate) Exchange(ctx context.Context, grant *Grant) (Issued, error) {
 		}
 		return Issued{}, err
 	}
+	return g.issued(d, signed), nil
+}
+
+func (g *Gate) issued(d *docket, signed token.Signed) Issued {
 	g.link.Post(d.result(&waybillv1.Result{Status: receipt.StatusOK}))
-	return Issued{Token: signed.Token, ExpiresIn: signed.Expiry.Sub(g.config.Now()), ReceiptID: d.receipt.GetId()}, nil
+	return Issued{Token: signed.Token, ExpiresIn: signed.Expiry.Sub(g.config.Now()), ReceiptID: d.receipt.GetId()}
+}
+
+func (d *docket) describeGrant(grant *Grant, credential string) {
+	r := d.receipt
+	r.Target = &waybillv1.Target{AccessType: policy.AccessToken}
+	r.RequestDigest, r.TraceId = receipt.Digest(grant.Body), traceID(traceparent(grant.Header))
+	r.CredentialHash = credentialHash(credential)
 }
 
 type exchange struct {
@@ -73,10 +86,7 @@ type exchange struct {
 
 func (e *exchange) judge(ctx context.Context) (token.Signed, error) {
 	r, grant := e.receipt, e.grant
-	r.Target = &waybillv1.Target{AccessType: policy.AccessToken}
-	r.RequestDigest = receipt.Digest(grant.Body)
-	e.trace(traceparent(grant.Header))
-	r.CredentialHash = credentialHash(cmp.Or(grant.SubjectToken, grant.ActorToken))
+	e.describeGrant(grant, cmp.Or(grant.SubjectToken, grant.ActorToken))
 	link := e.begin
 	if r.Operation = receipt.BeginChain; token.Marked(grant.SubjectToken) {
 		r.Operation, link = receipt.ExtendChain, e.extend
@@ -91,7 +101,7 @@ func (e *exchange) judge(ctx context.Context) (token.Signed, error) {
 	if e.actorRefused = actorErr != nil; e.actorRefused || err != nil {
 		return token.Signed{}, cmp.Or(actorErr, err)
 	}
-	resources, err := e.resources()
+	resources, err := e.resources(grant.Resources)
 	if err != nil {
 		return token.Signed{}, err
 	}
@@ -124,9 +134,9 @@ func (e *exchange) verify(ctx context.Context, jwt, kind, otherwise string) (ide
 	return assertion, nil
 }
 
-func (e *exchange) newChain(subject chain.Principal) chain.Chain {
-	c := chain.Begin(receipt.NewID(), subject, e.now, e.snapshot.ChainLifetime)
-	c.Version = e.snapshot.Version
+func (d *docket) newChain(subject chain.Principal) chain.Chain {
+	c := chain.Begin(receipt.NewID(), subject, d.now, d.snapshot.ChainLifetime)
+	c.Version = d.snapshot.Version
 	return c
 }
 
@@ -145,11 +155,16 @@ func (e *exchange) begin(ctx context.Context) error {
 	if err := e.join(e.newChain(person.Principal)); err != nil {
 		return err
 	}
-	if required := person.RequiredActor; required != nil && (e.actor == nil || !policy.Matches(required, e.actor)) {
+	return checkActor(e.actor, person)
+}
+
+// checkActor refuses an actor, or the lack of one, that a person's provider rules out.
+func checkActor(actor *chain.Principal, person identity.Assertion) error {
+	if required := person.RequiredActor; required != nil && !policy.Matches(required, actor) {
 		return receipt.Refuse(receipt.WrongActor, "provider %q requires one of its requiredActor agents to be acting", person.Principal.Provider)
 	}
 	if person.MayAct != nil {
-		return e.checkMayAct(*person.MayAct)
+		return checkMayAct(actor, *person.MayAct)
 	}
 	return nil
 }
@@ -167,7 +182,7 @@ func (e *exchange) extend(context.Context) error {
 	// The hop's own chain must still stand, as well as the longer one.
 	hopErr := e.admit(delegation.Chain)
 	hop := e.party
-	if err := cmp.Or(hopErr, e.join(delegation.Chain), e.checkMayAct(delegation.MayAct)); err != nil {
+	if err := cmp.Or(hopErr, e.join(delegation.Chain), checkMayAct(e.actor, delegation.MayAct)); err != nil {
 		return err
 	}
 	route, err := e.snapshot.Route(target)
@@ -197,27 +212,27 @@ func (e *exchange) blameActor(err error) error {
 	return err
 }
 
-func (e *exchange) checkMayAct(mayAct chain.Identity) error {
-	if e.actor == nil {
+func checkMayAct(actor *chain.Principal, mayAct chain.Identity) error {
+	if actor == nil {
 		return receipt.Refuse(receipt.WrongActor, "send the redeeming agent's own JWT as client_assertion or actor_token")
 	}
-	if e.actor.Identity != mayAct {
-		return receipt.Refuse(receipt.WrongActor, "may_act names %q of %q, and the actor is %q of %q", mayAct.Subject, mayAct.Issuer, e.actor.Subject, e.actor.Issuer)
+	if actor.Identity != mayAct {
+		return receipt.Refuse(receipt.WrongActor, "may_act names %q of %q, and the actor is %q of %q", mayAct.Subject, mayAct.Issuer, actor.Subject, actor.Issuer)
 	}
 	return nil
 }
 
 // resources returns the published URLs that the token is limited to. Asking for
 // the gateway itself asks for no limit.
-func (e *exchange) resources() (resources []string, err error) {
+func (d *docket) resources(all []string) (resources []string, err error) {
 	unlimited := false
-	for _, asked := range e.grant.Resources {
-		if route, ok := e.snapshot.Published(asked); ok {
+	for _, asked := range all {
+		if route, ok := d.snapshot.Published(asked); ok {
 			resources = append(resources, route.PublicURL)
-		} else if strings.TrimSuffix(asked, "/") == e.snapshot.URL {
+		} else if strings.TrimSuffix(asked, "/") == d.snapshot.URL {
 			unlimited = true
 		} else {
-			return nil, receipt.Refuse(receipt.UnknownTarget, "%q is neither %s nor an agent or MCP server that it publishes", e.conceal(asked), e.snapshot.URL)
+			return nil, receipt.Refuse(receipt.UnknownTarget, "%q is neither %s nor an agent or MCP server that it publishes", d.conceal(asked), d.snapshot.URL)
 		}
 	}
 	if unlimited {

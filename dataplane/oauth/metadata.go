@@ -4,32 +4,23 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/waybill-gateway/waybill/dataplane/gate"
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	"github.com/waybill-gateway/waybill/dataplane/token"
 	"github.com/waybill-gateway/waybill/internal/identity"
 )
 
-const (
-	logKeyPath    = "/.well-known/waybill-log-key"
-	authorizePath = "/authorize"
-)
+const logKeyPath = "/.well-known/waybill-log-key"
 
-// Mount adds the token endpoint and the public documents to mux.
-func Mount(mux *http.ServeMux, g *gate.Gate) {
-	s := server{g}
-	mux.HandleFunc("POST "+token.EndpointPath, s.serveToken)
-	mux.HandleFunc(authorizePath, serveAuthorize)
-
+// publish adds the public documents to mux.
+func (s *server) publish(mux *http.ServeMux) {
 	publish := func(path string, write func(http.ResponseWriter, *snapshot.Snapshot)) {
-		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) {
-			current, err := g.Current()
+		share(mux, http.MethodGet, path, func(w http.ResponseWriter, _ *http.Request) {
+			current, err := s.gate.Current()
 			if err != nil {
-				refuse(w, err, false)
+				refuse(w, err)
 				return
 			}
 			w.Header().Set("Cache-Control", "public, max-age=300")
-			w.Header().Set("Access-Control-Allow-Origin", "*")
 			write(w, current)
 		})
 	}
@@ -52,26 +43,26 @@ func Mount(mux *http.ServeMux, g *gate.Gate) {
 
 func writeMetadata(w http.ResponseWriter, current *snapshot.Snapshot) {
 	writeJSON(w, http.StatusOK, map[string]any{
-		"issuer":                                current.URL,
-		"token_endpoint":                        current.URL + token.EndpointPath,
-		"jwks_uri":                              current.URL + token.KeysPath,
-		"waybill_log_key_uri":                   current.URL + logKeyPath,
-		"grant_types_supported":                 []string{grantClientCredentials, grantTokenExchange},
-		"token_endpoint_auth_methods_supported": []string{"private_key_jwt", "none"},
+		"issuer":                 current.URL,
+		"authorization_endpoint": current.URL + authorizePath,
+		"token_endpoint":         current.URL + token.EndpointPath,
+		"registration_endpoint":  current.URL + registerPath,
+		"jwks_uri":               current.URL + token.KeysPath,
+		"waybill_log_key_uri":    current.URL + logKeyPath,
+		"grant_types_supported":  grantTypes,
+
+		"response_modes_supported":                         []string{"query"},
+		"code_challenge_methods_supported":                 []string{"S256"},
+		"authorization_response_iss_parameter_supported":   true,
+		"token_endpoint_auth_methods_supported":            []string{"private_key_jwt", "none"},
 		"token_endpoint_auth_signing_alg_values_supported": identity.Algorithms(),
-		// MCP clients, OpenID discovery and AWS IAM refuse a document without these.
-		"authorization_endpoint":                current.URL + authorizePath,
-		"response_types_supported":              []string{"id_token"},
+		// A client that sees this does not register, though its redirect URI may be declared.
+		"client_id_metadata_document_supported": current.Clients.HasDocuments(),
+
+		// OpenID discovery and AWS IAM refuse a document without these, id_token among them.
+		"response_types_supported":              []string{"code", "id_token"},
 		"claims_supported":                      []string{"iss", "sub", "aud", "iat", "exp", "jti"},
-		"code_challenge_methods_supported":      []string{"S256"},
 		"subject_types_supported":               []string{"public"},
 		"id_token_signing_alg_values_supported": []string{"ES256"},
-	})
-}
-
-func serveAuthorize(w http.ResponseWriter, _ *http.Request) {
-	writeJSON(w, http.StatusBadRequest, map[string]string{
-		"error":             "unsupported_response_type",
-		"error_description": "this gateway signs no one in; exchange a trusted provider's JWT at its token endpoint",
 	})
 }

@@ -104,7 +104,7 @@ func TestMetadataFollowsTheGatewaysURLAtOnce(t *testing.T) {
 			t.Errorf("%s: %v, %v", path, metadata, err)
 		}
 		forIAM := fmt.Sprint(metadata["response_types_supported"], metadata["subject_types_supported"], metadata["id_token_signing_alg_values_supported"], metadata["claims_supported"])
-		if forIAM != "[id_token] [public] [ES256] [iss sub aud iat exp jti]" {
+		if forIAM != "[code id_token] [public] [ES256] [iss sub aud iat exp jti]" {
 			t.Errorf("%s tells AWS IAM %s", path, forIAM)
 		}
 	}

@@ -10,31 +10,51 @@ import (
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
-// refuse words a refusal as RFC 6749 section 5.2 and RFC 8693 section 2.2.2 do: a
+// tokenError words a refusal as RFC 6749 section 5.2 and RFC 8693 section 2.2.2 do: a
 // bad subject or actor token is invalid_request, and a bad assertion invalid_client.
-func refuse(w http.ResponseWriter, err error, byAssertion bool) {
-	refusal := receipt.AsRefusal(err, receipt.InternalError)
-	status, code := http.StatusBadRequest, "invalid_request"
-	switch reason := refusal.Reason; {
+func tokenError(err error, byAssertion bool) (status int, code string) {
+	switch reason := reasonOf(err); {
 	case reason.HTTPStatus() == http.StatusServiceUnavailable:
-		status, code = http.StatusServiceUnavailable, "temporarily_unavailable"
-		w.Header().Set("Retry-After", "1")
+		return http.StatusServiceUnavailable, "temporarily_unavailable"
 	case reason == receipt.InternalError:
-		status, code = http.StatusInternalServerError, "server_error"
-	case reason == receipt.MissingToken || byAssertion && errors.Is(err, gate.ErrActorToken):
-		status, code = http.StatusUnauthorized, "invalid_client"
-		w.Header().Set("WWW-Authenticate", `Bearer error="invalid_client"`)
+		return http.StatusInternalServerError, "server_error"
+	case reason == receipt.MissingToken || reason == receipt.UnknownClient || byAssertion && errors.Is(err, gate.ErrActorToken):
+		return http.StatusUnauthorized, "invalid_client"
 	case reason == receipt.UnsupportedOperation:
-		code = "unsupported_grant_type"
+		return http.StatusBadRequest, "unsupported_grant_type"
 	case reason == receipt.UnknownTarget:
-		code = "invalid_target"
+		return http.StatusBadRequest, "invalid_target"
 	case reason == receipt.TooLarge:
-		status = http.StatusRequestEntityTooLarge
+		return http.StatusRequestEntityTooLarge, "invalid_request"
 	}
+	return http.StatusBadRequest, "invalid_request"
+}
+
+func reasonOf(err error) receipt.Reason { return receipt.AsRefusal(err, receipt.InternalError).Reason }
+
+// refuse answers a request that is not for a token.
+func refuse(w http.ResponseWriter, err error) {
+	status, code := tokenError(err, false)
+	writeError(w, status, code, err)
+}
+
+func writeError(w http.ResponseWriter, status int, code string, err error) {
+	switch status {
+	case http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", "1")
+	case http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", `Bearer error="invalid_client"`)
+	}
+	writeJSON(w, status, map[string]string{"error": code, "error_description": describe(w, err)})
+}
+
+// describe returns a refusal's error_description, and names its receipt in a header.
+func describe(w http.ResponseWriter, err error) string {
+	refusal := receipt.AsRefusal(err, receipt.InternalError)
 	if refusal.ReceiptID != "" {
 		w.Header().Set(receipt.IDHeader, refusal.ReceiptID)
 	}
-	writeJSON(w, status, map[string]string{"error": code, "error_description": strings.Map(describable, refusal.Error())})
+	return strings.Map(describable, refusal.Error())
 }
 
 // describable keeps to the characters that RFC 6749 allows in error_description.

@@ -1,5 +1,3 @@
-// Package oauth is the gateway as an OAuth authorization server: it reads requests
-// to the token endpoint, words its answers, and publishes keys and metadata.
 package oauth
 
 import (
@@ -19,6 +17,8 @@ import (
 )
 
 const (
+	grantCode              = "authorization_code"
+	grantRefresh           = "refresh_token"
 	grantClientCredentials = "client_credentials"
 	grantTokenExchange     = "urn:ietf:params:oauth:grant-type:token-exchange"
 
@@ -34,23 +34,42 @@ const (
 	formTimeout  = 30 * time.Second
 )
 
-type server struct{ gate *gate.Gate }
+var grantTypes = []string{grantCode, grantRefresh, grantClientCredentials, grantTokenExchange}
 
-func (s server) serveToken(w http.ResponseWriter, r *http.Request) {
-	grant := &gate.Grant{Header: r.Header}
-	var form url.Values
-	if grant.Body, form, grant.Unreadable = readForm(w, r); grant.Unreadable == nil {
-		grant.Unreadable = readGrant(form, grant)
-	}
-
+func (s *server) serveToken(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("Pragma", "no-cache") // RFC 6749 section 5.1
-	issued, err := s.gate.Exchange(r.Context(), grant)
+	grant := &gate.Grant{Header: r.Header}
+	var form url.Values
+	var redemption *gate.Redemption
+	if grant.Body, form, grant.Unreadable = readForm(w, r); grant.Unreadable == nil {
+		grant.Resources = resourcesIn(form)
+		if grantType := form.Get("grant_type"); grantType == grantCode || grantType == grantRefresh {
+			redemption, grant.Unreadable = readRedemption(r, form)
+		} else {
+			grant.Unreadable = readGrant(form, grant)
+		}
+	}
+
+	var issued gate.Issued
+	var err error
+	if redemption != nil {
+		issued, err = s.gate.Redeem(r.Context(), grant, redemption)
+	} else {
+		issued, err = s.gate.Exchange(r.Context(), grant)
+	}
 	if err != nil {
-		refuse(w, err, form.Get("client_assertion") != "")
+		status, code := tokenError(err, form.Get("client_assertion") != "")
+		if redemption != nil && code == "invalid_request" {
+			code = "invalid_grant" // on which a client signs in again
+		}
+		writeError(w, status, code, err)
 		return
 	}
 	reply := map[string]any{"access_token": issued.Token, "token_type": "Bearer", "expires_in": int64(issued.ExpiresIn.Seconds())}
+	if issued.RefreshToken != "" {
+		reply["refresh_token"] = issued.RefreshToken
+	}
 	if form.Get("grant_type") == grantTokenExchange {
 		reply["issued_token_type"] = typeAccessToken
 		if form.Get("requested_token_type") == typeJWT {
@@ -65,27 +84,48 @@ func readForm(w http.ResponseWriter, r *http.Request) ([]byte, url.Values, error
 	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType != "application/x-www-form-urlencoded" {
 		return nil, nil, malformed("the body must be application/x-www-form-urlencoded")
 	}
+	body, err := readBody(w, r)
+	if err != nil {
+		return body, nil, err
+	}
+	form, err := url.ParseQuery(string(body))
+	if err != nil {
+		return body, nil, malformed("the form is unreadable")
+	}
+	if repeats(form) {
+		return body, form, malformed("a parameter other than resource or audience is repeated")
+	}
+	return body, form, nil
+}
+
+func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(formTimeout))
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxFormBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, nil, receipt.Refuse(receipt.TooLarge, "the form is over %d bytes", maxFormBytes)
+		return nil, receipt.Refuse(receipt.TooLarge, "the body is over %d bytes", maxFormBytes)
+	} else if err != nil {
+		return body, malformed("the body is unreadable")
 	}
-	form, formErr := url.ParseQuery(string(body))
-	if err != nil || formErr != nil {
-		return body, nil, malformed("the form is unreadable")
+	return body, nil
+}
+
+// repeats applies RFC 6749 section 3.1, with the exceptions of RFC 8693 section 2.1.
+func repeats(parameters url.Values) bool {
+	for name, values := range parameters {
+		if len(values) > 1 && name != "resource" && name != "audience" {
+			return true
+		}
 	}
-	return body, form, nil
+	return false
+}
+
+func resourcesIn(parameters url.Values) []string {
+	return slices.DeleteFunc(slices.Concat(parameters["resource"], parameters["audience"]), func(resource string) bool { return resource == "" })
 }
 
 // readGrant fills in a grant from its form. Parameters that decide nothing, such
 // as client_id and scope, are ignored.
 func readGrant(form url.Values, grant *gate.Grant) error {
-	for name, values := range form {
-		// RFC 6749 section 3.2, and RFC 8693 section 2.1 for the exceptions.
-		if len(values) > 1 && name != "resource" && name != "audience" {
-			return malformed("a parameter other than resource or audience is repeated")
-		}
-	}
 	// A token pasted from a file often ends with a line break.
 	get := func(name string) string { return strings.TrimSpace(form.Get(name)) }
 	typed := func(name string, types ...string) error {
@@ -96,7 +136,6 @@ func readGrant(form url.Values, grant *gate.Grant) error {
 	}
 	assertion, actorToken := get("client_assertion"), get("actor_token")
 	grant.ActorToken = cmp.Or(assertion, actorToken)
-	grant.Resources = slices.DeleteFunc(slices.Concat(form["resource"], form["audience"]), func(resource string) bool { return resource == "" })
 
 	switch get("grant_type") {
 	case "":
@@ -108,7 +147,7 @@ func readGrant(form url.Values, grant *gate.Grant) error {
 		return typed("client_assertion", assertionJWT, assertionSPIFFE)
 	case grantTokenExchange:
 	default:
-		return receipt.Refuse(receipt.UnsupportedOperation, "grant_type must be %s or %s", grantClientCredentials, grantTokenExchange)
+		return receipt.Refuse(receipt.UnsupportedOperation, "grant_type must be one of %s", grantTypes)
 	}
 
 	grant.SubjectToken = get("subject_token")

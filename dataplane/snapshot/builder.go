@@ -14,6 +14,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/dataplane/token"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/clients"
 	"github.com/waybill-gateway/waybill/internal/identity"
 	"github.com/waybill-gateway/waybill/internal/oidc"
 	"github.com/waybill-gateway/waybill/internal/policy"
@@ -38,6 +39,7 @@ type Builder struct {
 type part struct {
 	source *waybillv1.SnapshotResource
 	policy *policy.Policy
+	client *clients.Declared
 	bridge *bridge
 	server *Route
 }
@@ -67,6 +69,12 @@ func (b *Builder) Apply(update *waybillv1.WatchSnapshotsResponse, whole bool) (*
 		switch spec := part.source.GetResource().GetKind().(type) {
 		case *waybillv1.Resource_IdentityProvider:
 			providers = append(providers, identity.Provider{Spec: spec.IdentityProvider, Created: part.source.GetCreated()})
+		case *waybillv1.Resource_Client:
+			if part.client == nil {
+				part.client = clients.Declare(spec.Client, part.source.GetCreated())
+			}
+			next.Clients = append(next.Clients, part.client)
+			providers = append(providers, identity.ClientProvider(spec.Client, part.source.GetCreated()))
 		case *waybillv1.Resource_Revocation:
 			revocations = append(revocations, spec.Revocation)
 		case *waybillv1.Resource_Policy:

@@ -14,6 +14,7 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane/upstream"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/chain"
+	"github.com/waybill-gateway/waybill/internal/clients"
 	"github.com/waybill-gateway/waybill/internal/identity"
 	"github.com/waybill-gateway/waybill/internal/oidc"
 	"github.com/waybill-gateway/waybill/internal/policy"
@@ -35,6 +36,7 @@ type Snapshot struct {
 	Tokens      *token.Issuer
 	Providers   *identity.Providers
 	Login       *oidc.RelyingParty
+	Clients     clients.Set
 	Policies    *policy.Set
 	Revocations revocation.Set
 	// LogKey is the log's public key in signed-note form, and LogVerifier uses it.
@@ -44,8 +46,8 @@ type Snapshot struct {
 	ruling.Limits
 	// withdrawn is the policy version of the last emergency rotation.
 	withdrawn int64
-	bridges map[string]*bridge
-	servers map[string]*Route
+	bridges   map[string]*bridge
+	servers   map[string]*Route
 }
 
 // A Route is the way to one agent or MCP server.

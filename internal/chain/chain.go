@@ -13,6 +13,13 @@ const (
 	Agent  = "agent"
 )
 
+// A Client is an agent whose issuer is ClientIssuer, whose subject is its name, and
+// whose provider is ClientPrefix and its name. No IdentityProvider can have either.
+const (
+	ClientIssuer = "waybill:client"
+	ClientPrefix = "client:"
+)
+
 // An Identity names a principal. Neither half means anything without the other.
 type Identity struct {
 	Issuer  string `json:"iss"`

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/chain"
 	"github.com/waybill-gateway/waybill/internal/trust"
 )
 
@@ -32,6 +33,9 @@ func CheckKeys(spec *waybillv1.IdentityProvider) (field string, err error) {
 	issuer, err := url.Parse(origin.issuer)
 	if err == nil && issuer.User != nil {
 		return "issuer", errors.New("must not hold a user name or password")
+	}
+	if origin.issuer == chain.ClientIssuer {
+		return "issuer", errors.New("is reserved for Clients")
 	}
 	if field, err := checkLogin(spec); err != nil {
 		return field, err

@@ -39,6 +39,10 @@ func NewProviders(specs []Provider, cache *KeyCache) (*Providers, error) {
 		byIssuer:      map[string][]*provider{},
 		byTrustDomain: map[string][]*provider{},
 	}
+	for _, client := range where(specs, isClient) {
+		p.byName[client.Spec.GetName()] = newProvider(client, nil)
+	}
+	specs = where(specs, func(spec Provider) bool { return !isClient(spec) })
 	sources, err := cache.sourcesFor(specs)
 	if err != nil {
 		return nil, fmt.Errorf("prepare keys: %w", err)

@@ -78,6 +78,10 @@ func call(r *waybillv1.Receipt) string {
 	switch r.GetOperation() {
 	case receipt.BeginChain:
 		return cmp.Or(receipt.ChainText(r.GetChain()), actor) + " asks to begin a chain"
+	case receipt.SignIn:
+		return cmp.Or(receipt.ChainText(r.GetChain()), actor) + " asks to sign in"
+	case receipt.RefreshToken:
+		return cmp.Or(receipt.ChainText(r.GetChain()), actor) + " asks to refresh its token"
 	case receipt.ExtendChain:
 		return actor + " asks to join the chain"
 	}

@@ -173,6 +173,12 @@ func (l *clauseList) addPatterns(a attribute, patterns ...string) {
 func (l *clauseList) addPrincipal(offset field, matcher *waybillv1.PrincipalMatcher) {
 	if kind := matcher.GetPrincipalKind(); kind != "" {
 		l.addName(offset+fieldSubjectKind, kind)
+	} else if clients := matcher.GetClients(); len(clients) > 0 {
+		providers := make([]string, len(clients))
+		for i, name := range clients {
+			providers[i] = chain.ClientPrefix + name
+		}
+		l.addPatterns(attribute{field: offset + fieldSubjectProvider}, providers...)
 	} else if !matcher.GetAny() {
 		l.addName(offset+fieldSubjectProvider, matcher.GetProvider())
 	}

@@ -17,16 +17,20 @@ const (
 	ProviderMismatch Reason = "provider_mismatch"
 	ChainEnded       Reason = "chain_ended"
 	ChainTooDeep     Reason = "chain_too_deep"
+	TokenReused      Reason = "token_reused"
+	UnknownClient    Reason = "unknown_client"
 
-	Revoked           Reason = "revoked"
-	NoMatchingPolicy  Reason = "no_matching_policy"
-	DeniedByPolicy    Reason = "denied_by_policy"
-	ReviewRequired    Reason = "review_required"
-	WrongActor        Reason = "wrong_actor"
-	CardMismatch      Reason = "card_mismatch"
-	WebhookNotAllowed Reason = "webhook_not_allowed"
-	OriginNotAllowed  Reason = "origin_not_allowed"
-	ProofTooLarge     Reason = "proof_too_large"
+	Revoked            Reason = "revoked"
+	NoMatchingPolicy   Reason = "no_matching_policy"
+	DeniedByPolicy     Reason = "denied_by_policy"
+	ReviewRequired     Reason = "review_required"
+	WrongActor         Reason = "wrong_actor"
+	CardMismatch       Reason = "card_mismatch"
+	WebhookNotAllowed  Reason = "webhook_not_allowed"
+	OriginNotAllowed   Reason = "origin_not_allowed"
+	RedirectNotAllowed Reason = "redirect_not_allowed"
+	ConsentDeclined    Reason = "consent_declined"
+	ProofTooLarge      Reason = "proof_too_large"
 
 	UnknownTarget Reason = "unknown_target"
 	NotOwner      Reason = "not_owner"
@@ -59,7 +63,7 @@ const (
 // its refusals from this, and a reason not listed is a denial.
 func (r Reason) HTTPStatus() int {
 	switch r {
-	case MissingToken, InvalidToken, TokenExpired, UntrustedIssuer, WrongAudience, ProviderMismatch, ChainEnded, ChainTooDeep:
+	case MissingToken, InvalidToken, TokenExpired, UntrustedIssuer, WrongAudience, ProviderMismatch, ChainEnded, ChainTooDeep, TokenReused, UnknownClient:
 		return http.StatusUnauthorized
 	case UnknownTarget, NotOwner:
 		return http.StatusNotFound

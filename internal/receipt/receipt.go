@@ -48,6 +48,8 @@ const (
 const (
 	BeginChain    = "BeginChain"
 	ExtendChain   = "ExtendChain"
+	SignIn        = "SignIn"
+	RefreshToken  = "RefreshToken"
 	Authorize     = "Authorize"
 	RequestAccess = "RequestAccess"
 )

@@ -12,6 +12,7 @@ import (
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/chain"
+	"github.com/waybill-gateway/waybill/internal/identity"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/revocation"
@@ -28,6 +29,9 @@ func (c *Config) Check(described *waybillv1.DescribedCall, now time.Time) (*wayb
 	}
 	if err := cmp.Or(checkTarget(call.Target), checkNumbers(described)); err != nil {
 		return nil, err
+	}
+	if described.GetSubject().GetClient() != "" {
+		return nil, errors.New("subject: a Client is only ever an actor")
 	}
 	subject, err := c.vouch(described.GetSubject())
 	if err != nil {
@@ -143,6 +147,13 @@ func mayBeRounded(value *structpb.Value) bool {
 
 // vouch returns a principal as a token would carry it, yet to be readmitted.
 func (c *Config) vouch(described *waybillv1.DescribedPrincipal) (chain.Principal, error) {
+	if name := described.GetClient(); name != "" {
+		client, found := c.providerSpecs[chain.ClientPrefix+name]
+		if !found {
+			return chain.Principal{}, fmt.Errorf("there is no Client %q", name)
+		}
+		return identity.ClientPrincipal(name, client.Created, described.GetClaims().GetFields()[identity.ClaimedName].GetStringValue()), nil
+	}
 	provider, found := c.providerSpecs[described.GetProvider()]
 	if !found {
 		return chain.Principal{}, fmt.Errorf("there is no IdentityProvider %q", described.GetProvider())

@@ -65,6 +65,9 @@ func (c *Config) Next(resources []*waybillv1.SnapshotResource) (*Config, error) 
 		case *waybillv1.Resource_IdentityProvider:
 			provider := identity.Provider{Spec: kind.IdentityProvider, Created: item.GetCreated()}
 			providers, next.providerSpecs[provider.Spec.GetName()] = append(providers, provider), provider
+		case *waybillv1.Resource_Client:
+			provider := identity.ClientProvider(kind.Client, item.GetCreated())
+			providers, next.providerSpecs[provider.Spec.GetName()] = append(providers, provider), provider
 		case *waybillv1.Resource_Bridge:
 			next.bridges[kind.Bridge.GetName()], err = compileBridge(kind.Bridge)
 		case *waybillv1.Resource_McpServer:

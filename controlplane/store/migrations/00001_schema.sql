@@ -74,6 +74,18 @@ CREATE INDEX requests_by_caller ON requests (caller, state, expires);
 CREATE INDEX requests_by_expiry ON requests (expires);
 CREATE INDEX requests_to_announce ON requests (announce) WHERE announce IS NOT NULL;
 
+-- Sign-ins from clients. `token_hash` is of the one code or refresh token that is
+-- good, and null once the family has ended. Only replicas read `sealed`.
+CREATE TABLE families (
+    gateway    TEXT NOT NULL,
+    id         TEXT NOT NULL,
+    token_hash BLOB,
+    sealed     TEXT NOT NULL,
+    expires    INTEGER NOT NULL,
+    PRIMARY KEY (gateway, id)
+) STRICT;
+CREATE INDEX families_by_expiry ON families (expires);
+
 -- What package index writes behind the commit.
 CREATE TABLE segments (
     start    INTEGER PRIMARY KEY,

@@ -255,13 +255,13 @@ func (x *Review) GetShow() []string {
 	return nil
 }
 
-// A PrincipalMatcher is `any`, a principal_kind, or a provider with at least one
-// of subjects, groups and claims. All that is set must match.
+// A PrincipalMatcher is `any`, a principal_kind, clients, or a provider with at least
+// one of subjects, groups and claims. All that is set must match.
 type PrincipalMatcher struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Every principal that a provider admitted.
 	Any bool `protobuf:"varint,1,opt,name=any,proto3" json:"any,omitempty"`
-	// Every "person" or every "agent".
+	// Every "person" or every "agent". A Client is an agent.
 	PrincipalKind *string `protobuf:"bytes,2,opt,name=principal_kind,json=principalKind,proto3,oneof" json:"principal_kind,omitempty"`
 	// The IdentityProvider that admitted the principal.
 	Provider *string `protobuf:"bytes,3,opt,name=provider,proto3,oneof" json:"provider,omitempty"`
@@ -270,7 +270,9 @@ type PrincipalMatcher struct {
 	// Patterns, of which one must match one of its groups.
 	Groups []string `protobuf:"bytes,5,rep,name=groups,proto3" json:"groups,omitempty"`
 	// Kept claims, each with a pattern for its value or for one item of its list.
-	Claims        map[string]string `protobuf:"bytes,6,rep,name=claims,proto3" json:"claims,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Claims map[string]string `protobuf:"bytes,6,rep,name=claims,proto3" json:"claims,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// For an actor: patterns, of which one must match the name of the Client that is acting.
+	Clients       []string `protobuf:"bytes,7,rep,name=clients,proto3" json:"clients,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -343,6 +345,13 @@ func (x *PrincipalMatcher) GetGroups() []string {
 func (x *PrincipalMatcher) GetClaims() map[string]string {
 	if x != nil {
 		return x.Claims
+	}
+	return nil
+}
+
+func (x *PrincipalMatcher) GetClients() []string {
+	if x != nil {
+		return x.Clients
 	}
 	return nil
 }
@@ -467,18 +476,19 @@ const file_waybill_v1_policy_proto_rawDesc = "" +
 	"\x04show\x18\x04 \x03(\tB\x13\xbaH\x10\x92\x01\r\x10\x10\x18\x01\"\ar\x05\x10\x01(\x80\x02R\x04show:[\xbaHX\x1aV\n" +
 	"\x10review.approvers\x12\x18approvers must be people\x1a(this.approvers.principal_kind != 'agent'B\v\n" +
 	"\t_durationB\a\n" +
-	"\x05_uses\"\xb5\x05\n" +
+	"\x05_uses\"\xf9\x05\n" +
 	"\x10PrincipalMatcher\x12\x10\n" +
 	"\x03any\x18\x01 \x01(\bR\x03any\x12@\n" +
 	"\x0eprincipal_kind\x18\x02 \x01(\tB\x14\xbaH\x11r\x0fR\x06personR\x05agentH\x00R\rprincipalKind\x88\x01\x01\x12(\n" +
 	"\bprovider\x18\x03 \x01(\tB\a\xbaH\x04r\x02\x10\x01H\x01R\bprovider\x88\x01\x01\x12(\n" +
 	"\bsubjects\x18\x04 \x03(\tB\f\xbaH\t\x92\x01\x06\"\x04r\x02\x10\x01R\bsubjects\x12$\n" +
 	"\x06groups\x18\x05 \x03(\tB\f\xbaH\t\x92\x01\x06\"\x04r\x02\x10\x01R\x06groups\x12@\n" +
-	"\x06claims\x18\x06 \x03(\v2(.waybill.v1.PrincipalMatcher.ClaimsEntryR\x06claims\x1a9\n" +
+	"\x06claims\x18\x06 \x03(\v2(.waybill.v1.PrincipalMatcher.ClaimsEntryR\x06claims\x12&\n" +
+	"\aclients\x18\a \x03(\tB\f\xbaH\t\x92\x01\x06\"\x04r\x02\x10\x01R\aclients\x1a9\n" +
 	"\vClaimsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\xb5\x02\xbaH\xb1\x02\x1a\xae\x02\n" +
-	"\x16principal_matcher.form\x12bmust be exactly one of `any: true`, a principalKind, or a provider with subjects, groups or claims\x1a\xaf\x01[this.any, has(this.principal_kind), has(this.provider)].filter(set, set).size() == 1 &&has(this.provider) == (size(this.subjects) + size(this.groups) + size(this.claims) > 0)B\x11\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\xd1\x02\xbaH\xcd\x02\x1a\xca\x02\n" +
+	"\x16principal_matcher.form\x12kmust be exactly one of `any: true`, a principalKind, clients, or a provider with subjects, groups or claims\x1a\xc2\x01[this.any, has(this.principal_kind), has(this.clients), has(this.provider)].filter(set, set).size() == 1 &&has(this.provider) == (size(this.subjects) + size(this.groups) + size(this.claims) > 0)B\x11\n" +
 	"\x0f_principal_kindB\v\n" +
 	"\t_provider\"\xc4\x03\n" +
 	"\rTargetMatcher\x12-\n" +

@@ -892,7 +892,9 @@ type DescribedPrincipal struct {
 	// Its groups.
 	Groups []string `protobuf:"bytes,3,rep,name=groups,proto3" json:"groups,omitempty"`
 	// Its other claims.
-	Claims        *structpb.Struct `protobuf:"bytes,4,opt,name=claims,proto3" json:"claims,omitempty"`
+	Claims *structpb.Struct `protobuf:"bytes,4,opt,name=claims,proto3" json:"claims,omitempty"`
+	// For an actor, a Client in place of a provider and a subject.
+	Client        string `protobuf:"bytes,5,opt,name=client,proto3" json:"client,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -953,6 +955,13 @@ func (x *DescribedPrincipal) GetClaims() *structpb.Struct {
 		return x.Claims
 	}
 	return nil
+}
+
+func (x *DescribedPrincipal) GetClient() string {
+	if x != nil {
+		return x.Client
+	}
+	return ""
 }
 
 var File_waybill_v1_policy_service_proto protoreflect.FileDescriptor
@@ -1025,12 +1034,14 @@ const file_waybill_v1_policy_service_proto_rawDesc = "" +
 	"\amessage\x18\t \x01(\v2\x17.google.protobuf.StructR\amessage\x123\n" +
 	"\bmetadata\x18\n" +
 	" \x01(\v2\x17.google.protobuf.StructR\bmetadata\x12.\n" +
-	"\x04time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xa3\x01\n" +
-	"\x12DescribedPrincipal\x12\"\n" +
-	"\bprovider\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\bprovider\x12 \n" +
-	"\asubject\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\asubject\x12\x16\n" +
+	"\x04time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xd2\x02\n" +
+	"\x12DescribedPrincipal\x12\x1a\n" +
+	"\bprovider\x18\x01 \x01(\tR\bprovider\x12\x18\n" +
+	"\asubject\x18\x02 \x01(\tR\asubject\x12\x16\n" +
 	"\x06groups\x18\x03 \x03(\tR\x06groups\x12/\n" +
-	"\x06claims\x18\x04 \x01(\v2\x17.google.protobuf.StructR\x06claims2\x9a\x02\n" +
+	"\x06claims\x18\x04 \x01(\v2\x17.google.protobuf.StructR\x06claims\x12\x16\n" +
+	"\x06client\x18\x05 \x01(\tR\x06client:\xa4\x01\xbaH\xa0\x01\x1a\x9d\x01\n" +
+	"\x18described_principal.form\x12.must be a provider with a subject, or a client\x1aQhas(this.provider) == has(this.subject) && has(this.provider) != has(this.client)2\x9a\x02\n" +
 	"\rPolicyService\x12\\\n" +
 	"\x0eExplainReceipt\x12!.waybill.v1.ExplainReceiptRequest\x1a\".waybill.v1.ExplainReceiptResponse\"\x03\x90\x02\x01\x12Y\n" +
 	"\x0eReplayReceipts\x12!.waybill.v1.ReplayReceiptsRequest\x1a\".waybill.v1.ReplayReceiptsResponse0\x01\x12P\n" +

@@ -46,7 +46,7 @@ type Receipt struct {
 	// What was called.
 	Target *Target `protobuf:"bytes,9,opt,name=target,proto3" json:"target,omitempty"`
 	// The A2A operation by its 1.0 name, the MCP method, "Authorize", "RequestAccess",
-	// or at the token endpoint "BeginChain" or "ExtendChain".
+	// "SignIn", or at the token endpoint "BeginChain", "ExtendChain" or "RefreshToken".
 	Operation string `protobuf:"bytes,10,opt,name=operation,proto3" json:"operation,omitempty"`
 	// The skill, or empty if unknown.
 	Skill string `protobuf:"bytes,11,opt,name=skill,proto3" json:"skill,omitempty"`

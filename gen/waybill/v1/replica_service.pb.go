@@ -312,8 +312,8 @@ type WatchSnapshotsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The policy version.
 	Version int64 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	// Whole resources that are new or changed: the gateway, its bridges and MCP
-	// servers, every provider and revocation, and the policies that can apply.
+	// Whole resources that are new or changed: the gateway, its bridges, MCP servers
+	// and clients, every provider and revocation, and the policies that can apply.
 	Resources []*SnapshotResource `protobuf:"bytes,2,rep,name=resources,proto3" json:"resources,omitempty"`
 	// Resources that are gone, or no longer this gateway's.
 	Removed []*ResourceRef `protobuf:"bytes,3,rep,name=removed,proto3" json:"removed,omitempty"`
@@ -1446,7 +1446,7 @@ var File_waybill_v1_replica_service_proto protoreflect.FileDescriptor
 const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\n" +
 	" waybill/v1/replica_service.proto\x12\n" +
-	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fwaybill/v1/access_request.proto\x1a\x14waybill/v1/log.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\"M\n" +
+	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fwaybill/v1/access_request.proto\x1a\x14waybill/v1/log.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\x1a\x1dwaybill/v1/token_family.proto\"M\n" +
 	"\x15WatchSnapshotsRequest\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\tR\areplica\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\tR\binstance\"`\n" +
@@ -1552,7 +1552,7 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\x12HOLDER_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rHOLDER_NOBODY\x10\x01\x12\x11\n" +
 	"\rHOLDER_CALLER\x10\x02\x12\x10\n" +
-	"\fHOLDER_OTHER\x10\x032\xa5\x05\n" +
+	"\fHOLDER_OTHER\x10\x032\xd7\x06\n" +
 	"\x0eReplicaService\x12Y\n" +
 	"\x0eWatchSnapshots\x12!.waybill.v1.WatchSnapshotsRequest\x1a\".waybill.v1.WatchSnapshotsResponse0\x01\x12B\n" +
 	"\aConfirm\x12\x1a.waybill.v1.ConfirmRequest\x1a\x1b.waybill.v1.ConfirmResponse\x12C\n" +
@@ -1561,7 +1561,9 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\fLookUpOwners\x12\x1f.waybill.v1.LookUpOwnersRequest\x1a .waybill.v1.LookUpOwnersResponse\x12T\n" +
 	"\rGetTaskOrigin\x12 .waybill.v1.GetTaskOriginRequest\x1a!.waybill.v1.GetTaskOriginResponse\x12T\n" +
 	"\rGetAttributes\x12 .waybill.v1.GetAttributesRequest\x1a!.waybill.v1.GetAttributesResponse\x12W\n" +
-	"\x0eLookUpRequests\x12!.waybill.v1.LookUpRequestsRequest\x1a\".waybill.v1.LookUpRequestsResponseB\xab\x01\n" +
+	"\x0eLookUpRequests\x12!.waybill.v1.LookUpRequestsRequest\x1a\".waybill.v1.LookUpRequestsResponse\x12W\n" +
+	"\x0eGetTokenFamily\x12!.waybill.v1.GetTokenFamilyRequest\x1a\".waybill.v1.GetTokenFamilyResponse\x12W\n" +
+	"\x0ePutTokenFamily\x12!.waybill.v1.PutTokenFamilyRequest\x1a\".waybill.v1.PutTokenFamilyResponseB\xab\x01\n" +
 	"\x0ecom.waybill.v1B\x13ReplicaServiceProtoP\x01Z;github.com/waybill-gateway/waybill/gen/waybill/v1;waybillv1\xa2\x02\x03WXX\xaa\x02\n" +
 	"Waybill.V1\xca\x02\n" +
 	"Waybill\\V1\xe2\x02\x16Waybill\\V1\\GPBMetadata\xea\x02\vWaybill::V1b\x06proto3"
@@ -1614,6 +1616,10 @@ var file_waybill_v1_replica_service_proto_goTypes = []any{
 	(*Ownership)(nil),              // 30: waybill.v1.Ownership
 	(*Receipt)(nil),                // 31: waybill.v1.Receipt
 	(*Principal)(nil),              // 32: waybill.v1.Principal
+	(*GetTokenFamilyRequest)(nil),  // 33: waybill.v1.GetTokenFamilyRequest
+	(*PutTokenFamilyRequest)(nil),  // 34: waybill.v1.PutTokenFamilyRequest
+	(*GetTokenFamilyResponse)(nil), // 35: waybill.v1.GetTokenFamilyResponse
+	(*PutTokenFamilyResponse)(nil), // 36: waybill.v1.PutTokenFamilyResponse
 }
 var file_waybill_v1_replica_service_proto_depIdxs = []int32{
 	6,  // 0: waybill.v1.WatchSnapshotsResponse.resources:type_name -> waybill.v1.SnapshotResource
@@ -1644,16 +1650,20 @@ var file_waybill_v1_replica_service_proto_depIdxs = []int32{
 	17, // 25: waybill.v1.ReplicaService.GetTaskOrigin:input_type -> waybill.v1.GetTaskOriginRequest
 	19, // 26: waybill.v1.ReplicaService.GetAttributes:input_type -> waybill.v1.GetAttributesRequest
 	21, // 27: waybill.v1.ReplicaService.LookUpRequests:input_type -> waybill.v1.LookUpRequestsRequest
-	5,  // 28: waybill.v1.ReplicaService.WatchSnapshots:output_type -> waybill.v1.WatchSnapshotsResponse
-	4,  // 29: waybill.v1.ReplicaService.Confirm:output_type -> waybill.v1.ConfirmResponse
-	11, // 30: waybill.v1.ReplicaService.Commit:output_type -> waybill.v1.CommitResponse
-	14, // 31: waybill.v1.ReplicaService.ProveExtension:output_type -> waybill.v1.ProveExtensionResponse
-	16, // 32: waybill.v1.ReplicaService.LookUpOwners:output_type -> waybill.v1.LookUpOwnersResponse
-	18, // 33: waybill.v1.ReplicaService.GetTaskOrigin:output_type -> waybill.v1.GetTaskOriginResponse
-	20, // 34: waybill.v1.ReplicaService.GetAttributes:output_type -> waybill.v1.GetAttributesResponse
-	22, // 35: waybill.v1.ReplicaService.LookUpRequests:output_type -> waybill.v1.LookUpRequestsResponse
-	28, // [28:36] is the sub-list for method output_type
-	20, // [20:28] is the sub-list for method input_type
+	33, // 28: waybill.v1.ReplicaService.GetTokenFamily:input_type -> waybill.v1.GetTokenFamilyRequest
+	34, // 29: waybill.v1.ReplicaService.PutTokenFamily:input_type -> waybill.v1.PutTokenFamilyRequest
+	5,  // 30: waybill.v1.ReplicaService.WatchSnapshots:output_type -> waybill.v1.WatchSnapshotsResponse
+	4,  // 31: waybill.v1.ReplicaService.Confirm:output_type -> waybill.v1.ConfirmResponse
+	11, // 32: waybill.v1.ReplicaService.Commit:output_type -> waybill.v1.CommitResponse
+	14, // 33: waybill.v1.ReplicaService.ProveExtension:output_type -> waybill.v1.ProveExtensionResponse
+	16, // 34: waybill.v1.ReplicaService.LookUpOwners:output_type -> waybill.v1.LookUpOwnersResponse
+	18, // 35: waybill.v1.ReplicaService.GetTaskOrigin:output_type -> waybill.v1.GetTaskOriginResponse
+	20, // 36: waybill.v1.ReplicaService.GetAttributes:output_type -> waybill.v1.GetAttributesResponse
+	22, // 37: waybill.v1.ReplicaService.LookUpRequests:output_type -> waybill.v1.LookUpRequestsResponse
+	35, // 38: waybill.v1.ReplicaService.GetTokenFamily:output_type -> waybill.v1.GetTokenFamilyResponse
+	36, // 39: waybill.v1.ReplicaService.PutTokenFamily:output_type -> waybill.v1.PutTokenFamilyResponse
+	30, // [30:40] is the sub-list for method output_type
+	20, // [20:30] is the sub-list for method input_type
 	20, // [20:20] is the sub-list for extension type_name
 	20, // [20:20] is the sub-list for extension extendee
 	0,  // [0:20] is the sub-list for field type_name
@@ -1668,6 +1678,7 @@ func file_waybill_v1_replica_service_proto_init() {
 	file_waybill_v1_log_proto_init()
 	file_waybill_v1_receipt_proto_init()
 	file_waybill_v1_resource_proto_init()
+	file_waybill_v1_token_family_proto_init()
 	file_waybill_v1_replica_service_proto_msgTypes[8].OneofWrappers = []any{
 		(*Submission_Receipt)(nil),
 		(*Submission_Result)(nil),

@@ -37,6 +37,7 @@ type Resource struct {
 	//	*Resource_Policy
 	//	*Resource_RoleBinding
 	//	*Resource_Revocation
+	//	*Resource_Client
 	Kind          isResource_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -142,6 +143,15 @@ func (x *Resource) GetRevocation() *Revocation {
 	return nil
 }
 
+func (x *Resource) GetClient() *Client {
+	if x != nil {
+		if x, ok := x.Kind.(*Resource_Client); ok {
+			return x.Client
+		}
+	}
+	return nil
+}
+
 type isResource_Kind interface {
 	isResource_Kind()
 }
@@ -181,6 +191,11 @@ type Resource_Revocation struct {
 	Revocation *Revocation `protobuf:"bytes,7,opt,name=revocation,proto3,oneof"`
 }
 
+type Resource_Client struct {
+	// A program that people sign in from.
+	Client *Client `protobuf:"bytes,8,opt,name=client,proto3,oneof"`
+}
+
 func (*Resource_Gateway) isResource_Kind() {}
 
 func (*Resource_IdentityProvider) isResource_Kind() {}
@@ -194,6 +209,8 @@ func (*Resource_Policy) isResource_Kind() {}
 func (*Resource_RoleBinding) isResource_Kind() {}
 
 func (*Resource_Revocation) isResource_Kind() {}
+
+func (*Resource_Client) isResource_Kind() {}
 
 // A ResourceRef names a resource.
 type ResourceRef struct {
@@ -255,7 +272,7 @@ var File_waybill_v1_resource_proto protoreflect.FileDescriptor
 const file_waybill_v1_resource_proto_rawDesc = "" +
 	"\n" +
 	"\x19waybill/v1/resource.proto\x12\n" +
-	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x17waybill/v1/bridge.proto\x1a\x18waybill/v1/gateway.proto\x1a\"waybill/v1/identity_provider.proto\x1a\x1bwaybill/v1/mcp_server.proto\x1a\x17waybill/v1/policy.proto\x1a\x1bwaybill/v1/revocation.proto\x1a\x1dwaybill/v1/role_binding.proto\"\xa3\x03\n" +
+	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x17waybill/v1/bridge.proto\x1a\x17waybill/v1/client.proto\x1a\x18waybill/v1/gateway.proto\x1a\"waybill/v1/identity_provider.proto\x1a\x1bwaybill/v1/mcp_server.proto\x1a\x17waybill/v1/policy.proto\x1a\x1bwaybill/v1/revocation.proto\x1a\x1dwaybill/v1/role_binding.proto\"\xd1\x03\n" +
 	"\bResource\x12/\n" +
 	"\agateway\x18\x01 \x01(\v2\x13.waybill.v1.GatewayH\x00R\agateway\x12K\n" +
 	"\x11identity_provider\x18\x02 \x01(\v2\x1c.waybill.v1.IdentityProviderH\x00R\x10identityProvider\x12,\n" +
@@ -266,7 +283,8 @@ const file_waybill_v1_resource_proto_rawDesc = "" +
 	"\frole_binding\x18\x06 \x01(\v2\x17.waybill.v1.RoleBindingH\x00R\vroleBinding\x128\n" +
 	"\n" +
 	"revocation\x18\a \x01(\v2\x16.waybill.v1.RevocationH\x00R\n" +
-	"revocationB\r\n" +
+	"revocation\x12,\n" +
+	"\x06client\x18\b \x01(\v2\x12.waybill.v1.ClientH\x00R\x06clientB\r\n" +
 	"\x04kind\x12\x05\xbaH\x02\b\x01\"5\n" +
 	"\vResourceRef\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
@@ -298,6 +316,7 @@ var file_waybill_v1_resource_proto_goTypes = []any{
 	(*Policy)(nil),           // 6: waybill.v1.Policy
 	(*RoleBinding)(nil),      // 7: waybill.v1.RoleBinding
 	(*Revocation)(nil),       // 8: waybill.v1.Revocation
+	(*Client)(nil),           // 9: waybill.v1.Client
 }
 var file_waybill_v1_resource_proto_depIdxs = []int32{
 	2, // 0: waybill.v1.Resource.gateway:type_name -> waybill.v1.Gateway
@@ -307,11 +326,12 @@ var file_waybill_v1_resource_proto_depIdxs = []int32{
 	6, // 4: waybill.v1.Resource.policy:type_name -> waybill.v1.Policy
 	7, // 5: waybill.v1.Resource.role_binding:type_name -> waybill.v1.RoleBinding
 	8, // 6: waybill.v1.Resource.revocation:type_name -> waybill.v1.Revocation
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	9, // 7: waybill.v1.Resource.client:type_name -> waybill.v1.Client
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_resource_proto_init() }
@@ -320,6 +340,7 @@ func file_waybill_v1_resource_proto_init() {
 		return
 	}
 	file_waybill_v1_bridge_proto_init()
+	file_waybill_v1_client_proto_init()
 	file_waybill_v1_gateway_proto_init()
 	file_waybill_v1_identity_provider_proto_init()
 	file_waybill_v1_mcp_server_proto_init()
@@ -334,6 +355,7 @@ func file_waybill_v1_resource_proto_init() {
 		(*Resource_Policy)(nil),
 		(*Resource_RoleBinding)(nil),
 		(*Resource_Revocation)(nil),
+		(*Resource_Client)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -40,7 +40,9 @@ type RevokeRequest struct {
 	// Why, for the record.
 	Reason string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	// How long to wait for the replicas. The default is 5 seconds.
-	Wait          *durationpb.Duration `protobuf:"bytes,7,opt,name=wait,proto3" json:"wait,omitempty"`
+	Wait *durationpb.Duration `protobuf:"bytes,7,opt,name=wait,proto3" json:"wait,omitempty"`
+	// A Client, for everyone who signs in from it.
+	Client        string `protobuf:"bytes,8,opt,name=client,proto3" json:"client,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -122,6 +124,13 @@ func (x *RevokeRequest) GetWait() *durationpb.Duration {
 		return x.Wait
 	}
 	return nil
+}
+
+func (x *RevokeRequest) GetClient() string {
+	if x != nil {
+		return x.Client
+	}
+	return ""
 }
 
 // RevokeResponse says what is stopped, and where.
@@ -385,7 +394,7 @@ var File_waybill_v1_revocation_service_proto protoreflect.FileDescriptor
 const file_waybill_v1_revocation_service_proto_rawDesc = "" +
 	"\n" +
 	"#waybill/v1/revocation_service.proto\x12\n" +
-	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bwaybill/v1/revocation.proto\"\xbc\x04\n" +
+	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bwaybill/v1/revocation.proto\"\xf0\x04\n" +
 	"\rRevokeRequest\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\x12.\n" +
 	"\bsubjects\x18\x02 \x03(\tB\x12\xbaH\x0f\x92\x01\f\x10\xe8\a\"\ar\x05\x10\x01(\x80\x02R\bsubjects\x12!\n" +
@@ -393,8 +402,9 @@ const file_waybill_v1_revocation_service_proto_rawDesc = "" +
 	"\x06bridge\x18\x04 \x01(\tR\x06bridge\x12/\n" +
 	"\x05agent\x18\x05 \x01(\tB\x19\xbaH\x16r\x142\x12^[a-z0-9_-]{0,63}$R\x05agent\x12#\n" +
 	"\x06reason\x18\x06 \x01(\tB\v\xbaH\b\xc8\x01\x01r\x03(\x80\bR\x06reason\x12;\n" +
-	"\x04wait\x18\a \x01(\v2\x19.google.protobuf.DurationB\f\xbaH\t\xaa\x01\x06\"\x02\b<2\x00R\x04wait:\x90\x02\xbaH\x8c\x02\x1a\x89\x02\n" +
-	"\vrevoke.form\x12Qgive exactly one of: a provider with subjects, a chain, or a bridge with an agent\x1a\xa6\x01[has(this.provider), has(this.chain), has(this.bridge)].filter(set, set).size() == 1 &&has(this.provider) == has(this.subjects) && has(this.bridge) == has(this.agent)\"\xbd\x01\n" +
+	"\x04wait\x18\a \x01(\v2\x19.google.protobuf.DurationB\f\xbaH\t\xaa\x01\x06\"\x02\b<2\x00R\x04wait\x12\x16\n" +
+	"\x06client\x18\b \x01(\tR\x06client:\xac\x02\xbaH\xa8\x02\x1a\xa5\x02\n" +
+	"\vrevoke.form\x12[give exactly one of: a provider with subjects, a client, a chain, or a bridge with an agent\x1a\xb8\x01[has(this.provider), has(this.client), has(this.chain), has(this.bridge)].filter(set, set).size() == 1 &&has(this.provider) == has(this.subjects) && has(this.bridge) == has(this.agent)\"\xbd\x01\n" +
 	"\x0eRevokeResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x128\n" +
 	"\vrevocations\x18\x02 \x03(\v2\x16.waybill.v1.RevocationR\vrevocations\x12;\n" +

@@ -55,6 +55,12 @@ const (
 	// ReplicaServiceLookUpRequestsProcedure is the fully-qualified name of the ReplicaService's
 	// LookUpRequests RPC.
 	ReplicaServiceLookUpRequestsProcedure = "/waybill.v1.ReplicaService/LookUpRequests"
+	// ReplicaServiceGetTokenFamilyProcedure is the fully-qualified name of the ReplicaService's
+	// GetTokenFamily RPC.
+	ReplicaServiceGetTokenFamilyProcedure = "/waybill.v1.ReplicaService/GetTokenFamily"
+	// ReplicaServicePutTokenFamilyProcedure is the fully-qualified name of the ReplicaService's
+	// PutTokenFamily RPC.
+	ReplicaServicePutTokenFamilyProcedure = "/waybill.v1.ReplicaService/PutTokenFamily"
 )
 
 // ReplicaServiceClient is a client for the waybill.v1.ReplicaService service.
@@ -80,6 +86,10 @@ type ReplicaServiceClient interface {
 	GetAttributes(context.Context, *v1.GetAttributesRequest) (*v1.GetAttributesResponse, error)
 	// LookUpRequests returns the access requests and grants that bear on a call.
 	LookUpRequests(context.Context, *v1.LookUpRequestsRequest) (*v1.LookUpRequestsResponse, error)
+	// GetTokenFamily returns a sign-in, or NOT_FOUND.
+	GetTokenFamily(context.Context, *v1.GetTokenFamilyRequest) (*v1.GetTokenFamilyResponse, error)
+	// PutTokenFamily stores a sign-in, unless another replica got there first. It may be repeated.
+	PutTokenFamily(context.Context, *v1.PutTokenFamilyRequest) (*v1.PutTokenFamilyResponse, error)
 }
 
 // NewReplicaServiceClient constructs a client for the waybill.v1.ReplicaService service. By
@@ -141,6 +151,18 @@ func NewReplicaServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(replicaServiceMethods.ByName("LookUpRequests")),
 			connect.WithClientOptions(opts...),
 		),
+		getTokenFamily: connect.NewClient[v1.GetTokenFamilyRequest, v1.GetTokenFamilyResponse](
+			httpClient,
+			baseURL+ReplicaServiceGetTokenFamilyProcedure,
+			connect.WithSchema(replicaServiceMethods.ByName("GetTokenFamily")),
+			connect.WithClientOptions(opts...),
+		),
+		putTokenFamily: connect.NewClient[v1.PutTokenFamilyRequest, v1.PutTokenFamilyResponse](
+			httpClient,
+			baseURL+ReplicaServicePutTokenFamilyProcedure,
+			connect.WithSchema(replicaServiceMethods.ByName("PutTokenFamily")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -154,6 +176,8 @@ type replicaServiceClient struct {
 	getTaskOrigin  *connect.Client[v1.GetTaskOriginRequest, v1.GetTaskOriginResponse]
 	getAttributes  *connect.Client[v1.GetAttributesRequest, v1.GetAttributesResponse]
 	lookUpRequests *connect.Client[v1.LookUpRequestsRequest, v1.LookUpRequestsResponse]
+	getTokenFamily *connect.Client[v1.GetTokenFamilyRequest, v1.GetTokenFamilyResponse]
+	putTokenFamily *connect.Client[v1.PutTokenFamilyRequest, v1.PutTokenFamilyResponse]
 }
 
 // WatchSnapshots calls waybill.v1.ReplicaService.WatchSnapshots.
@@ -220,6 +244,24 @@ func (c *replicaServiceClient) LookUpRequests(ctx context.Context, req *v1.LookU
 	return nil, err
 }
 
+// GetTokenFamily calls waybill.v1.ReplicaService.GetTokenFamily.
+func (c *replicaServiceClient) GetTokenFamily(ctx context.Context, req *v1.GetTokenFamilyRequest) (*v1.GetTokenFamilyResponse, error) {
+	response, err := c.getTokenFamily.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// PutTokenFamily calls waybill.v1.ReplicaService.PutTokenFamily.
+func (c *replicaServiceClient) PutTokenFamily(ctx context.Context, req *v1.PutTokenFamilyRequest) (*v1.PutTokenFamilyResponse, error) {
+	response, err := c.putTokenFamily.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ReplicaServiceHandler is an implementation of the waybill.v1.ReplicaService service.
 type ReplicaServiceHandler interface {
 	// WatchSnapshots sends the gateway's whole configuration, then each change,
@@ -243,6 +285,10 @@ type ReplicaServiceHandler interface {
 	GetAttributes(context.Context, *v1.GetAttributesRequest) (*v1.GetAttributesResponse, error)
 	// LookUpRequests returns the access requests and grants that bear on a call.
 	LookUpRequests(context.Context, *v1.LookUpRequestsRequest) (*v1.LookUpRequestsResponse, error)
+	// GetTokenFamily returns a sign-in, or NOT_FOUND.
+	GetTokenFamily(context.Context, *v1.GetTokenFamilyRequest) (*v1.GetTokenFamilyResponse, error)
+	// PutTokenFamily stores a sign-in, unless another replica got there first. It may be repeated.
+	PutTokenFamily(context.Context, *v1.PutTokenFamilyRequest) (*v1.PutTokenFamilyResponse, error)
 }
 
 // NewReplicaServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -300,6 +346,18 @@ func NewReplicaServiceHandler(svc ReplicaServiceHandler, opts ...connect.Handler
 		connect.WithSchema(replicaServiceMethods.ByName("LookUpRequests")),
 		connect.WithHandlerOptions(opts...),
 	)
+	replicaServiceGetTokenFamilyHandler := connect.NewUnaryHandlerSimple(
+		ReplicaServiceGetTokenFamilyProcedure,
+		svc.GetTokenFamily,
+		connect.WithSchema(replicaServiceMethods.ByName("GetTokenFamily")),
+		connect.WithHandlerOptions(opts...),
+	)
+	replicaServicePutTokenFamilyHandler := connect.NewUnaryHandlerSimple(
+		ReplicaServicePutTokenFamilyProcedure,
+		svc.PutTokenFamily,
+		connect.WithSchema(replicaServiceMethods.ByName("PutTokenFamily")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/waybill.v1.ReplicaService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ReplicaServiceWatchSnapshotsProcedure:
@@ -318,6 +376,10 @@ func NewReplicaServiceHandler(svc ReplicaServiceHandler, opts ...connect.Handler
 			replicaServiceGetAttributesHandler.ServeHTTP(w, r)
 		case ReplicaServiceLookUpRequestsProcedure:
 			replicaServiceLookUpRequestsHandler.ServeHTTP(w, r)
+		case ReplicaServiceGetTokenFamilyProcedure:
+			replicaServiceGetTokenFamilyHandler.ServeHTTP(w, r)
+		case ReplicaServicePutTokenFamilyProcedure:
+			replicaServicePutTokenFamilyHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -357,4 +419,12 @@ func (UnimplementedReplicaServiceHandler) GetAttributes(context.Context, *v1.Get
 
 func (UnimplementedReplicaServiceHandler) LookUpRequests(context.Context, *v1.LookUpRequestsRequest) (*v1.LookUpRequestsResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.LookUpRequests is not implemented"))
+}
+
+func (UnimplementedReplicaServiceHandler) GetTokenFamily(context.Context, *v1.GetTokenFamilyRequest) (*v1.GetTokenFamilyResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.GetTokenFamily is not implemented"))
+}
+
+func (UnimplementedReplicaServiceHandler) PutTokenFamily(context.Context, *v1.PutTokenFamilyRequest) (*v1.PutTokenFamilyResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.PutTokenFamily is not implemented"))
 }

@@ -1,0 +1,154 @@
+// Package browser signs a person's browser in at a replica, and carries a flow from
+// one request to the next. All state is sealed in the browser, so each step may
+// reach another replica. There is no session: each flow asks the provider afresh.
+package browser
+
+import (
+	"encoding/json"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/waybill-gateway/waybill/dataplane/gate"
+	"github.com/waybill-gateway/waybill/dataplane/snapshot"
+	"github.com/waybill-gateway/waybill/internal/oidc"
+	"github.com/waybill-gateway/waybill/internal/page"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+// CallbackPath is the redirect URI, under the gateway's URL, that providers must allow.
+const CallbackPath = "/callback"
+
+const signInPurpose = "sign-in"
+
+// A Desk sends browsers to providers, and receives them back.
+type Desk struct {
+	gate *gate.Gate
+	now  func() time.Time
+	// flows are by name, and are all added before any request is served.
+	flows map[string]func(http.ResponseWriter, *http.Request, Arrival, json.RawMessage)
+}
+
+// Mount adds the callback to mux.
+func Mount(mux *http.ServeMux, g *gate.Gate, now func() time.Time) *Desk {
+	d := &Desk{gate: g, now: now, flows: map[string]func(http.ResponseWriter, *http.Request, Arrival, json.RawMessage){}}
+	mux.HandleFunc("GET "+CallbackPath, d.serveCallback)
+	return d
+}
+
+// An Arrival is a person whom a provider has just vouched for, and who is not revoked.
+type Arrival struct {
+	oidc.Person
+	// Snapshot is the one that admitted them.
+	Snapshot *snapshot.Snapshot
+}
+
+// A Flow is a reason to sign a browser in. It carries a T, as JSON, across the sign-in.
+type Flow[T any] struct {
+	desk *Desk
+	name string
+}
+
+// NewFlow adds a flow that goes on at arrive.
+func NewFlow[T any](d *Desk, name string, arrive func(http.ResponseWriter, *http.Request, Arrival, T)) Flow[T] {
+	d.flows[name] = func(w http.ResponseWriter, r *http.Request, arrival Arrival, carried json.RawMessage) {
+		var value T
+		if err := json.Unmarshal(carried, &value); err != nil {
+			refuse(w, err)
+			return
+		}
+		arrive(w, r, arrival, value)
+	}
+	return Flow[T]{d, name}
+}
+
+// Options say how to sign a browser in.
+type Options struct {
+	// Provider is the one to use. Without it, the person chooses if there are several.
+	Provider string
+	// Offline asks the provider for a refresh token.
+	Offline bool
+}
+
+// A signIn is what a browser keeps while it is at the provider.
+type signIn struct {
+	Attempt oidc.Attempt
+	Flow    string
+	Carried json.RawMessage
+}
+
+// SignIn answers r, a GET, by sending the browser to a provider. If the person must
+// choose one, r is made again with the parameter "provider".
+func (f Flow[T]) SignIn(w http.ResponseWriter, r *http.Request, current *snapshot.Snapshot, options Options, value T) {
+	providers := current.Login.Providers()
+	switch chosen := r.URL.Query().Get("provider"); {
+	case options.Provider != "":
+	case len(providers) == 0:
+		refuse(w, receipt.Refuse(receipt.UnsupportedOperation, "this gateway signs no one in; an admin must add `login` to an IdentityProvider of people"))
+		return
+	case len(providers) == 1:
+		options.Provider = providers[0]
+	case slices.Contains(providers, chosen):
+		options.Provider = chosen
+	default:
+		offer(w, r, providers)
+		return
+	}
+
+	location, attempt, err := current.Login.Begin(r.Context(), oidc.Request{Provider: options.Provider, RedirectURI: current.URL + CallbackPath, Offline: options.Offline})
+	var carried []byte
+	if err == nil {
+		carried, err = json.Marshal(value)
+	}
+	if err == nil {
+		err = f.desk.Keep(w, r, current, signInPurpose, attempt.State, signIn{attempt, f.name, carried})
+	}
+	if err != nil {
+		refuse(w, err)
+		return
+	}
+	page.Redirect(w, location)
+}
+
+var chooser = page.New(`<p>Choose where your account is.</p>
+<div class="actions">{{range .}}<a class="button" href="{{.Link}}">{{.Name}}</a>{{end}}</div>`)
+
+func offer(w http.ResponseWriter, r *http.Request, providers []string) {
+	type choice struct{ Name, Link string }
+	var choices []choice
+	query := r.URL.Query()
+	for _, name := range providers {
+		query.Set("provider", name)
+		choices = append(choices, choice{name, "?" + query.Encode()})
+	}
+	chooser.Write(w, http.StatusOK, "Sign in", choices)
+}
+
+func (d *Desk) serveCallback(w http.ResponseWriter, r *http.Request) {
+	current, err := d.gate.Current()
+	if err != nil {
+		refuse(w, err)
+		return
+	}
+	var begun signIn
+	var person oidc.Person
+	query := r.URL.Query()
+	if err = d.Take(w, r, current, signInPurpose, query.Get("state"), &begun); err == nil {
+		person, err = current.Login.Finish(r.Context(), begun.Attempt, query, d.now())
+	}
+	arrive := d.flows[begun.Flow]
+	if err == nil && arrive == nil {
+		err = receipt.Refuse(receipt.UnsupportedOperation, "the sign-in was begun by a newer replica; start again")
+	}
+	if err != nil {
+		refuse(w, d.gate.RefuseSignIn(err))
+		return
+	}
+	if err := d.gate.Welcome(person.Principal); err != nil {
+		refuse(w, err)
+		return
+	}
+	arrive(w, r, Arrival{person, current}, begun.Carried)
+}
+
+func refuse(w http.ResponseWriter, err error) { page.Refusal(w, "You are not signed in", err) }
