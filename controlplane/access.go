@@ -48,6 +48,8 @@ var access = map[string][]role{
 	api.RevocationServiceRevokeProcedure:          {admin},
 	api.RevocationServiceLiftRevocationsProcedure: {admin},
 
+	api.AccessServiceGetCallerProcedure:        {auditor, signedIn},
+	api.AccessServiceSignOutProcedure:          {auditor, signedIn},
 	api.AccessServiceRotateAdminTokenProcedure: {admin},
 
 	api.KeyServiceListKeysProcedure:   {auditor},

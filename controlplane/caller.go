@@ -8,10 +8,12 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"connectrpc.com/connect"
 
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
+	"github.com/waybill-gateway/waybill/controlplane/signin"
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	"github.com/waybill-gateway/waybill/internal/chain"
 )
@@ -24,9 +26,11 @@ type visit struct {
 	version int64
 	author  string
 	roles   []role
-	// A JWT gives a principal, and a replica's token a gateway.
+	// A JWT or a sign-in gives a principal, and a replica's token a gateway.
 	principal *chain.Principal
 	gateway   string
+	// sessionEnd is when a sign-in's token expires.
+	sessionEnd time.Time
 }
 
 type visitKey struct{}
@@ -89,7 +93,7 @@ func (c *Controller) authorizeIn(ctx context.Context, v *visit, state *catalog.S
 	if err != nil {
 		return err
 	}
-	if isJWT := strings.Contains(v.credential, "."); isJWT {
+	if isJWT := strings.Contains(v.credential, "."); isJWT || signin.IsToken(v.credential) {
 		err = c.signIn(ctx, v, state)
 	} else {
 		err = c.lookUpToken(ctx, v)
@@ -109,7 +113,7 @@ func (c *Controller) authorizeIn(ctx context.Context, v *visit, state *catalog.S
 }
 
 // recheck returns an error if the caller has lost the right to a call that is under
-// way. A token can lose it only by a change, but a JWT also expires.
+// way. A token can lose it only by a change, but a principal's credential also ends.
 func (c *Controller) recheck(ctx context.Context) error {
 	v := visitOf(ctx)
 	if head, err := c.log.Head(ctx); err != nil || v.principal == nil && v.version == head.Version {

@@ -23,6 +23,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/approval"
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	"github.com/waybill-gateway/waybill/controlplane/ledger"
+	"github.com/waybill-gateway/waybill/controlplane/signin"
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	"github.com/waybill-gateway/waybill/internal/identity"
 )
@@ -67,6 +68,7 @@ type Controller struct {
 
 	dataDir     string
 	directories directories
+	desk        *signin.Desk
 	roster      *roster
 	refusals    refusalQuota
 	// rotating is held while admin.token is replaced.
@@ -123,6 +125,7 @@ func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 	jobs.Go(func() { clerk.Run(c.draining) })
 	jobs.Go(func() { c.keepKeySchedule(c.draining) })
 	c.closers = append(c.closers, func() error { jobs.Wait(); return nil })
+	c.desk = c.newDesk(vault)
 	c.routes = c.newRoutes()
 	return c, nil
 }

@@ -3,11 +3,13 @@ package controlplane
 import (
 	"context"
 	"net/http"
+	"strings"
 
 	"connectrpc.com/connect"
 	"connectrpc.com/grpchealth"
 	"connectrpc.com/grpcreflect"
 
+	"github.com/waybill-gateway/waybill/controlplane/signin"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 )
 
@@ -56,6 +58,10 @@ func (c *Controller) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	defer c.serving.RUnlock()
 	if c.closers == nil {
 		_ = connect.NewErrorWriter().Write(w, request, errDraining())
+		return
+	}
+	if strings.HasPrefix(request.URL.Path, signin.Prefix) {
+		c.desk.ServeHTTP(w, request)
 		return
 	}
 	v := &visit{procedure: request.URL.Path, credential: bearerToken(request.Header)}

@@ -2,13 +2,17 @@ package controlplane
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"connectrpc.com/connect"
 
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
+	"github.com/waybill-gateway/waybill/controlplane/signin"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/chain"
 	"github.com/waybill-gateway/waybill/internal/identity"
+	"github.com/waybill-gateway/waybill/internal/oidc"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/revocation"
@@ -18,6 +22,7 @@ import (
 type directory struct {
 	version     int64
 	providers   *identity.Providers
+	login       *oidc.RelyingParty
 	bindings    []*waybillv1.RoleBinding
 	revocations revocation.Set
 }
@@ -61,28 +66,36 @@ func (c *Controller) directory(ctx context.Context, state *catalog.State) (_ *di
 	if next.providers, err = identity.NewProviders(providers, c.directories.keys); err != nil {
 		return nil, err
 	}
-	next.revocations = revocation.NewSet(revocations)
+	secrets, err := c.catalog.LoginSecrets(state)
+	if err != nil {
+		return nil, err
+	}
+	next.login, next.revocations = oidc.New(next.providers, secrets), revocation.NewSet(revocations)
 	c.directories.newest = next
 	return next, nil
 }
 
-// signIn identifies a visit whose credential is a provider's JWT.
+// signIn identifies a visit whose credential is a provider's JWT, or the token of a sign-in.
 func (c *Controller) signIn(ctx context.Context, v *visit, state *catalog.State) error {
 	d, err := c.directory(ctx, state)
 	if err != nil {
 		return err
 	}
-	principal, err := d.providers.VerifyAdmin(ctx, v.credential, c.now())
-	if err != nil {
-		if receipt.AsRefusal(err, receipt.InvalidToken).Reason == receipt.ProviderUnavailable {
+	principal, began, err := c.identify(ctx, v, d)
+	if refusal, ok := errors.AsType[*receipt.Refusal](err); ok {
+		if refusal.Reason == receipt.ProviderUnavailable {
 			return connect.NewError(connect.CodeUnavailable, err)
 		}
 		return connect.NewError(connect.CodeUnauthenticated, err)
+	} else if err != nil {
+		return err
 	}
-	// Neither a provider's name nor a token's has a slash, so no two authors read alike.
-	v.principal, v.author, v.roles = &principal, principal.Provider+"/"+principal.Subject, []role{signedIn}
+	v.principal, v.author, v.roles = &principal, signin.Author(principal), []role{signedIn}
 	if err := d.revocations.CheckPrincipal(principal.Identity, revocation.Now); err != nil {
 		return permissionDenied("%w", err)
+	}
+	if d.revocations.CheckPrincipal(principal.Identity, began) != nil {
+		return connect.NewError(connect.CodeUnauthenticated, errors.New("a revocation has ended the sign-in; sign in again"))
 	}
 	for _, binding := range d.bindings {
 		if policy.Matches(binding.GetSubject(), &principal) {
@@ -90,4 +103,19 @@ func (c *Controller) signIn(ctx context.Context, v *visit, state *catalog.State)
 		}
 	}
 	return nil
+}
+
+// identify returns whose a visit's credential is, and the policy version at which it was issued.
+func (c *Controller) identify(ctx context.Context, v *visit, d *directory) (_ chain.Principal, began int64, _ error) {
+	if !signin.IsToken(v.credential) {
+		principal, err := d.providers.VerifyAdmin(ctx, v.credential, c.now())
+		return principal, revocation.Now, err
+	}
+	session, err := c.desk.Session(ctx, v.credential)
+	if err != nil {
+		return chain.Principal{}, 0, err
+	}
+	v.sessionEnd = session.Expires
+	principal, err := d.providers.Readmit(session.Principal)
+	return principal, session.Version, err
 }

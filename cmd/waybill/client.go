@@ -67,7 +67,7 @@ func (f *adminFlags) httpClient() (*http.Client, error) {
 		return nil, err
 	}
 	if _, err := os.Stat(tokenFile); err != nil && f.tokenFile == "" {
-		return nil, fmt.Errorf("no admin token: %w; run `waybill serve` first, or set --token-file", err)
+		return nil, fmt.Errorf("no admin token: %w; run `waybill serve` or `waybill login` first, or set --token-file", err)
 	} else if err != nil {
 		return nil, credentialFileError("token-file", err)
 	}

@@ -76,6 +76,12 @@ func addChangeRows(table *termtext.Table, entry *waybillv1.Entry) {
 			what += fmt.Sprintf(", saying %q", a.GetComment())
 		}
 		row(a.GetAuthor(), "", what)
+	case *waybillv1.Entry_AccountEvent:
+		what := record.AccountEvent.GetAction()
+		if to := record.AccountEvent.GetTo(); to != "" {
+			what += " to " + to
+		}
+		row(record.AccountEvent.GetAuthor(), "", what)
 	case *waybillv1.Entry_Pruning:
 		row(record.Pruning.GetAuthor(), "", fmt.Sprintf("pruned before entry %d (%s)", record.Pruning.GetBeforeIndex(), timeCell(record.Pruning.GetBeforeTime())))
 	}

@@ -19,6 +19,7 @@ const (
 	PruningRecord Record = 7
 	RefusedRecord Record = 8
 	AnswerRecord  Record = 9
+	AccountRecord Record = 10
 )
 
 // Prunable reports whether pruning drops entries of this kind.

@@ -86,6 +86,29 @@ CREATE TABLE families (
 ) STRICT;
 CREATE INDEX families_by_expiry ON families (expires);
 
+-- The codes and tokens of people who sign in to the admin API, by their hashes.
+CREATE TABLE sessions (
+    hash    BLOB PRIMARY KEY,
+    kind    TEXT NOT NULL,
+    author  TEXT NOT NULL,
+    expires INTEGER NOT NULL,
+    body    BLOB NOT NULL
+) STRICT;
+
+-- People's accounts at MCP servers. `tokens` is encrypted under the key file.
+-- Until `leased`, one controller has the sole right to refresh them.
+CREATE TABLE connections (
+    server    TEXT NOT NULL,
+    issuer    TEXT NOT NULL,
+    subject   TEXT NOT NULL,
+    provider  TEXT NOT NULL,
+    created   INTEGER NOT NULL,
+    refreshed INTEGER NOT NULL,
+    leased    INTEGER NOT NULL,
+    tokens    BLOB NOT NULL,
+    PRIMARY KEY (server, issuer, subject)
+) STRICT;
+
 -- What package index writes behind the commit.
 CREATE TABLE segments (
     start    INTEGER PRIMARY KEY,

@@ -9,6 +9,7 @@ package waybillv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -104,17 +105,212 @@ func (x *RotateAdminTokenResponse) GetVersion() int64 {
 	return 0
 }
 
+// GetCallerRequest is empty.
+type GetCallerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetCallerRequest) Reset() {
+	*x = GetCallerRequest{}
+	mi := &file_waybill_v1_access_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetCallerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetCallerRequest) ProtoMessage() {}
+
+func (x *GetCallerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_access_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetCallerRequest.ProtoReflect.Descriptor instead.
+func (*GetCallerRequest) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_access_service_proto_rawDescGZIP(), []int{2}
+}
+
+// GetCallerResponse describes the caller.
+type GetCallerResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Their name in the log, such as "corp/dana" or "admin.token".
+	Author string `protobuf:"bytes,1,opt,name=author,proto3" json:"author,omitempty"`
+	// The value of their provider's displayClaim, if it has one.
+	Display string `protobuf:"bytes,2,opt,name=display,proto3" json:"display,omitempty"`
+	// The roles that they hold now: "admin", "auditor", both or neither.
+	Roles []string `protobuf:"bytes,3,rep,name=roles,proto3" json:"roles,omitempty"`
+	// When their token ends, if it is from signing in.
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetCallerResponse) Reset() {
+	*x = GetCallerResponse{}
+	mi := &file_waybill_v1_access_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetCallerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetCallerResponse) ProtoMessage() {}
+
+func (x *GetCallerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_access_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetCallerResponse.ProtoReflect.Descriptor instead.
+func (*GetCallerResponse) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_access_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *GetCallerResponse) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
+}
+
+func (x *GetCallerResponse) GetDisplay() string {
+	if x != nil {
+		return x.Display
+	}
+	return ""
+}
+
+func (x *GetCallerResponse) GetRoles() []string {
+	if x != nil {
+		return x.Roles
+	}
+	return nil
+}
+
+func (x *GetCallerResponse) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
+// SignOutRequest is empty.
+type SignOutRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SignOutRequest) Reset() {
+	*x = SignOutRequest{}
+	mi := &file_waybill_v1_access_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SignOutRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SignOutRequest) ProtoMessage() {}
+
+func (x *SignOutRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_access_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SignOutRequest.ProtoReflect.Descriptor instead.
+func (*SignOutRequest) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_access_service_proto_rawDescGZIP(), []int{4}
+}
+
+// SignOutResponse is empty.
+type SignOutResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SignOutResponse) Reset() {
+	*x = SignOutResponse{}
+	mi := &file_waybill_v1_access_service_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SignOutResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SignOutResponse) ProtoMessage() {}
+
+func (x *SignOutResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_access_service_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SignOutResponse.ProtoReflect.Descriptor instead.
+func (*SignOutResponse) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_access_service_proto_rawDescGZIP(), []int{5}
+}
+
 var File_waybill_v1_access_service_proto protoreflect.FileDescriptor
 
 const file_waybill_v1_access_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1fwaybill/v1/access_service.proto\x12\n" +
-	"waybill.v1\"\x19\n" +
+	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x19\n" +
 	"\x17RotateAdminTokenRequest\"4\n" +
 	"\x18RotateAdminTokenResponse\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\x03R\aversion2n\n" +
+	"\aversion\x18\x01 \x01(\x03R\aversion\"\x12\n" +
+	"\x10GetCallerRequest\"\x98\x01\n" +
+	"\x11GetCallerResponse\x12\x16\n" +
+	"\x06author\x18\x01 \x01(\tR\x06author\x12\x18\n" +
+	"\adisplay\x18\x02 \x01(\tR\adisplay\x12\x14\n" +
+	"\x05roles\x18\x03 \x03(\tR\x05roles\x12;\n" +
+	"\vexpire_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\"\x10\n" +
+	"\x0eSignOutRequest\"\x11\n" +
+	"\x0fSignOutResponse2\xfc\x01\n" +
 	"\rAccessService\x12]\n" +
-	"\x10RotateAdminToken\x12#.waybill.v1.RotateAdminTokenRequest\x1a$.waybill.v1.RotateAdminTokenResponseB\xaa\x01\n" +
+	"\x10RotateAdminToken\x12#.waybill.v1.RotateAdminTokenRequest\x1a$.waybill.v1.RotateAdminTokenResponse\x12H\n" +
+	"\tGetCaller\x12\x1c.waybill.v1.GetCallerRequest\x1a\x1d.waybill.v1.GetCallerResponse\x12B\n" +
+	"\aSignOut\x12\x1a.waybill.v1.SignOutRequest\x1a\x1b.waybill.v1.SignOutResponseB\xaa\x01\n" +
 	"\x0ecom.waybill.v1B\x12AccessServiceProtoP\x01Z;github.com/waybill-gateway/waybill/gen/waybill/v1;waybillv1\xa2\x02\x03WXX\xaa\x02\n" +
 	"Waybill.V1\xca\x02\n" +
 	"Waybill\\V1\xe2\x02\x16Waybill\\V1\\GPBMetadata\xea\x02\vWaybill::V1b\x06proto3"
@@ -131,19 +327,29 @@ func file_waybill_v1_access_service_proto_rawDescGZIP() []byte {
 	return file_waybill_v1_access_service_proto_rawDescData
 }
 
-var file_waybill_v1_access_service_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_waybill_v1_access_service_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_waybill_v1_access_service_proto_goTypes = []any{
 	(*RotateAdminTokenRequest)(nil),  // 0: waybill.v1.RotateAdminTokenRequest
 	(*RotateAdminTokenResponse)(nil), // 1: waybill.v1.RotateAdminTokenResponse
+	(*GetCallerRequest)(nil),         // 2: waybill.v1.GetCallerRequest
+	(*GetCallerResponse)(nil),        // 3: waybill.v1.GetCallerResponse
+	(*SignOutRequest)(nil),           // 4: waybill.v1.SignOutRequest
+	(*SignOutResponse)(nil),          // 5: waybill.v1.SignOutResponse
+	(*timestamppb.Timestamp)(nil),    // 6: google.protobuf.Timestamp
 }
 var file_waybill_v1_access_service_proto_depIdxs = []int32{
-	0, // 0: waybill.v1.AccessService.RotateAdminToken:input_type -> waybill.v1.RotateAdminTokenRequest
-	1, // 1: waybill.v1.AccessService.RotateAdminToken:output_type -> waybill.v1.RotateAdminTokenResponse
-	1, // [1:2] is the sub-list for method output_type
-	0, // [0:1] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	6, // 0: waybill.v1.GetCallerResponse.expire_time:type_name -> google.protobuf.Timestamp
+	0, // 1: waybill.v1.AccessService.RotateAdminToken:input_type -> waybill.v1.RotateAdminTokenRequest
+	2, // 2: waybill.v1.AccessService.GetCaller:input_type -> waybill.v1.GetCallerRequest
+	4, // 3: waybill.v1.AccessService.SignOut:input_type -> waybill.v1.SignOutRequest
+	1, // 4: waybill.v1.AccessService.RotateAdminToken:output_type -> waybill.v1.RotateAdminTokenResponse
+	3, // 5: waybill.v1.AccessService.GetCaller:output_type -> waybill.v1.GetCallerResponse
+	5, // 6: waybill.v1.AccessService.SignOut:output_type -> waybill.v1.SignOutResponse
+	4, // [4:7] is the sub-list for method output_type
+	1, // [1:4] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_access_service_proto_init() }
@@ -157,7 +363,7 @@ func file_waybill_v1_access_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_v1_access_service_proto_rawDesc), len(file_waybill_v1_access_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -41,6 +41,7 @@ type Entry struct {
 	//	*Entry_Pruning
 	//	*Entry_RefusedCall
 	//	*Entry_Answer
+	//	*Entry_AccountEvent
 	Record        isEntry_Record `protobuf_oneof:"record"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -160,6 +161,15 @@ func (x *Entry) GetAnswer() *Answer {
 	return nil
 }
 
+func (x *Entry) GetAccountEvent() *AccountEvent {
+	if x != nil {
+		if x, ok := x.Record.(*Entry_AccountEvent); ok {
+			return x.AccountEvent
+		}
+	}
+	return nil
+}
+
 type isEntry_Record interface {
 	isEntry_Record()
 }
@@ -199,6 +209,11 @@ type Entry_Answer struct {
 	Answer *Answer `protobuf:"bytes,9,opt,name=answer,proto3,oneof"`
 }
 
+type Entry_AccountEvent struct {
+	// A person's sign-in to the admin API, or connection to an MCP server.
+	AccountEvent *AccountEvent `protobuf:"bytes,10,opt,name=account_event,json=accountEvent,proto3,oneof"`
+}
+
 func (*Entry_Receipt) isEntry_Record() {}
 
 func (*Entry_Result) isEntry_Record() {}
@@ -212,6 +227,8 @@ func (*Entry_Pruning) isEntry_Record() {}
 func (*Entry_RefusedCall) isEntry_Record() {}
 
 func (*Entry_Answer) isEntry_Record() {}
+
+func (*Entry_AccountEvent) isEntry_Record() {}
 
 // A Result says what became of an allowed call. A stream that reveals an id has
 // one then, and another when it ends.
@@ -918,12 +935,86 @@ func (x *Answer) GetComment() string {
 	return ""
 }
 
+// An AccountEvent records that a person got or gave up a credential. It is never pruned.
+type AccountEvent struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A UUIDv7.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The person, in the form of a Change's author.
+	Author string `protobuf:"bytes,2,opt,name=author,proto3" json:"author,omitempty"`
+	// "signed in", "signed out" or "connected".
+	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
+	// What they signed in to, "console" or "command line", or the McpServer that
+	// they connected an account to.
+	To            string `protobuf:"bytes,4,opt,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AccountEvent) Reset() {
+	*x = AccountEvent{}
+	mi := &file_waybill_v1_log_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AccountEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AccountEvent) ProtoMessage() {}
+
+func (x *AccountEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_log_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AccountEvent.ProtoReflect.Descriptor instead.
+func (*AccountEvent) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_log_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *AccountEvent) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *AccountEvent) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
+}
+
+func (x *AccountEvent) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *AccountEvent) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
 var File_waybill_v1_log_proto protoreflect.FileDescriptor
 
 const file_waybill_v1_log_proto_rawDesc = "" +
 	"\n" +
 	"\x14waybill/v1/log.proto\x12\n" +
-	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\"\xb9\x03\n" +
+	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\"\xfa\x03\n" +
 	"\x05Entry\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x03R\x05index\x12;\n" +
 	"\vcommit_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -934,7 +1025,9 @@ const file_waybill_v1_log_proto_rawDesc = "" +
 	"\x05tally\x18\x06 \x01(\v2\x11.waybill.v1.TallyH\x00R\x05tally\x12/\n" +
 	"\apruning\x18\a \x01(\v2\x13.waybill.v1.PruningH\x00R\apruning\x12<\n" +
 	"\frefused_call\x18\b \x01(\v2\x17.waybill.v1.RefusedCallH\x00R\vrefusedCall\x12,\n" +
-	"\x06answer\x18\t \x01(\v2\x12.waybill.v1.AnswerH\x00R\x06answerB\b\n" +
+	"\x06answer\x18\t \x01(\v2\x12.waybill.v1.AnswerH\x00R\x06answer\x12?\n" +
+	"\raccount_event\x18\n" +
+	" \x01(\v2\x18.waybill.v1.AccountEventH\x00R\faccountEventB\b\n" +
 	"\x06record\"\xfc\x02\n" +
 	"\x06Result\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
@@ -1005,7 +1098,12 @@ const file_waybill_v1_log_proto_rawDesc = "" +
 	" \x01(\tR\n" +
 	"callAction\x12\x1a\n" +
 	"\bresource\x18\v \x01(\tR\bresource\x12\x18\n" +
-	"\acomment\x18\f \x01(\tR\acommentB\xa0\x01\n" +
+	"\acomment\x18\f \x01(\tR\acomment\"^\n" +
+	"\fAccountEvent\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06author\x18\x02 \x01(\tR\x06author\x12\x16\n" +
+	"\x06action\x18\x03 \x01(\tR\x06action\x12\x0e\n" +
+	"\x02to\x18\x04 \x01(\tR\x02toB\xa0\x01\n" +
 	"\x0ecom.waybill.v1B\bLogProtoP\x01Z;github.com/waybill-gateway/waybill/gen/waybill/v1;waybillv1\xa2\x02\x03WXX\xaa\x02\n" +
 	"Waybill.V1\xca\x02\n" +
 	"Waybill\\V1\xe2\x02\x16Waybill\\V1\\GPBMetadata\xea\x02\vWaybill::V1b\x06proto3"
@@ -1022,7 +1120,7 @@ func file_waybill_v1_log_proto_rawDescGZIP() []byte {
 	return file_waybill_v1_log_proto_rawDescData
 }
 
-var file_waybill_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_waybill_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_waybill_v1_log_proto_goTypes = []any{
 	(*Entry)(nil),                 // 0: waybill.v1.Entry
 	(*Result)(nil),                // 1: waybill.v1.Result
@@ -1032,36 +1130,38 @@ var file_waybill_v1_log_proto_goTypes = []any{
 	(*Pruning)(nil),               // 5: waybill.v1.Pruning
 	(*RefusedCall)(nil),           // 6: waybill.v1.RefusedCall
 	(*Answer)(nil),                // 7: waybill.v1.Answer
-	nil,                           // 8: waybill.v1.Tally.RefusalsEntry
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
-	(*Receipt)(nil),               // 10: waybill.v1.Receipt
-	(*Ownership)(nil),             // 11: waybill.v1.Ownership
-	(*ResourceRef)(nil),           // 12: waybill.v1.ResourceRef
-	(*Principal)(nil),             // 13: waybill.v1.Principal
-	(*Target)(nil),                // 14: waybill.v1.Target
+	(*AccountEvent)(nil),          // 8: waybill.v1.AccountEvent
+	nil,                           // 9: waybill.v1.Tally.RefusalsEntry
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*Receipt)(nil),               // 11: waybill.v1.Receipt
+	(*Ownership)(nil),             // 12: waybill.v1.Ownership
+	(*ResourceRef)(nil),           // 13: waybill.v1.ResourceRef
+	(*Principal)(nil),             // 14: waybill.v1.Principal
+	(*Target)(nil),                // 15: waybill.v1.Target
 }
 var file_waybill_v1_log_proto_depIdxs = []int32{
-	9,  // 0: waybill.v1.Entry.commit_time:type_name -> google.protobuf.Timestamp
-	10, // 1: waybill.v1.Entry.receipt:type_name -> waybill.v1.Receipt
+	10, // 0: waybill.v1.Entry.commit_time:type_name -> google.protobuf.Timestamp
+	11, // 1: waybill.v1.Entry.receipt:type_name -> waybill.v1.Receipt
 	1,  // 2: waybill.v1.Entry.result:type_name -> waybill.v1.Result
 	2,  // 3: waybill.v1.Entry.change:type_name -> waybill.v1.Change
 	4,  // 4: waybill.v1.Entry.tally:type_name -> waybill.v1.Tally
 	5,  // 5: waybill.v1.Entry.pruning:type_name -> waybill.v1.Pruning
 	6,  // 6: waybill.v1.Entry.refused_call:type_name -> waybill.v1.RefusedCall
 	7,  // 7: waybill.v1.Entry.answer:type_name -> waybill.v1.Answer
-	11, // 8: waybill.v1.Result.owns:type_name -> waybill.v1.Ownership
-	3,  // 9: waybill.v1.Change.resources:type_name -> waybill.v1.ChangedResource
-	12, // 10: waybill.v1.ChangedResource.ref:type_name -> waybill.v1.ResourceRef
-	9,  // 11: waybill.v1.Tally.start_time:type_name -> google.protobuf.Timestamp
-	8,  // 12: waybill.v1.Tally.refusals:type_name -> waybill.v1.Tally.RefusalsEntry
-	9,  // 13: waybill.v1.Pruning.before_time:type_name -> google.protobuf.Timestamp
-	13, // 14: waybill.v1.Answer.chain:type_name -> waybill.v1.Principal
-	14, // 15: waybill.v1.Answer.target:type_name -> waybill.v1.Target
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	8,  // 8: waybill.v1.Entry.account_event:type_name -> waybill.v1.AccountEvent
+	12, // 9: waybill.v1.Result.owns:type_name -> waybill.v1.Ownership
+	3,  // 10: waybill.v1.Change.resources:type_name -> waybill.v1.ChangedResource
+	13, // 11: waybill.v1.ChangedResource.ref:type_name -> waybill.v1.ResourceRef
+	10, // 12: waybill.v1.Tally.start_time:type_name -> google.protobuf.Timestamp
+	9,  // 13: waybill.v1.Tally.refusals:type_name -> waybill.v1.Tally.RefusalsEntry
+	10, // 14: waybill.v1.Pruning.before_time:type_name -> google.protobuf.Timestamp
+	14, // 15: waybill.v1.Answer.chain:type_name -> waybill.v1.Principal
+	15, // 16: waybill.v1.Answer.target:type_name -> waybill.v1.Target
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_log_proto_init() }
@@ -1079,6 +1179,7 @@ func file_waybill_v1_log_proto_init() {
 		(*Entry_Pruning)(nil),
 		(*Entry_RefusedCall)(nil),
 		(*Entry_Answer)(nil),
+		(*Entry_AccountEvent)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1086,7 +1187,7 @@ func file_waybill_v1_log_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_v1_log_proto_rawDesc), len(file_waybill_v1_log_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

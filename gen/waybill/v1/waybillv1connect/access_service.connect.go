@@ -36,6 +36,10 @@ const (
 	// AccessServiceRotateAdminTokenProcedure is the fully-qualified name of the AccessService's
 	// RotateAdminToken RPC.
 	AccessServiceRotateAdminTokenProcedure = "/waybill.v1.AccessService/RotateAdminToken"
+	// AccessServiceGetCallerProcedure is the fully-qualified name of the AccessService's GetCaller RPC.
+	AccessServiceGetCallerProcedure = "/waybill.v1.AccessService/GetCaller"
+	// AccessServiceSignOutProcedure is the fully-qualified name of the AccessService's SignOut RPC.
+	AccessServiceSignOutProcedure = "/waybill.v1.AccessService/SignOut"
 )
 
 // AccessServiceClient is a client for the waybill.v1.AccessService service.
@@ -44,6 +48,10 @@ type AccessServiceClient interface {
 	// logs that it did. The old token stops working at once. The new one is never
 	// sent, so neither a stolen token nor a role can be turned into it.
 	RotateAdminToken(context.Context, *v1.RotateAdminTokenRequest) (*v1.RotateAdminTokenResponse, error)
+	// GetCaller says who the call's own credential stands for.
+	GetCaller(context.Context, *v1.GetCallerRequest) (*v1.GetCallerResponse, error)
+	// SignOut ends the call's own token, which must be from signing in, and logs that it did.
+	SignOut(context.Context, *v1.SignOutRequest) (*v1.SignOutResponse, error)
 }
 
 // NewAccessServiceClient constructs a client for the waybill.v1.AccessService service. By default,
@@ -63,17 +71,49 @@ func NewAccessServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithSchema(accessServiceMethods.ByName("RotateAdminToken")),
 			connect.WithClientOptions(opts...),
 		),
+		getCaller: connect.NewClient[v1.GetCallerRequest, v1.GetCallerResponse](
+			httpClient,
+			baseURL+AccessServiceGetCallerProcedure,
+			connect.WithSchema(accessServiceMethods.ByName("GetCaller")),
+			connect.WithClientOptions(opts...),
+		),
+		signOut: connect.NewClient[v1.SignOutRequest, v1.SignOutResponse](
+			httpClient,
+			baseURL+AccessServiceSignOutProcedure,
+			connect.WithSchema(accessServiceMethods.ByName("SignOut")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
 // accessServiceClient implements AccessServiceClient.
 type accessServiceClient struct {
 	rotateAdminToken *connect.Client[v1.RotateAdminTokenRequest, v1.RotateAdminTokenResponse]
+	getCaller        *connect.Client[v1.GetCallerRequest, v1.GetCallerResponse]
+	signOut          *connect.Client[v1.SignOutRequest, v1.SignOutResponse]
 }
 
 // RotateAdminToken calls waybill.v1.AccessService.RotateAdminToken.
 func (c *accessServiceClient) RotateAdminToken(ctx context.Context, req *v1.RotateAdminTokenRequest) (*v1.RotateAdminTokenResponse, error) {
 	response, err := c.rotateAdminToken.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetCaller calls waybill.v1.AccessService.GetCaller.
+func (c *accessServiceClient) GetCaller(ctx context.Context, req *v1.GetCallerRequest) (*v1.GetCallerResponse, error) {
+	response, err := c.getCaller.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SignOut calls waybill.v1.AccessService.SignOut.
+func (c *accessServiceClient) SignOut(ctx context.Context, req *v1.SignOutRequest) (*v1.SignOutResponse, error) {
+	response, err := c.signOut.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -86,6 +126,10 @@ type AccessServiceHandler interface {
 	// logs that it did. The old token stops working at once. The new one is never
 	// sent, so neither a stolen token nor a role can be turned into it.
 	RotateAdminToken(context.Context, *v1.RotateAdminTokenRequest) (*v1.RotateAdminTokenResponse, error)
+	// GetCaller says who the call's own credential stands for.
+	GetCaller(context.Context, *v1.GetCallerRequest) (*v1.GetCallerResponse, error)
+	// SignOut ends the call's own token, which must be from signing in, and logs that it did.
+	SignOut(context.Context, *v1.SignOutRequest) (*v1.SignOutResponse, error)
 }
 
 // NewAccessServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -101,10 +145,26 @@ func NewAccessServiceHandler(svc AccessServiceHandler, opts ...connect.HandlerOp
 		connect.WithSchema(accessServiceMethods.ByName("RotateAdminToken")),
 		connect.WithHandlerOptions(opts...),
 	)
+	accessServiceGetCallerHandler := connect.NewUnaryHandlerSimple(
+		AccessServiceGetCallerProcedure,
+		svc.GetCaller,
+		connect.WithSchema(accessServiceMethods.ByName("GetCaller")),
+		connect.WithHandlerOptions(opts...),
+	)
+	accessServiceSignOutHandler := connect.NewUnaryHandlerSimple(
+		AccessServiceSignOutProcedure,
+		svc.SignOut,
+		connect.WithSchema(accessServiceMethods.ByName("SignOut")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/waybill.v1.AccessService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case AccessServiceRotateAdminTokenProcedure:
 			accessServiceRotateAdminTokenHandler.ServeHTTP(w, r)
+		case AccessServiceGetCallerProcedure:
+			accessServiceGetCallerHandler.ServeHTTP(w, r)
+		case AccessServiceSignOutProcedure:
+			accessServiceSignOutHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -116,4 +176,12 @@ type UnimplementedAccessServiceHandler struct{}
 
 func (UnimplementedAccessServiceHandler) RotateAdminToken(context.Context, *v1.RotateAdminTokenRequest) (*v1.RotateAdminTokenResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.AccessService.RotateAdminToken is not implemented"))
+}
+
+func (UnimplementedAccessServiceHandler) GetCaller(context.Context, *v1.GetCallerRequest) (*v1.GetCallerResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.AccessService.GetCaller is not implemented"))
+}
+
+func (UnimplementedAccessServiceHandler) SignOut(context.Context, *v1.SignOutRequest) (*v1.SignOutResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.AccessService.SignOut is not implemented"))
 }
