@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// A body's first freeBytes come with its call, so a usual one takes no lock.
+	// A body's first freeBytes come with its call, so a usual one is charged to no pool.
 	freeBytes = 16 << 10
 	// growthBytes is the step in which a body of unknown length is paid for.
 	growthBytes = 64 << 10

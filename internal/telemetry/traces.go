@@ -1,0 +1,68 @@
+package telemetry
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdk "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/trace"
+)
+
+// flushTimeout is how long a process that is stopping tries to export its last spans.
+const flushTimeout = 3 * time.Second
+
+// StartTraces returns a tracer if the standard OTEL_ variables ask for traces, and
+// otherwise nil. Call stop once the last call has ended.
+func StartTraces(ctx context.Context, logger *slog.Logger) (_ trace.Tracer, stop func(), err error) {
+	exporter, err := newExporter(ctx)
+	if exporter == nil || err != nil {
+		return nil, func() {}, err
+	}
+	service, err := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", "waybill")), resource.WithTelemetrySDK(), resource.WithFromEnv())
+	if err != nil {
+		return nil, nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
+	}
+	warn := func(err error) { logger.Warn("cannot export traces", "error", err) }
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(warn))
+	// The batcher's queue is bounded, and drops spans sooner than hold up a call.
+	provider := sdk.NewTracerProvider(sdk.WithBatcher(exporter), sdk.WithResource(service))
+	return provider.Tracer("github.com/waybill-gateway/waybill"), func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
+		defer cancel()
+		if err := provider.Shutdown(ctx); err != nil {
+			warn(err)
+		}
+	}, nil
+}
+
+// newExporter returns nil if traces are off. Unlike the specification's default, they
+// are off until an exporter or an endpoint is named.
+func newExporter(ctx context.Context) (sdk.SpanExporter, error) {
+	otlp := func(name string) string {
+		return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
+	}
+	switch kind := strings.ToLower(os.Getenv("OTEL_TRACES_EXPORTER")); {
+	case strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"), kind == "none", kind == "" && otlp("ENDPOINT") == "":
+		return nil, nil
+	case kind != "" && kind != "otlp":
+		return nil, fmt.Errorf("OTEL_TRACES_EXPORTER is %q, and must be otlp or none", kind)
+	}
+	switch protocol := strings.ToLower(otlp("PROTOCOL")); protocol {
+	case "", "http/protobuf":
+		return otlptracehttp.New(ctx)
+	case "grpc":
+		return otlptracegrpc.New(ctx)
+	default:
+		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL is %q, and must be http/protobuf or grpc", protocol)
+	}
+}
