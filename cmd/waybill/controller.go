@@ -22,10 +22,11 @@ admin.token for the command line, and replica.token for that gateway's replicas.
 	}
 	config := addControllerSettings(command)
 	address := addListenFlags(command, "controller", "", defaultControllerAddress)
+	addServingFlags(command, &address.Serving, 0)
 	logs := addLogFlags(command)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		reserveHeadroom(command.Context())
+		tuneMemory(command.Context())
 		if config.DataDir == "" {
 			return errNoDataDir
 		}

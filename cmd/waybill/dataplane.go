@@ -16,7 +16,7 @@ func newDataplaneCommand() *cobra.Command {
 		Short: "Run a replica, which decides and forwards calls",
 		Long: `Run a replica of the gateway that its token belongs to. It writes nothing to
 disk, and any replica can serve any call. /healthz answers while it runs, and
-/readyz while it is in touch with a controller.`,
+/readyz while a controller can record its calls. SIGTERM drains it.`,
 		Example: `  waybill dataplane --listen 127.0.0.1:8422
   waybill dataplane --controller https://controller.internal:8420 \
     --token-file replica.token --listen :8421 --behind-tls`,
@@ -26,10 +26,11 @@ disk, and any replica can serve any call. /healthz answers while it runs, and
 	controller.add(command, controlplane.ReplicaTokenFile)
 	config := addReplicaSettings(command)
 	address := addListenFlags(command, "gateway", "", defaultGatewayAddress)
-	logs := addLogFlags(command)
+	addServingFlags(command, &address.Serving, replicaDrainDelay)
+	logs, metrics := addLogFlags(command), addMetricsFlags(command)
 
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
-		reserveHeadroom(command.Context())
+		tuneMemory(command.Context())
 		config.ControllerURL, config.Logger = controller.url, logs.logger(command)
 		if config.TokenFile, err = controller.tokenPath(); err != nil {
 			return err
@@ -45,6 +46,11 @@ disk, and any replica can serve any call. /healthz answers while it runs, and
 			return err
 		}
 		defer port.Close()
+		stopMonitoring, err := metrics.monitor(command, config)
+		if err != nil {
+			return err
+		}
+		defer stopMonitoring()
 		replica, err := dataplane.Start(*config)
 		if err != nil {
 			return err
@@ -63,6 +69,7 @@ func addReplicaSettings(command *cobra.Command) *dataplane.Config {
 	flags.DurationVar(&config.Wait, "controller-wait", dataplane.DefaultWait, "how long a call waits for a controller before it gets 503")
 	flags.Int64Var(&config.MaxBodyBytes, "max-body-bytes", dataplane.DefaultMaxBodyBytes, "the largest request, reply or stream event")
 	flags.DurationVar(&config.Heartbeat, "heartbeat", dataplane.DefaultHeartbeat, "how often a quiet event stream gets a comment; negative for never")
+	addQuotaFlags(command, &config.Limits)
 	command.PreRunE = func(*cobra.Command, []string) error {
 		if config.Wait <= 0 || config.MaxBodyBytes <= 0 {
 			return errors.New("--controller-wait and --max-body-bytes must be positive")

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 
+	"github.com/waybill-gateway/waybill/dataplane"
 	"github.com/waybill-gateway/waybill/internal/telemetry"
 )
 
@@ -15,9 +16,28 @@ import (
 type metricsFlags struct{ *listenFlags }
 
 func addMetricsFlags(command *cobra.Command) metricsFlags {
-	f := metricsFlags{addListenFlags(command, "metrics endpoint", "metrics-", "")}
-	command.Flags().Lookup("metrics-listen").Usage = "a `HOST:PORT` at which to serve Prometheus /metrics; port 0 takes a free one"
+	f := metricsFlags{addListenFlags(command, "metrics", "metrics-", "")}
+	for name, usage := range map[string]string{
+		"metrics-listen":        "a `HOST:PORT` at which to serve Prometheus /metrics; port 0 takes a free one",
+		"metrics-tls-cert-file": "a PEM `FILE` with the certificate chain for --metrics-listen",
+		"metrics-behind-tls":    "TLS ends in front of --metrics-listen, so it may serve plain HTTP beyond loopback",
+	} {
+		command.Flags().Lookup(name).Usage = usage
+	}
 	return f
+}
+
+// monitor gives a replica its metrics and traces, which last until stop.
+func (f metricsFlags) monitor(command *cobra.Command, config *dataplane.Config) (stop func(), err error) {
+	var stopTraces, stopMetrics func()
+	if config.Tracer, stopTraces, err = telemetry.StartTraces(command.Context(), config.Logger); err != nil {
+		return nil, err
+	}
+	if config.Metrics, stopMetrics, err = f.start(command, config.Logger); err != nil {
+		stopTraces()
+		return nil, err
+	}
+	return func() { stopTraces(); stopMetrics() }, nil
 }
 
 // start returns the registry to fill, or nil. It is served until stop, so that a

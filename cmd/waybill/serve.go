@@ -29,10 +29,11 @@ gateway moves.`,
 	controller, replica := addControllerSettings(command), addReplicaSettings(command)
 	adminAddress := addListenFlags(command, "controller", "controller-", defaultControllerAddress)
 	gatewayAddress := addListenFlags(command, "gateway", "", defaultGatewayAddress)
-	logs := addLogFlags(command)
+	addServingFlags(command, &gatewayAddress.Serving, 0)
+	logs, metrics := addLogFlags(command), addMetricsFlags(command)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		reserveHeadroom(command.Context())
+		tuneMemory(command.Context())
 		if controller.DataDir == "" {
 			return errNoDataDir
 		}
@@ -49,6 +50,12 @@ gateway moves.`,
 
 		controller.ReplicaURL = anyHostToLoopback.Replace(gateway.URL())
 		controller.Logger = logs.logger(command)
+		replica.Logger = controller.Logger
+		stopMonitoring, err := metrics.monitor(command, replica)
+		if err != nil {
+			return err
+		}
+		defer stopMonitoring()
 		config := standalone.Config{Controller: *controller, Replica: *replica, Admin: admin, Gateway: gateway}
 		return standalone.Run(command.Context(), config, func(ctx context.Context) error {
 			fmt.Fprintln(command.OutOrStdout(), "data in", termtext.Line(controller.DataDir))

@@ -3,7 +3,6 @@
 package memory
 
 import (
-	"log/slog"
 	"math"
 	"runtime/debug"
 
@@ -14,10 +13,8 @@ import (
 const Assumed = 2 << 30
 
 // Adopt gives the Go runtime nine tenths of the cgroup's limit, unless GOMEMLIMIT is set.
-func Adopt(logger *slog.Logger) {
-	if _, err := memlimit.Set(); err != nil {
-		logger.Debug("found no cgroup memory limit", "error", err)
-	}
+func Adopt() {
+	_, _ = memlimit.Set() // It fails where there are no cgroups, and so no limit.
 }
 
 // Limit returns the Go runtime's memory limit, in bytes.

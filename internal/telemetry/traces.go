@@ -58,11 +58,11 @@ func newExporter(ctx context.Context) (sdk.SpanExporter, error) {
 		return nil, fmt.Errorf("OTEL_TRACES_EXPORTER is %q, and must be otlp or none", kind)
 	}
 	switch protocol := strings.ToLower(otlp("PROTOCOL")); protocol {
-	case "", "http/protobuf":
+	case "", "http/protobuf", "http/json":
 		return otlptracehttp.New(ctx)
 	case "grpc":
 		return otlptracegrpc.New(ctx)
 	default:
-		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL is %q, and must be http/protobuf or grpc", protocol)
+		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL is %q, and must be http/protobuf, http/json or grpc", protocol)
 	}
 }

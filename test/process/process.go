@@ -30,10 +30,12 @@ func Build(dir string, flags ...string) (string, error) {
 	return path, nil
 }
 
-// Command is exec.Command without the user's own Waybill settings.
+// Command is exec.Command without the user's own Waybill settings, and with no wait
+// for a load balancer at shutdown.
 func Command(program string, args ...string) *exec.Cmd {
 	command := exec.Command(program, args...)
 	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "WAYBILL_") })
+	command.Env = append(command.Env, "WAYBILL_DRAIN_DELAY=0s")
 	return command
 }
 
