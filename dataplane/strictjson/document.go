@@ -54,7 +54,7 @@ func Parse(data []byte, reason receipt.Reason) (*Document, error) {
 		}
 	}
 	doc := &Document{data: data, reason: reason}
-	doc.root = doc.value("", start, end)
+	doc.root = doc.value(place{0, int32(start), int32(end)})
 	return doc, nil
 }
 

@@ -68,7 +68,7 @@ func (v Value) Replace(raw []byte) {
 // Set gives an object's member the value raw, which must be valid JSON. A new
 // member goes last, and a key loses its escapes. Setting a member of nothing has no effect.
 func (v Value) Set(name string, raw []byte) {
-	if m, ok := v.find(name); ok {
+	if m := v.find(name); m != nil {
 		if m.escaped {
 			v.doc.splices = append(v.doc.splices, splice{m.keyStart, m.keyEnd, Quote(name)})
 		}
@@ -87,7 +87,7 @@ func (v Value) Append(raw []byte) {
 
 // Remove takes a member out of an object, if it is there.
 func (v Value) Remove(name string) {
-	if m, ok := v.find(name); ok {
+	if m := v.find(name); m != nil {
 		v.cut(m.keyStart, m.end)
 	}
 }
@@ -97,7 +97,7 @@ func (v Value) RemoveSpellings(name string) {
 	if !v.Expect(Object) {
 		return
 	}
-	for _, m := range v.members {
+	for m := v.first; m != nil; m = m.next {
 		if SameName(v.doc.key(m), name) {
 			v.cut(m.keyStart, m.end)
 		}
@@ -109,11 +109,17 @@ func (v Value) Rename(from, to string) {
 	if !v.Expect(Object) {
 		return
 	}
-	index := func(name string) int {
-		return slices.IndexFunc(v.members, func(m member) bool { return string(v.doc.key(m)) == name })
+	var found *member
+	for m := v.first; m != nil; m = m.next {
+		switch string(v.doc.key(m)) {
+		case from:
+			found = m
+		case to:
+			return
+		}
 	}
-	if i := index(from); i >= 0 && index(to) < 0 {
-		v.doc.splices = append(v.doc.splices, splice{v.members[i].keyStart, v.members[i].keyEnd, Quote(to)})
+	if found != nil {
+		v.doc.splices = append(v.doc.splices, splice{found.keyStart, found.keyEnd, Quote(to)})
 	}
 }
 

@@ -14,31 +14,33 @@ type member struct {
 	keyStart, keyEnd, start, end int32
 	escaped                      bool
 	initial                      byte
+	next                         *member
 }
 
 // spareMembers is enough for the objects of a usual message to share one allocation.
-const spareMembers = 24
+const spareMembers = 16
 
-// index lists the members of the object that opens at start.
-func (d *Document) index(start int) []member {
-	if cap(d.spare) == 0 {
-		d.spare = make([]member, 0, spareMembers)
-	}
-	members := d.spare
+// index lists the members of the object that opens at start, and returns the first.
+func (d *Document) index(start int) (first *member) {
+	link := &first
 	for at := skipSpace(d.data, start+1); d.data[at] != '}'; {
 		keyEnd := skipString(d.data, at)
 		valueStart := skipSpace(d.data, skipSpace(d.data, keyEnd)+1)
 		valueEnd, _ := skipValue(d.data, valueStart)
-		escaped := bytes.IndexByte(d.data[at:keyEnd], '\\') >= 0
-		members = append(members, member{int32(at), int32(keyEnd), int32(valueStart), int32(valueEnd), escaped, initialOf(d.data[at+1])})
+		if len(d.spare) == 0 {
+			d.spare = make([]member, spareMembers)
+		}
+		m := &d.spare[0]
+		m.keyStart, m.keyEnd, m.start, m.end = int32(at), int32(keyEnd), int32(valueStart), int32(valueEnd)
+		m.escaped, m.initial = bytes.IndexByte(d.data[at:keyEnd], '\\') >= 0, initialOf(d.data[at+1])
+		*link, link, d.spare = m, &m.next, d.spare[1:]
 		at = skipComma(d.data, valueEnd)
 	}
-	d.spare = members[len(members):]
-	return members
+	return first
 }
 
 // key returns a member's name, with its escapes decoded.
-func (d *Document) key(m member) []byte {
+func (d *Document) key(m *member) []byte {
 	if m.escaped {
 		return unquote(d.data[m.keyStart:m.keyEnd])
 	}

@@ -34,20 +34,23 @@ var kinds = [256]Kind{
 // A Value is a place in a Document. The zero Value is absent. Reading an absent
 // or null value gives a zero result; reading one of the wrong kind also fails the
 // document. Reads never see edits.
+//
+// It is kept to four words, which the compiler then passes in registers.
 type Value struct {
 	doc *Document
-	// name is what the value was looked up by. It is never text of the document.
-	name       string
-	start, end int32
-	members    []member
+	// first is an object's first member.
+	first *member
+	place
 }
 
-func (d *Document) value(name string, start, end int) Value {
-	v := Value{doc: d, name: name, start: int32(start), end: int32(end)}
-	if d.data[start] == '{' {
-		v.members = d.index(start)
+// A place holds the offsets of a value, and of the key that it was looked up by, or 0.
+type place struct{ key, start, end int32 }
+
+func (d *Document) value(at place) Value {
+	if d.data[at.start] != '{' {
+		return Value{d, nil, at}
 	}
-	return v
+	return Value{d, d.index(int(at.start)), at}
 }
 
 // Kind returns the value's type.
@@ -68,16 +71,17 @@ func (v Value) Exists() bool {
 func (v Value) Expect(kind Kind) bool {
 	found := v.Kind()
 	if found != kind && found > Null {
-		v.doc.wrongKind(kind, v.name, v.start)
+		v.doc.wrongKind(kind, v.place)
 	}
 	return found == kind
 }
 
-func (d *Document) wrongKind(want Kind, name string, offset int32) {
-	if name == "" {
-		d.fail("expected %s at byte %d", want, offset)
+// wrongKind may quote the key, because it is a name that was asked for.
+func (d *Document) wrongKind(want Kind, at place) {
+	if at.key == 0 {
+		d.fail("expected %s at byte %d", want, at.start)
 	} else {
-		d.fail("expected %s in %q, at byte %d", want, name, offset)
+		d.fail("expected %s in %q, at byte %d", want, unquote(d.data[at.key:skipString(d.data, int(at.key))]), at.start)
 	}
 }
 
@@ -118,33 +122,33 @@ func (v Value) Int() int64 {
 // Get returns an object's member. Another spelling of the name, with or without
 // the right one, fails the document, because some server would read it.
 func (v Value) Get(name string) Value {
-	m, ok := v.find(name)
-	if !ok {
+	m := v.find(name)
+	if m == nil {
 		return Value{}
 	}
-	return v.doc.value(name, int(m.start), int(m.end))
+	return v.doc.value(place{m.keyStart, m.start, m.end})
 }
 
-func (v Value) find(name string) (found member, ok bool) {
+func (v Value) find(name string) (found *member) {
 	if !v.Expect(Object) {
-		return member{}, false
+		return nil
 	}
 	var initial byte
 	if name != "" {
 		initial = initialOf(name[0])
 	}
-	for _, m := range v.members {
+	for m := v.first; m != nil; m = m.next {
 		if m.initial != initial && m.initial != 0 && initial != 0 {
 			continue
 		}
 		if key := v.doc.key(m); string(key) == name {
-			found, ok = m, true
+			found = m
 		} else if SameName(key, name) {
 			v.doc.fail("the key at byte %d is another spelling of %q", m.keyStart, name)
-			return member{}, false
+			return nil
 		}
 	}
-	return found, ok
+	return found
 }
 
 // Members returns an object's names and values, in order. A name is valid only
@@ -154,8 +158,8 @@ func (v Value) Members() iter.Seq2[[]byte, Value] {
 		if !v.Expect(Object) {
 			return
 		}
-		for _, m := range v.members {
-			if !yield(v.doc.key(m), v.doc.value(v.name, int(m.start), int(m.end))) {
+		for m := v.first; m != nil; m = m.next {
+			if !yield(v.doc.key(m), v.doc.value(place{v.key, m.start, m.end})) {
 				return
 			}
 		}
@@ -171,7 +175,7 @@ func (v Value) Elements() iter.Seq[Value] {
 		data := v.doc.data
 		for at := skipSpace(data, int(v.start)+1); data[at] != ']'; {
 			end, _ := skipValue(data, at)
-			if !yield(v.doc.value(v.name, at, end)) {
+			if !yield(v.doc.value(place{v.key, int32(at), int32(end)})) {
 				return
 			}
 			at = skipComma(data, end)
