@@ -9,6 +9,8 @@ const (
 	// mark begins every token that any gateway signs. It is the base64url of
 	// `{"alg":"ES256","kid":"waybill-`.
 	mark = "eyJhbGciOiJFUzI1NiIsImtpZCI6IndheWJpbGwt"
+	// markCommon is how many of its first letters are common in prose, and so slow to search for.
+	markCommon = len("ey")
 	// signatureLength is that of an ES256 signature in base64url.
 	signatureLength = 86
 )
@@ -23,11 +25,15 @@ func Marked(text string) bool {
 // stay well formed.
 func Scrub(data []byte) {
 	for {
-		start := bytes.Index(data, []byte(mark))
+		start := bytes.Index(data, []byte(mark[markCommon:]))
 		if start < 0 {
 			return
 		}
-		data = data[start:]
+		if !bytes.HasSuffix(data[:start], []byte(mark[:markCommon])) {
+			data = data[start+1:]
+			continue
+		}
+		data = data[start-markCommon:]
 		for dots, signature := 0, 0; len(data) > 0 && inToken(data[0]) && signature < signatureLength; data = data[1:] {
 			if dots == 2 {
 				signature++

@@ -76,7 +76,7 @@ func TestASignedCardIsNoToken(t *testing.T) {
 
 func TestScrubCoversEachTokenAndNothingElse(t *testing.T) {
 	signed, _ := newIssuer(t, newKey()).SignSession(chain.Begin("id", principal("dana", nil), now, time.Hour), "https://agent", now)
-	around := func(token string) string { return "a" + token + token + `z. "` + token }
+	around := func(token string) string { return token + "a" + signed.Token[1:50] + token + token + `z. "` + token }
 	data := []byte(around(signed.Token))
 	token.Scrub(data)
 	if want := around(strings.Repeat("*", len(signed.Token))); string(data) != want {
