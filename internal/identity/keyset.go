@@ -2,9 +2,11 @@ package identity
 
 import (
 	"crypto/rsa"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-json-experiment/json"
@@ -18,11 +20,14 @@ var (
 	errNotForTokens = errors.New("is not for verifying JWTs")
 )
 
-// A keySet is an issuer's keys for verifying JWTs. It never changes.
+// A keySet is an issuer's keys for verifying JWTs. They never change.
 type keySet struct {
 	keys []jose.JSONWebKey
 	// faults say why other entries were left out, except those for other purposes.
 	faults []error
+	// verified holds the digests of JWTs that these keys signed, by their first byte.
+	// An agent sends its own with every exchange.
+	verified [256]atomic.Pointer[[sha256.Size]byte]
 }
 
 // parseKeySet reads a JWK Set or a SPIFFE bundle. As RFC 7517 section 5 asks, a
@@ -82,11 +87,18 @@ func parseKey(entry jsontext.Value) (key jose.JSONWebKey, err error) {
 // verifies reports whether one of the keys signed the token. The token's header
 // only narrows the choice: a key or a URL in it is never used.
 func (s *keySet) verifies(t *token) bool {
+	known := &s.verified[t.digest[0]]
+	if digest := known.Load(); digest != nil && *digest == t.digest {
+		return true
+	}
 	return slices.ContainsFunc(s.keys, func(key jose.JSONWebKey) bool {
 		if differ(key.KeyID, t.header.KeyID) || differ(key.Algorithm, t.header.Algorithm) {
 			return false
 		}
 		_, err := t.signed.Verify(key.Key)
+		if err == nil {
+			known.Store(new(t.digest))
+		}
 		return err == nil
 	})
 }

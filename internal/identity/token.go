@@ -2,6 +2,7 @@ package identity
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"math"
@@ -41,6 +42,7 @@ type token struct {
 	signed *jose.JSONWebSignature
 	header jose.Header
 	claims map[string]any
+	digest [sha256.Size]byte
 }
 
 // parseToken drops its libraries' errors, which may quote the token.
@@ -55,7 +57,7 @@ func parseToken(jwt string) (*token, error) {
 	if err != nil {
 		return nil, invalid("the token is not a signed JWT; an opaque or encrypted token cannot be checked")
 	}
-	t := &token{signed: signed, header: signed.Signatures[0].Protected}
+	t := &token{signed: signed, header: signed.Signatures[0].Protected, digest: sha256.Sum256([]byte(jwt))}
 
 	// RFC 7515 section 4.1.9: typ is a media type, so its case and prefix may vary.
 	kind, _ := t.header.ExtraHeaders[jose.HeaderType].(string)
