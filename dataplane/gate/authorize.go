@@ -129,18 +129,32 @@ func checkSkill(hop *waybillv1.Receipt, skill string) error {
 // chainOf rebuilds a hop's chain from its receipt and the attributes stored beside
 // it, with the hop as its parent. Its two ends have yet to be readmitted.
 func (g *Gate) chainOf(ctx context.Context, hop *waybillv1.Receipt) (chain.Chain, error) {
-	stored, err := g.link.Attributes(ctx, hop.GetId())
-	if err != nil {
-		return chain.Chain{}, err
-	}
-	if stored == nil {
-		return chain.Chain{}, receipt.Refuse(receipt.InvalidToken, "the log no longer holds the hop's groups and claims")
-	}
+	stored, err := g.attributesOf(ctx, hop)
 	attributes := new(waybillv1.Attributes)
-	if !bytes.Equal(receipt.Hash(string(stored)), hop.GetAttributesHash()) || proto.Unmarshal(stored, attributes) != nil {
-		return chain.Chain{}, fmt.Errorf("the attributes stored beside receipt %s are not those that it names", hop.GetId())
+	if err := cmp.Or(err, proto.Unmarshal(stored, attributes)); err != nil {
+		return chain.Chain{}, err
 	}
 	carried := ruling.ChainOf(hop, attributes)
 	carried.Parent = hop.GetId()
 	return carried, nil
+}
+
+// attributesOf returns those that a receipt names by their hash. All the hops of one
+// token share them, so they are seldom fetched.
+func (g *Gate) attributesOf(ctx context.Context, hop *waybillv1.Receipt) ([]byte, error) {
+	hash := string(hop.GetAttributesHash())
+	if known, ok := g.attributes.GetIfPresent(hash); ok {
+		return known, nil
+	}
+	stored, err := g.link.Attributes(ctx, hop.GetId())
+	switch {
+	case err != nil:
+		return nil, err
+	case stored == nil:
+		return nil, receipt.Refuse(receipt.InvalidToken, "the log no longer holds the hop's groups and claims")
+	case string(receipt.Hash(string(stored))) != hash:
+		return nil, fmt.Errorf("the attributes stored beside receipt %s are not those that it names", hop.GetId())
+	}
+	g.attributes.Set(hash, stored)
+	return stored, nil
 }

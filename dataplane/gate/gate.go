@@ -31,7 +31,7 @@ const (
 	strangerRate  = 20
 	strangerBurst = 200
 
-	// cacheBytes bounds the tokens that each of the two caches holds.
+	// cacheBytes bounds the tokens that a cache holds.
 	cacheBytes = 8 << 20
 	// catchUpWait is how long Current waits to hear of a newer snapshot.
 	catchUpWait = time.Second
@@ -56,14 +56,15 @@ type Gate struct {
 	config Config
 	link   *link.Link
 
-	bearers   *otter.Cache[string, *bearer]
-	sessions  *otter.Cache[sessionKey, *session]
-	strangers *rate.Limiter
-	quota     *quota.Quota
-	observer  observer
-	tally     tally
-	holds     holds
-	flights   flights
+	bearers    *otter.Cache[string, *bearer]
+	sessions   *otter.Cache[sessionKey, *session]
+	attributes *otter.Cache[string, []byte]
+	strangers  *rate.Limiter
+	quota      *quota.Quota
+	observer   observer
+	tally      tally
+	holds      holds
+	flights    flights
 
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
@@ -82,6 +83,10 @@ func New(config Config) *Gate {
 		sessions: otter.Must(&otter.Options[sessionKey, *session]{
 			MaximumWeight: cacheBytes,
 			Weigher:       func(_ sessionKey, s *session) uint32 { return uint32(len(s.authorization)) },
+		}),
+		attributes: otter.Must(&otter.Options[string, []byte]{
+			MaximumWeight: cacheBytes / 8,
+			Weigher:       func(hash string, stored []byte) uint32 { return uint32(len(hash) + len(stored)) },
 		}),
 		strangers: rate.NewLimiter(strangerRate, strangerBurst),
 		quota:     quota.New(config.Limits, config.MaxBodyBytes),
