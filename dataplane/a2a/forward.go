@@ -71,6 +71,9 @@ func (q *request) upstreamBody(to endpoint, subjectToken string) ([]byte, error)
 	}
 	q.doc.Revert()
 	q.setSubjectToken(subjectToken)
+	if q.binding == bindingGRPC && q.op.name != listTasks && !q.doc.Edited() {
+		return withTenant(q.body, q.op.grpcMethod().Input(), to.tenant)
+	}
 	var settings []setting
 	if to.tenant != "" && q.binding != bindingREST {
 		settings = append(settings, setting{"tenant", strictjson.Quote(to.tenant)})

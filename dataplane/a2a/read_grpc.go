@@ -144,6 +144,16 @@ func jsonToProto(text []byte, descriptor protoreflect.MessageDescriptor, reason 
 	return nil, receipt.Refuse(reason, "the message is not a valid %s", descriptor.Name())
 }
 
+// withTenant encodes afresh a request that has been read, and needs no other edit.
+func withTenant(wire []byte, descriptor protoreflect.MessageDescriptor, tenant string) ([]byte, error) {
+	message := newMessage(descriptor)
+	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(wire, message); err != nil {
+		return nil, err
+	}
+	message.ProtoReflect().Set(descriptor.Fields().ByName("tenant"), protoreflect.ValueOfString(tenant))
+	return proto.MarshalOptions{Deterministic: true}.Marshal(message)
+}
+
 // countFields counts without decoding, and gives more than maxFields for a message
 // that is too deep. What is not valid is left for the decoder to refuse.
 func countFields(wire []byte, descriptor protoreflect.MessageDescriptor, depth int) (count int) {
