@@ -4,7 +4,8 @@
 // for that.
 //
 // It leaves out what Waybill does not use: hijacking, trailers, informational
-// responses other than 100 Continue, and guessing a Content-Type.
+// responses other than 100 Continue, and guessing a Content-Type. A request's context
+// is its connection's, so it does not end when the handler returns.
 package http1
 
 import (
@@ -49,6 +50,9 @@ type Conn struct {
 	logger  *slog.Logger
 	remote  string
 	tls     *tls.ConnectionState
+	ctx     context.Context
+	cancel  context.CancelFunc
+	date    date
 
 	budget io.LimitedReader
 	in     *bufio.Reader
@@ -74,6 +78,7 @@ func NewConn(socket net.Conn, handler http.Handler, logger *slog.Logger) *Conn {
 	}
 	c.budget = io.LimitedReader{R: socket, N: math.MaxInt64}
 	c.writer.socket = socket
+	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.in, c.out = bufio.NewReader(&c.budget), bufio.NewWriter(&c.writer)
 	c.current.header = http.Header{}
 	c.watcher = time.AfterFunc(math.MaxInt64, c.watch)
@@ -97,6 +102,7 @@ func (c *Conn) Drain() {
 func (c *Conn) Serve() {
 	defer c.socket.Close()
 	defer c.watcher.Stop()
+	defer c.cancel()
 	defer func() {
 		if cause := recover(); cause != nil && cause != http.ErrAbortHandler { //nolint:errorlint // A panic's value is not wrapped.
 			c.logger.Error("a handler panicked", "panic", cause, "stack", string(debug.Stack()))
@@ -139,7 +145,7 @@ func (c *Conn) watch() {
 	_ = c.socket.SetReadDeadline(time.Time{})
 	_, err := c.in.Peek(1)
 	if err != nil {
-		c.current.cancel()
+		c.cancel()
 	}
 	c.watched <- err
 }
@@ -180,11 +186,9 @@ func wellFormed(request *http.Request) bool {
 }
 
 func (c *Conn) answer(request *http.Request) *exchange {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
 	e := &c.current
-	e.begin(c, request, cancel)
-	*request = *request.WithContext(ctx)
+	e.begin(c, request)
+	*request = *request.WithContext(c.ctx)
 	request.RemoteAddr, request.TLS = c.remote, c.tls
 	c.handler.ServeHTTP(e, request)
 	e.finish()

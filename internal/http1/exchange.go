@@ -1,7 +1,6 @@
 package http1
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -22,7 +21,6 @@ const (
 type exchange struct {
 	conn    *Conn
 	request *http.Request
-	cancel  context.CancelFunc
 
 	body io.Reader
 	// expecting is set while the caller waits for 100 Continue.
@@ -38,9 +36,9 @@ type exchange struct {
 	readDeadline bool
 }
 
-func (e *exchange) begin(conn *Conn, request *http.Request, cancel context.CancelFunc) {
+func (e *exchange) begin(conn *Conn, request *http.Request) {
 	clear(e.header)
-	*e = exchange{conn: conn, request: request, cancel: cancel, body: request.Body, header: e.header}
+	*e = exchange{conn: conn, request: request, body: request.Body, header: e.header}
 	e.closing = request.Close || request.ProtoMinor == 0
 	if request.Body == http.NoBody {
 		e.endBody()
@@ -97,12 +95,7 @@ func (e *exchange) WriteHeader(status int) {
 	}
 	e.frame(status)
 
-	out := e.conn.out
-	head := strconv.AppendInt(append(out.AvailableBuffer(), "HTTP/1.1 "...), int64(status), 10)
-	head = append(append(append(head, ' '), http.StatusText(status)...), "\r\nDate: "...)
-	_, _ = out.Write(append(time.Now().UTC().AppendFormat(head, http.TimeFormat), "\r\n"...))
-	_ = e.header.Write(out)
-	_, _ = out.WriteString("\r\n")
+	_, _ = e.conn.out.Write(appendHead(e.conn.out.AvailableBuffer(), status, e.conn.date.now(), e.header))
 }
 
 // frame chooses how the caller will find the end of the response.
