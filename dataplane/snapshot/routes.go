@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/waybill-gateway/waybill/dataplane/credential"
 	"github.com/waybill-gateway/waybill/dataplane/upstream"
@@ -16,6 +18,20 @@ type bridge struct {
 	listed map[string]*Route
 	// host is the route to agentHost itself, or nil if the bridge has none.
 	host *Route
+	// made holds the first routes that hosted made, and count is how many it has made.
+	made  sync.Map
+	count atomic.Int64
+}
+
+// maxKeptRoutes bounds what callers can make a bridge remember by inventing names.
+const maxKeptRoutes = 256
+
+// known returns the route to an agent that is listed or has been called, or nil.
+func (b *bridge) known(name string) *Route {
+	if route, ok := b.made.Load(name); ok {
+		return route.(*Route)
+	}
+	return b.listed[name]
 }
 
 // hosted returns the route to an agent that the bridge does not list.
@@ -26,6 +42,9 @@ func (b *bridge) hosted(name string) *Route {
 		address.RawPath += "/" + name
 	}
 	route.URL, route.Audience, route.PublicURL = &address, route.Audience+"/"+name, route.PublicURL+"/"+name
+	if b.count.Add(1) <= maxKeptRoutes {
+		b.made.Store(strings.Clone(name), &route)
+	}
 	return &route
 }
 

@@ -92,7 +92,7 @@ func (s *Snapshot) Route(target policy.Target) (*Route, error) {
 	if bridge == nil {
 		return nil, receipt.Refuse(receipt.UnknownTarget, "this gateway has no bridge %q", target.Bridge)
 	}
-	if route := bridge.listed[target.Name]; route != nil {
+	if route := bridge.known(target.Name); route != nil {
 		return route, nil
 	}
 	if !agentName.MatchString(target.Name) {
