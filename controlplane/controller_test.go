@@ -47,7 +47,7 @@ func TestOpenRefusesWhatItWouldHarm(t *testing.T) {
 	h.open()
 	h.stop()
 
-	must(0, h.sql(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, true)`))
+	must(0, h.sql(`INSERT INTO schema_version (version) VALUES (999)`))
 	h.wantOpenToFail("a newer Waybill")
 }
 

@@ -19,6 +19,11 @@ func (r *Reader) Segments(ctx context.Context) ([]Segment, error) {
 	return all(ctx, r, (*Segment).fields, `SELECT start, stop, first_id, last_id FROM segments ORDER BY start`)
 }
 
+// SegmentsStop returns the position at which the last segment ends, or 0.
+func (r *Reader) SegmentsStop(ctx context.Context) (int64, error) {
+	return one(ctx, r, column[int64], `SELECT coalesce(max(stop), 0) FROM segments`)
+}
+
 // PutSegment records that a segment is stored in full.
 func (tx Tx) PutSegment(ctx context.Context, s Segment) error {
 	return tx.exec(ctx, `INSERT INTO segments (start, stop, first_id, last_id) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,

@@ -24,8 +24,11 @@ type Commit struct {
 
 func (c *Commit) fields() []any { return []any{&c.Size, &c.Time, &c.Version, &c.Checkpoint, &c.Hashes} }
 
-// maxReadBytes is where a read of many rows stops, whatever it was asked for.
-const maxReadBytes = 1 << 20
+// A read of many entries stops at either of these, whatever it was asked for.
+const (
+	maxReadBytes = 1 << 20
+	maxReadRows  = 2048
+)
 
 // Append adds entries and their commit to the log.
 func (tx Tx) Append(ctx context.Context, entries []Entry, commit Commit) error {
@@ -53,7 +56,7 @@ func (r *Reader) Entries(ctx context.Context, start, stop int64) ([]Entry, error
 		entries = append(entries, entry)
 		size += len(entry.Leaf) + len(entry.Attributes)
 		return size < maxReadBytes
-	}, `SELECT position, entry, attributes, tag FROM entries WHERE position >= $1 AND position < $2 ORDER BY position`, start, stop)
+	}, `SELECT position, entry, attributes, tag FROM entries WHERE position >= $1 AND position < $2 ORDER BY position LIMIT $3`, start, stop, maxReadRows)
 	return entries, err
 }
 
@@ -69,12 +72,8 @@ func (r *Reader) CommitOf(ctx context.Context, position int64) (Commit, error) {
 
 // Commits returns those that added the entries in [start, stop).
 func (r *Reader) Commits(ctx context.Context, start, stop int64) ([]Commit, error) {
-	var commits []Commit
-	err := each(ctx, r, (*Commit).fields, func(commit Commit) bool {
-		commits = append(commits, commit)
-		return commit.Size < stop
-	}, `SELECT size, time, version, checkpoint, hashes FROM commits WHERE size > $1 ORDER BY size`, start)
-	return commits, err
+	return all(ctx, r, (*Commit).fields, `SELECT size, time, version, checkpoint, hashes FROM commits
+		WHERE size > $1 AND size <= coalesce((SELECT min(size) FROM commits WHERE size >= $2), $2) ORDER BY size`, start, stop)
 }
 
 // StrayEntry returns the position of a row that no commit added, or nil.

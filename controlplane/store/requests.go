@@ -44,7 +44,21 @@ func (r *Reader) CountRequests(ctx context.Context, caller []byte, state string,
 // Requests visits the requests that expire after a time and whose ids sort before
 // one, newest first, until visit returns false.
 func (r *Reader) Requests(ctx context.Context, after int64, beforeID string, visit func(Request) bool) error {
-	return each(ctx, r, (*Request).fields, visit, selectRequests+`WHERE expires > $1 AND id < $2 ORDER BY id DESC`, after, beforeID)
+	const pageSize = 256
+	for {
+		page, err := all(ctx, r, (*Request).fields, selectRequests+`WHERE expires > $1 AND id < $2 ORDER BY id DESC LIMIT $3`, after, beforeID, pageSize)
+		if err != nil {
+			return err
+		}
+		for _, request := range page {
+			if beforeID = request.ID; !visit(request) {
+				return nil
+			}
+		}
+		if len(page) < pageSize {
+			return nil
+		}
+	}
 }
 
 // RequestsToAnnounce returns up to limit of the requests whose webhook is due at a time.

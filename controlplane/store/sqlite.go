@@ -1,29 +1,34 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
-	"embed"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync"
 
-	"github.com/pressly/goose/v3"
 	"modernc.org/sqlite"
 )
-
-//go:embed migrations/*.sql
-var migrations embed.FS
 
 // maxReaders bounds the queries that run at once.
 const maxReaders = 8
 
-// Open opens the SQLite database at path, creating and migrating it as needed.
-func Open(ctx context.Context, path string) (_ *DB, err error) {
-	if path, err = filepath.Abs(path); err != nil {
+// An sqliteEngine is a file that one controller has to itself.
+type sqliteEngine struct {
+	*sqliteSession
+	pool *sql.DB
+	// writer runs on conn.
+	writer *sqliteSession
+	conn   *sql.Conn
+}
+
+func openSQLite(ctx context.Context, path string) (engine, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
 		return nil, err
 	}
 	// SQLite gives its other files the mode of this one.
@@ -42,17 +47,17 @@ func Open(ctx context.Context, path string) (_ *DB, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("open %s: %w", path, errors.Join(err, pool.Close()))
-		}
-	}()
 	pool.SetMaxOpenConns(maxReaders + 1)
 	pool.SetMaxIdleConns(maxReaders + 1)
-	if err := migrate(ctx, pool); err != nil {
-		return nil, err
+	return newSQLiteEngine(ctx, pool)
+}
+
+func newSQLiteEngine(ctx context.Context, pool *sql.DB) (*sqliteEngine, error) {
+	conn, err := pool.Conn(context.WithoutCancel(ctx))
+	if err != nil {
+		return nil, errors.Join(err, pool.Close())
 	}
-	return newDB(ctx, pool, "BEGIN IMMEDIATE")
+	return &sqliteEngine{sqliteSession: &sqliteSession{prepare: pool.PrepareContext}, pool: pool, writer: &sqliteSession{prepare: conn.PrepareContext}, conn: conn}, nil
 }
 
 // createPrivate never opens a file that exists: closing it would drop the locks
@@ -67,22 +72,79 @@ func createPrivate(path string) error {
 	return file.Close()
 }
 
-func migrate(ctx context.Context, pool *sql.DB) error {
-	files, err := fs.Sub(migrations, "migrations")
+func (e *sqliteEngine) begin(ctx context.Context) (transaction, error) {
+	return e.writer, e.writer.exec(ctx, "BEGIN IMMEDIATE", nil)
+}
+
+func (e *sqliteEngine) snapshot(ctx context.Context, read func(querier) error) error {
+	tx, err := e.pool.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, pool, files, goose.WithDisableGlobalRegistry(true))
+	defer func() { _ = tx.Rollback() }()
+	return read(&sqliteSession{prepare: tx.PrepareContext})
+}
+
+func (*sqliteEngine) translate(migration string) string     { return migration }
+func (*sqliteEngine) shared() bool                          { return false }
+func (*sqliteEngine) watch(context.Context) <-chan struct{} { return nil }
+
+func (*sqliteEngine) alone(_ context.Context, _ string, job func() error) error { return job() }
+
+func (e *sqliteEngine) close() error {
+	for _, statement := range e.writer.statements.Range {
+		_ = statement.(*sql.Stmt).Close()
+	}
+	return errors.Join(e.conn.Close(), e.pool.Close())
+}
+
+// An sqliteSession runs statements, and prepares each once.
+type sqliteSession struct {
+	prepare    func(context.Context, string) (*sql.Stmt, error)
+	statements sync.Map // SQL text to *sql.Stmt
+}
+
+// statement returns query prepared, or ctx's error. Every statement is short, so
+// none is given a context that could interrupt it: that costs a goroutine each time.
+func (s *sqliteSession) statement(ctx context.Context, query string) (*sql.Stmt, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if cached, ok := s.statements.Load(query); ok {
+		return cached.(*sql.Stmt), nil
+	}
+	statement, err := s.prepare(context.WithoutCancel(ctx), query)
+	if err != nil {
+		return nil, err
+	}
+	if cached, lost := s.statements.LoadOrStore(query, statement); lost {
+		return cached.(*sql.Stmt), statement.Close()
+	}
+	return statement, nil
+}
+
+func (s *sqliteSession) query(ctx context.Context, query string, args, targets []any, visit func() bool) error {
+	statement, err := s.statement(ctx, query)
 	if err != nil {
 		return err
 	}
-	found, known, err := provider.GetVersions(ctx)
+	rows, err := statement.Query(args...)
 	if err != nil {
 		return err
 	}
-	if found > known {
-		return fmt.Errorf("a newer Waybill wrote this database: its schema is version %d, and this release knows up to %d", found, known)
+	defer rows.Close()
+	return cmp.Or(scan(rows, targets, visit), rows.Err())
+}
+
+func (s *sqliteSession) exec(ctx context.Context, query string, args []any) error {
+	statement, err := s.statement(ctx, query)
+	if err == nil {
+		_, err = statement.Exec(args...)
 	}
-	_, err = provider.Up(ctx)
 	return err
 }
+
+func (s *sqliteSession) commit(ctx context.Context) error { return s.exec(ctx, "COMMIT", nil) }
+
+// rollback fails only if the database has rolled back by itself.
+func (s *sqliteSession) rollback() { _ = s.exec(context.Background(), "ROLLBACK", nil) }

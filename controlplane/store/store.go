@@ -1,58 +1,111 @@
 // Package store holds all of the controller's SQL. It knows rows, and nothing of
-// what their bytes mean. Only sqlite.go and the migrations are specific to SQLite.
+// what their bytes mean. The queries and the schema are written once; what differs
+// between the two databases is an engine, in sqlite.go or postgres*.go.
 package store
 
 import (
 	"context"
 	"database/sql"
 	"errors"
-	"sync"
+	"fmt"
 )
 
-// ErrNotFound is returned when the one row asked for is not there.
-var ErrNotFound = sql.ErrNoRows
+var (
+	// ErrNotFound is returned when the one row asked for is not there.
+	ErrNotFound = sql.ErrNoRows
+	// ErrUnreachable wraps a failure to reach the database. It is worth trying again.
+	ErrUnreachable = errors.New("the database cannot be reached")
+)
 
-// A DB has any number of readers and one writer. Readers never hold up the writer.
+// A DB has any number of readers, and one writer at a time among all the controllers
+// that share it. Readers never hold up the writer.
 type DB struct {
 	*Reader
-	pool  *sql.DB
-	begin string
-
-	// turn is held by whoever uses tx. A channel serves its waiters in order.
+	engine engine
+	// turn is held by whoever writes. A channel serves its waiters in order.
 	turn chan struct{}
-	tx   Tx
-	conn *sql.Conn
 }
 
 // A Reader runs queries. Each sees all that was committed before it began.
-type Reader struct {
-	prepare    func(context.Context, string) (*sql.Stmt, error)
-	statements sync.Map // SQL text to *sql.Stmt
+type Reader struct{ querier querier }
+
+// A Tx is a write transaction. Its queries see its own writes, and all earlier ones.
+type Tx struct {
+	*Reader
+	transaction transaction
 }
 
-// A Tx is a write transaction. Its queries see its own writes.
-type Tx struct{ *Reader }
-
-// A Writer runs transactions. DB is one.
+// A Writer runs transactions, and knows of the other controllers that do. DB is one.
 type Writer interface {
 	// Write runs change in a transaction, and returns nil once that is durable.
-	// After any other error than change's own, it may or may not have been stored.
+	// After any other error than change's own, it may or may not have been stored;
+	// the next transaction sees which.
 	Write(ctx context.Context, change func(Tx) error) error
+	// Shared reports whether other controllers may write too.
+	Shared() bool
+	// Watch returns a channel that is signalled soon after another controller
+	// writes, and now and then in case that news was lost, until ctx ends.
+	Watch(ctx context.Context) <-chan struct{}
+	// Alone runs job while no other controller runs one of that name. A controller
+	// that is taken for dead loses its place, so a job's writes must be safe to repeat.
+	Alone(ctx context.Context, name string, job func() error) error
 }
 
-func newDB(ctx context.Context, pool *sql.DB, begin string) (*DB, error) {
-	conn, err := pool.Conn(context.WithoutCancel(ctx))
+// An engine is one kind of database.
+type engine interface {
+	querier
+	// begin waits until no other transaction writes.
+	begin(context.Context) (transaction, error)
+	// snapshot runs read on the database as it is at one instant, for however long it takes.
+	snapshot(ctx context.Context, read func(querier) error) error
+	// translate turns a migration into the engine's dialect.
+	translate(migration string) string
+	shared() bool
+	watch(context.Context) <-chan struct{}
+	alone(ctx context.Context, name string, job func() error) error
+	close() error
+}
+
+type querier interface {
+	// query scans each row into targets, until visit returns false.
+	query(ctx context.Context, query string, args, targets []any, visit func() bool) error
+}
+
+type transaction interface {
+	querier
+	exec(ctx context.Context, query string, args []any) error
+	commit(context.Context) error
+	rollback()
+}
+
+// Open opens the database at a location, which is a PostgreSQL URL or the path of
+// an SQLite file, and creates or migrates its tables as needed.
+func Open(ctx context.Context, location string) (*DB, error) {
+	db, err := connect(ctx, location)
 	if err != nil {
 		return nil, err
 	}
-	return &DB{
-		Reader: &Reader{prepare: pool.PrepareContext},
-		pool:   pool,
-		begin:  begin,
-		turn:   make(chan struct{}, 1),
-		tx:     Tx{&Reader{prepare: conn.PrepareContext}},
-		conn:   conn,
-	}, nil
+	if err := db.migrate(ctx); err != nil {
+		return nil, fmt.Errorf("open %s: %w", Describe(location), errors.Join(err, db.Close()))
+	}
+	return db, nil
+}
+
+// connect is Open without migrating.
+func connect(ctx context.Context, location string) (*DB, error) {
+	open := openSQLite
+	if IsPostgres(location) {
+		open = openPostgres
+	}
+	engine, err := open(ctx, location)
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", Describe(location), err)
+	}
+	return newDB(engine), nil
+}
+
+func newDB(engine engine) *DB {
+	return &DB{Reader: &Reader{engine}, engine: engine, turn: make(chan struct{}, 1)}
 }
 
 // Write implements Writer.
@@ -60,83 +113,53 @@ func (db *DB) Write(ctx context.Context, change func(Tx) error) error {
 	db.turn <- struct{}{}
 	defer func() { <-db.turn }()
 
-	if err := db.tx.exec(ctx, db.begin); err != nil {
+	transaction, err := db.engine.begin(ctx)
+	if err != nil {
 		return err
 	}
 	committed := false
 	defer func() {
 		if !committed {
-			// This fails only if the database has rolled back by itself.
-			_ = db.tx.exec(context.WithoutCancel(ctx), "ROLLBACK")
+			transaction.rollback()
 		}
 	}()
-	if err := change(db.tx); err != nil {
+	if err := change(Tx{&Reader{transaction}, transaction}); err != nil {
 		return err
 	}
-	err := db.tx.exec(ctx, "COMMIT")
+	err = transaction.commit(ctx)
 	committed = err == nil
 	return err
+}
+
+// Shared implements Writer.
+func (db *DB) Shared() bool { return db.engine.shared() }
+
+// Watch implements Writer.
+func (db *DB) Watch(ctx context.Context) <-chan struct{} { return db.engine.watch(ctx) }
+
+// Alone implements Writer.
+func (db *DB) Alone(ctx context.Context, name string, job func() error) error {
+	return db.engine.alone(ctx, name, job)
 }
 
 // Close waits for the transaction in progress and closes the database.
 func (db *DB) Close() error {
 	db.turn <- struct{}{}
 	defer func() { <-db.turn }()
-	for _, statement := range db.tx.statements.Range {
-		_ = statement.(*sql.Stmt).Close()
-	}
-	return errors.Join(db.conn.Close(), db.pool.Close())
+	return db.engine.close()
 }
 
-// statement returns query prepared, or ctx's error. Every statement is short, so
-// none is given a context that could interrupt it: that costs a goroutine each time.
-func (r *Reader) statement(ctx context.Context, query string) (*sql.Stmt, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	if cached, ok := r.statements.Load(query); ok {
-		return cached.(*sql.Stmt), nil
-	}
-	statement, err := r.prepare(context.WithoutCancel(ctx), query)
-	if err != nil {
-		return nil, err
-	}
-	if cached, lost := r.statements.LoadOrStore(query, statement); lost {
-		return cached.(*sql.Stmt), statement.Close()
-	}
-	return statement, nil
-}
-
+// exec runs a statement, perhaps only with the transaction's next query or its
+// commit. Until then args must not change.
 func (tx Tx) exec(ctx context.Context, query string, args ...any) error {
-	statement, err := tx.statement(ctx, query)
-	if err == nil {
-		_, err = statement.Exec(args...)
-	}
-	return err
+	return tx.transaction.exec(ctx, query, args)
 }
 
 // each scans the rows of a query into the fields of a T, until visit returns false.
+// PostgreSQL sends the rest all the same, so a query of many rows needs a LIMIT.
 func each[T any](ctx context.Context, r *Reader, fields func(*T) []any, visit func(T) bool, query string, args ...any) error {
-	statement, err := r.statement(ctx, query)
-	if err != nil {
-		return err
-	}
-	rows, err := statement.Query(args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
 	var row T
-	targets := fields(&row)
-	for rows.Next() {
-		if err := rows.Scan(targets...); err != nil {
-			return err
-		}
-		if !visit(row) {
-			break
-		}
-	}
-	return rows.Err()
+	return r.querier.query(ctx, query, args, fields(&row), func() bool { return visit(row) })
 }
 
 func all[T any](ctx context.Context, r *Reader, fields func(*T) []any, query string, args ...any) ([]T, error) {
@@ -156,3 +179,18 @@ func one[T any](ctx context.Context, r *Reader, fields func(*T) []any, query str
 
 // column is the fields of a row with one column.
 func column[T any](value *T) []any { return []any{value} }
+
+// rows is what the two drivers' results have in common.
+type rows interface {
+	Next() bool
+	Scan(...any) error
+}
+
+func scan(rows rows, targets []any, visit func() bool) error {
+	for rows.Next() {
+		if err := rows.Scan(targets...); err != nil || !visit() {
+			return err
+		}
+	}
+	return nil
+}
