@@ -171,7 +171,6 @@ func TestAReplicaWritesAndReadsOnlyItsOwnGateway(t *testing.T) {
 	h.apply(`{'gateway': {'name': 'far', 'url': 'https://far.example.com'}}`)
 	_, err = far.GetAttributes(t.Context(), asked)
 	h.wantCode(err, connect.CodeUnauthenticated, "")
-	must(0, commits.Send(&waybillv1.CommitRequest{}))
 	_, err = commits.Receive()
 	h.wantCode(err, connect.CodeUnauthenticated, "")
 	for snapshots.Receive() {

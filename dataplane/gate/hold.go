@@ -106,13 +106,10 @@ func (g *Gate) Retire() {
 func (g *Gate) Ready() error {
 	g.holds.mu.Lock()
 	defer g.holds.mu.Unlock()
-	switch {
-	case g.holds.retiring:
+	if g.holds.retiring {
 		return errors.New("shutting down")
-	case !g.link.InTouch():
-		return errors.New("out of touch with the controller")
 	}
-	return nil
+	return g.link.Trouble()
 }
 
 // reviewHolds checks every stream at each new snapshot, and as time passes.

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"connectrpc.com/connect"
+
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 )
@@ -22,6 +24,8 @@ type feed struct {
 	latest  atomic.Pointer[edition]
 	// heard is when a controller last confirmed the latest snapshot.
 	heard atomic.Pointer[time.Time]
+	// obstacle is what has kept it from a snapshot since, if that was not silence.
+	obstacle atomic.Pointer[error]
 }
 
 // An edition is a snapshot, or nil before the first, and word of the next one.
@@ -76,14 +80,18 @@ func (l *Link) watch(ctx context.Context, working func()) error {
 		if update := stream.Msg(); first || update.GetVersion() != l.feed.latest.Load().snapshot.Version {
 			next, err := l.feed.builder.Apply(update, first)
 			if err != nil {
-				return fmt.Errorf("cannot enforce policy version %d: %w", update.GetVersion(), err)
+				return l.stall(fmt.Errorf("cannot enforce policy version %d, which may need a later release; the replica's log says why", update.GetVersion()), err)
 			}
+			l.feed.obstacle.Store(nil)
 			l.feed.heard.Store(new(time.Now()))
 			close(l.feed.latest.Swap(&edition{snapshot: next, replaced: make(chan struct{})}).replaced)
 		} else {
 			l.feed.heard.Store(new(time.Now()))
 		}
 		working()
+	}
+	if connect.CodeOf(stream.Err()) == connect.CodeUnauthenticated {
+		return l.stall(errTokenRefused, stream.Err())
 	}
 	return cmp.Or(stream.Err(), errors.New("the controller ended the stream"))
 }

@@ -3,6 +3,7 @@ package approvals
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/pem"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -24,7 +25,7 @@ func TestTheWebhookIsSignedAndRetriedAcrossARestart(t *testing.T) {
 	w.must(err)
 	var up atomic.Bool
 	var delivered atomic.Pointer[string]
-	receiver := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) {
+	receiver := httptest.NewTLSServer(http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) {
 		body, _ := io.ReadAll(request.Body)
 		if err := verifier.VerifyIgnoringTimestamp(body, request.Header); err != nil || request.URL.Path != "/hook" {
 			t.Errorf("%s got a delivery that verifies as %v", request.URL, err)
@@ -37,7 +38,8 @@ func TestTheWebhookIsSignedAndRetriedAcrossARestart(t *testing.T) {
 	}))
 	t.Cleanup(receiver.Close)
 	w.SetSecret("hook", secret)
-	w.Apply(`{kind: Gateway, name: default, url: %q, requestWebhook: {url: "%s/hook", secret: hook}}`, w.URL, receiver.URL)
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: receiver.Certificate().Raw})
+	w.Apply(`{kind: Gateway, name: default, url: %q, requestWebhook: {url: "%s/hook", secret: hook, ca: %q}}`, w.URL, receiver.URL, ca)
 	w.review("second-look", "show: [id]")
 
 	id := w.held(w.call(w.dana, first))

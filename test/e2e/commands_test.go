@@ -163,4 +163,8 @@ func TestTLS(t *testing.T) {
 	contains(t, m.fail("", "get", "gateways"), "certificate")
 	contains(t, m.run("", "get", "gateways", "--ca-file", cert), "https://127.0.0.1:")
 	contains(t, m.fail("not-a-jwt", "token", "--assertion-file", "-", "--ca-file", cert), "invalid_client")
+
+	untrusting := m.start("dataplane", "--listen", "127.0.0.1:0")
+	must(t, untrusting.Await("a complaint", func() bool { return strings.Contains(untrusting.Output(), "certificate") }))
+	m.awaitReadiness(m.start("dataplane", "--listen", "127.0.0.1:0", "--ca-file", cert), "ok")
 }

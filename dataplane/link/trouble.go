@@ -1,0 +1,32 @@
+package link
+
+import (
+	"errors"
+	"time"
+)
+
+var (
+	errOutOfTouch   = errors.New("out of touch with the controller")
+	errTokenRefused = errors.New("the controller refuses this replica's token, which is unknown or has been revoked")
+)
+
+// Trouble says why the link is not in touch, in words that anyone may read, or is nil.
+func (l *Link) Trouble() error {
+	if l.InTouch() {
+		return nil
+	}
+	if obstacle := l.feed.obstacle.Load(); obstacle != nil {
+		return *obstacle
+	}
+	return errOutOfTouch
+}
+
+// stall puts the link out of touch at once, since its snapshot is not the current
+// one and waiting will not help. It returns cause, which only the log is shown.
+func (l *Link) stall(obstacle, cause error) error {
+	if known := l.feed.obstacle.Swap(&obstacle); known == nil || (*known).Error() != obstacle.Error() {
+		l.config.Logger.Error("not ready: "+obstacle.Error(), "cause", cause)
+	}
+	l.feed.heard.Store(new(time.Time))
+	return cause
+}
