@@ -1,0 +1,197 @@
+package oauth_test
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/oauth2"
+
+	"github.com/waybill-gateway/waybill/controlplane"
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+func TestACodeIsForOneClientAndOneUse(t *testing.T) {
+	w := newWorld(t)
+	w.Apply(`{kind: Client, name: editor, gateway: default, redirectUris: ["editor://callback"]}`)
+	code, wrong := w.code(), oauth2.GenerateVerifier()
+	w.refused(w.redeem(code, "code_verifier", wrong), "invalid_grant", receipt.InvalidToken, danaAndDesktop)
+	w.refused(w.redeem(code, "code_verifier", ""), "invalid_request", receipt.MalformedRequest, "")
+	w.refused(w.redeem(code, "redirect_uri", "http://127.0.0.1:1/callback"), "invalid_grant", receipt.InvalidToken, danaAndDesktop)
+	w.refused(w.redeem(code, "client_id", "editor"), "invalid_grant", receipt.WrongActor, danaAndDesktop)
+	w.refused(w.redeem(code, "client_id", "nobody"), "invalid_client", receipt.UnknownClient, danaAndDesktop)
+	w.refused(w.redeem(code, "resource", w.URL+"/mcp/orders"), "invalid_target", receipt.UnknownTarget, danaAndDesktop)
+	w.refused(w.redeem(code[:len(code)-4]), "invalid_grant", receipt.InvalidToken, "")
+	w.refused(w.refresh(reply{Response: new(http.Response)}, "refresh_token", "wbr_"+code[4:]), "invalid_grant", receipt.InvalidToken, "")
+
+	// Asking for the whole gateway gets no more than was consented to.
+	tokens := w.issued(w.redeem(code, "resource", w.URL))
+	if got := w.call(tokens, "orders", "read"); got.GetReason() != string(receipt.WrongAudience) {
+		t.Errorf("the receipt at another server is %v", got)
+	}
+	// Only a replay that has the verifier ends the sign-in.
+	w.refused(w.redeem(code, "code_verifier", wrong), "invalid_grant", receipt.InvalidToken, danaAndDesktop)
+	tokens = w.issued(w.refresh(tokens))
+	w.refused(w.redeem(code), "invalid_grant", receipt.TokenReused, danaAndDesktop)
+	w.refused(w.refresh(tokens), "invalid_grant", receipt.ChainEnded, danaAndDesktop)
+
+	code = w.code()
+	w.Advance(61 * time.Second)
+	w.refused(w.redeem(code), "invalid_grant", receipt.TokenExpired, danaAndDesktop)
+}
+
+func TestAReusedRefreshTokenEndsItsFamily(t *testing.T) {
+	w := newWorld(t)
+	first, unrelated := w.signIn(), w.signIn()
+	second := w.issued(w.refresh(first))
+	w.StopController()
+	w.StartController()
+	third := w.issued(w.refresh(second))
+	w.refused(w.refresh(first), "invalid_grant", receipt.TokenReused, danaAndDesktop)
+	w.refused(w.refresh(third), "invalid_grant", receipt.ChainEnded, danaAndDesktop)
+	w.issued(w.refresh(unrelated))
+}
+
+func TestARaceHasAtMostOneWinner(t *testing.T) {
+	w := newWorld(t)
+	winners := func(try func() reply) (won int) {
+		replies := make([]reply, 6)
+		var racing sync.WaitGroup
+		for i := range replies {
+			racing.Go(func() { replies[i] = try() })
+		}
+		racing.Wait()
+		for _, r := range replies {
+			if allowed := w.Decision(r.receiptID()).GetReceipt().GetOutcome() == receipt.Allow; allowed != (r.StatusCode == http.StatusOK) {
+				t.Errorf("the receipt disagrees with %s", r.text)
+			} else if allowed {
+				won++
+				w.refused(w.refresh(r), "invalid_grant", receipt.ChainEnded, danaAndDesktop)
+			}
+		}
+		return won
+	}
+	code, tokens := w.code(), w.signIn()
+	if won := winners(func() reply { return w.redeem(code) }); won != 1 {
+		t.Errorf("a code was redeemed %d times", won)
+	}
+	if won := winners(func() reply { return w.refresh(tokens) }); won > 1 {
+		t.Errorf("a refresh token was redeemed %d times", won)
+	}
+}
+
+func TestARefreshAsksTheProviderAgain(t *testing.T) {
+	w := newWorld(t)
+	tokens, other := w.signIn(), w.signIn()
+	w.People.SetPerson("dana", map[string]any{"groups": []string{"alumni"}})
+	tokens = w.issued(w.refresh(tokens))
+	if got := w.call(tokens, "tickets", "read"); got.GetReason() != string(receipt.NoMatchingPolicy) {
+		t.Errorf("after Dana left the group, the receipt is %v", got)
+	}
+
+	w.People.RemovePerson("dana")
+	w.refused(w.refresh(tokens), "invalid_grant", receipt.InvalidToken, danaAndDesktop)
+	w.refused(w.refresh(tokens), "invalid_grant", receipt.ChainEnded, danaAndDesktop)
+
+	// An outage spends nothing, so the second try is no reuse.
+	w.People.Close()
+	for range 2 {
+		w.refused(w.refresh(other), "temporarily_unavailable", receipt.ProviderUnavailable, danaAndDesktop)
+	}
+}
+
+func TestASignInDiesWithARevocation(t *testing.T) {
+	w := newWorld(t)
+	for _, request := range []*waybillv1.RevokeRequest{{Provider: "corp", Subjects: []string{"dana"}}, {Client: "desktop"}} {
+		b := w.browser()
+		page, code, tokens := b.get(b.callback()), w.code(), w.signIn()
+		revoked := w.Revoke(request)
+		w.refused(w.refresh(tokens), "invalid_grant", receipt.Revoked, danaAndDesktop)
+		w.refused(w.redeem(code), "invalid_grant", receipt.Revoked, danaAndDesktop)
+		if got := w.call(tokens, "tickets", "read"); got.GetReason() != string(receipt.Revoked) {
+			t.Errorf("the call's receipt is %v", got)
+		}
+		if request.GetClient() == "" {
+			w.shown(b.get(b.callback()), "is revoked", receipt.Revoked, "dana")
+		} else {
+			w.shown(b.get(b.callback()), "is revoked", receipt.Revoked, danaAndDesktop)
+		}
+
+		w.Lift(revoked)
+		w.refused(w.refresh(tokens), "invalid_grant", receipt.ChainEnded, danaAndDesktop)
+		w.shown(b.post("/consent", page.form()), "began before the revocation", receipt.ChainEnded, danaAndDesktop)
+	}
+
+	tokens, other := w.signIn(), w.signIn()
+	w.Revoke(&waybillv1.RevokeRequest{Chain: w.Decision(tokens.receiptID()).GetReceipt().GetChainId()})
+	w.refused(w.refresh(tokens), "invalid_grant", receipt.Revoked, danaAndDesktop)
+	w.issued(w.refresh(other))
+}
+
+func TestASignInEndsWithItsClientOrItsChain(t *testing.T) {
+	w := newWorld(t)
+	tokens := w.signIn()
+	w.Delete("Client", "desktop")
+	w.refused(w.refresh(tokens), "invalid_client", receipt.UnknownClient, danaAndDesktop)
+	w.Apply(desktop)
+	w.refused(w.refresh(tokens), "invalid_grant", receipt.ProviderMismatch, danaAndDesktop)
+	if got := w.call(tokens, "tickets", "read"); got.GetReason() != string(receipt.ProviderMismatch) {
+		t.Errorf("the call's receipt is %v", got)
+	}
+
+	w.Apply(`{kind: Gateway, name: default, url: %q, chainLifetime: 30m}`, w.URL)
+	tokens = w.signIn()
+	w.Advance(20 * time.Minute)
+	tokens = w.issued(w.refresh(tokens))
+	w.Advance(11 * time.Minute)
+	w.refused(w.refresh(tokens), "invalid_grant", receipt.ChainEnded, danaAndDesktop)
+	// The next write sweeps it away.
+	w.signIn()
+	w.refused(w.refresh(tokens), "invalid_grant", receipt.ChainEnded, "")
+}
+
+func TestASignInOutlastsEveryRotationButAnEmergency(t *testing.T) {
+	w := newWorld(t)
+	tokens := w.signIn()
+	rotate := func(emergency bool) {
+		if _, err := waybillv1connect.NewKeyServiceClient(w.Admin, w.ControllerURL).RotateKeys(t.Context(), &waybillv1.RotateKeysRequest{Gateway: "default", Emergency: emergency}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	w.Advance(20 * time.Minute)
+	rotate(false)
+	tokens = w.issued(w.refresh(tokens))
+	rotate(true)
+	w.refused(w.refresh(tokens), "invalid_grant", receipt.InvalidToken, "")
+}
+
+func TestOnlyHashesAreKept(t *testing.T) {
+	w := newWorld(t)
+	code := w.code()
+	first := w.issued(w.redeem(code))
+	newest := w.issued(w.refresh(first)).field("refresh_token")
+	kept := []byte(w.Logs() + fmt.Sprint(w.Decisions()))
+	files, _ := filepath.Glob(filepath.Join(w.DataDir, controlplane.DatabaseFile+"*"))
+	w.StopController()
+	for _, file := range files {
+		data, _ := os.ReadFile(file) // closing removes some
+		kept = append(kept, data...)
+	}
+	for _, secret := range []string{code, verifier, first.field("refresh_token"), newest, "ProviderToken"} {
+		if bytes.Contains(kept, []byte(strings.TrimPrefix(secret, "wbr_"))) {
+			t.Errorf("%q is in the database or a log", secret)
+		}
+	}
+	if hash := sha256.Sum256([]byte(newest)); !bytes.Contains(kept, hash[:]) {
+		t.Error("the database lacks the refresh token's hash")
+	}
+}
