@@ -28,11 +28,13 @@ const (
 	fieldBridge field = iota
 	fieldServer
 	fieldSubjectKind
+	fieldSubjectClients // only for Matches, which tests any principal as a subject
 	fieldSubjectProvider
 	fieldSubjectSubjects
 	fieldSubjectGroups
 	fieldSubjectClaims
 	fieldActorKind
+	fieldActorClients
 	fieldActorProvider
 	fieldActorSubjects
 	fieldActorGroups
@@ -75,6 +77,11 @@ func (a attribute) values(call *Call, buffer []string) (values []string, known b
 		return append(buffer, call.Target.Name), true
 	case fieldSubjectKind, fieldActorKind:
 		return append(buffer, principal.Kind), principal.Kind != ""
+	case fieldSubjectClients, fieldActorClients:
+		if principal.Issuer != chain.ClientIssuer {
+			return nil, true
+		}
+		return append(buffer, principal.Subject), true
 	case fieldSubjectProvider, fieldActorProvider:
 		return append(buffer, principal.Provider), principal.Provider != ""
 	case fieldSubjectSubjects, fieldActorSubjects:
@@ -174,11 +181,7 @@ func (l *clauseList) addPrincipal(offset field, matcher *waybillv1.PrincipalMatc
 	if kind := matcher.GetPrincipalKind(); kind != "" {
 		l.addName(offset+fieldSubjectKind, kind)
 	} else if clients := matcher.GetClients(); len(clients) > 0 {
-		providers := make([]string, len(clients))
-		for i, name := range clients {
-			providers[i] = chain.ClientPrefix + name
-		}
-		l.addPatterns(attribute{field: offset + fieldSubjectProvider}, providers...)
+		l.addPatterns(attribute{field: offset + fieldSubjectClients}, clients...)
 	} else if !matcher.GetAny() {
 		l.addName(offset+fieldSubjectProvider, matcher.GetProvider())
 	}

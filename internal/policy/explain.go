@@ -26,7 +26,7 @@ var fieldPaths = [...]string{
 	fieldSubjectKind: "subject.principalKind", fieldSubjectProvider: "subject.provider", fieldSubjectSubjects: "subject.subjects",
 	fieldSubjectGroups: "subject.groups", fieldSubjectClaims: "subject.claims.",
 	fieldActorKind: "actor.principalKind", fieldActorProvider: "actor.provider", fieldActorSubjects: "actor.subjects",
-	fieldActorGroups: "actor.groups", fieldActorClaims: "actor.claims.",
+	fieldActorClients: "actor.clients", fieldActorGroups: "actor.groups", fieldActorClaims: "actor.claims.",
 	fieldSkills: "skills", fieldActions: "actions", fieldResources: "resources",
 }
 

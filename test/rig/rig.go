@@ -55,6 +55,7 @@ type Rig struct {
 	logger         *slog.Logger
 	logs           logBuffer
 	offset, turn   atomic.Int64
+	pinned         atomic.Pointer[int]
 	replicas       []atomic.Pointer[dataplane.Replica]
 	stopController func()
 }
@@ -166,11 +167,18 @@ func (r *Rig) Advance(by time.Duration) { r.offset.Add(int64(by)) }
 // Logs returns all that the controller and the replicas have logged.
 func (r *Rig) Logs() string { return r.logs.String() }
 
+// Pin sends every request from now on to one replica, "replica-i".
+func (r *Rig) Pin(i int) { r.pinned.Store(&i) }
+
 // inTurn spreads requests over the replicas, as a load balancer would.
 type inTurn struct{ *Rig }
 
 func (f inTurn) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	f.replicas[f.turn.Add(1)%int64(len(f.replicas))].Load().ServeHTTP(w, request)
+	next := int(f.turn.Add(1)) % len(f.replicas)
+	if pinned := f.pinned.Load(); pinned != nil {
+		next = *pinned
+	}
+	f.replicas[next].Load().ServeHTTP(w, request)
 }
 
 func (f inTurn) Drain() {
