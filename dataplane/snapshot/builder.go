@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/mod/sumdb/note"
@@ -32,7 +34,8 @@ type Builder struct {
 
 	parts   map[resource.Key]*part
 	keyring *waybillv1.Keyring
-	tokens  *token.Issuer
+	// tokens is the newest issuer. Routes outlast a rotation, so they sign through this.
+	tokens atomic.Pointer[token.Issuer]
 }
 
 // A part is a resource and, once it is compiled, the result.
@@ -88,8 +91,10 @@ func (b *Builder) Apply(update *waybillv1.WatchSnapshotsResponse, whole bool) (*
 			}
 			next.bridges[key.Name] = part.bridge
 		case *waybillv1.Resource_McpServer:
-			if tokens := next.Tokens; part.server == nil {
-				sign := func(audience string) (string, error) { return tokens.SignWorkload(key.Name, audience, time.Now()) }
+			if part.server == nil {
+				sign := func(audience string) (string, error) {
+					return b.tokens.Load().SignWorkload(key.Name, audience, time.Now())
+				}
 				part.server, err = compileServer(spec.McpServer, next.URL, b.keyring.GetSecrets(), sign)
 			}
 			next.servers[key.Name] = part.server
@@ -134,7 +139,8 @@ func (b *Builder) merge(update *waybillv1.WatchSnapshotsResponse, whole bool) er
 }
 
 // compileGateway fills in what follows from the Gateway and its keys. Routes hold
-// its URL and its secrets, so a change to either has them compiled again.
+// its URL, its secrets and the credentials that they bought, so a change to either,
+// or an emergency, has them compiled again. An ordinary rotation leaves them be.
 func (b *Builder) compileGateway(next *Snapshot, keyring *waybillv1.Keyring) (err error) {
 	for _, part := range b.parts {
 		next.Gateway = cmp.Or(next.Gateway, part.source.GetResource().GetGateway())
@@ -156,16 +162,20 @@ func (b *Builder) compileGateway(next *Snapshot, keyring *waybillv1.Keyring) (er
 		return fmt.Errorf("read the log's key: %w", err)
 	}
 
-	if b.tokens == nil || b.tokens.URL() != next.URL || !proto.Equal(b.keyring, keyring) {
-		if b.tokens, err = token.NewIssuer(next.URL, keyring); err != nil {
-			b.tokens = nil
-			return err
-		}
-		b.keyring = keyring
+	next.Tokens = b.tokens.Load()
+	moved := next.Tokens == nil || next.Tokens.URL() != next.URL
+	if !moved && proto.Equal(b.keyring, keyring) {
+		return nil
+	}
+	if next.Tokens, err = token.NewIssuer(next.URL, keyring); err != nil {
+		return err
+	}
+	if moved || !maps.Equal(b.keyring.GetSecrets(), keyring.GetSecrets()) || b.keyring.GetWithdrawnVersion() != next.withdrawn {
 		for _, part := range b.parts {
 			part.bridge, part.server = nil, nil
 		}
 	}
-	next.Tokens = b.tokens
+	b.keyring = keyring
+	b.tokens.Store(next.Tokens)
 	return nil
 }

@@ -41,6 +41,8 @@ type world struct {
 	thawed atomic.Bool
 	// last is the last call that the guard let in.
 	last atomic.Pointer[call]
+	// mcpStatus is what the MCP server answers with.
+	mcpStatus atomic.Int64
 }
 
 type call struct {
@@ -57,6 +59,7 @@ func newWorld(t *testing.T, options ...rig.Options) *world {
 	w.keys, w.tokens = api.NewKeyServiceClient(w.Admin, w.ControllerURL), api.NewReplicaTokenServiceClient(w.Admin, w.ControllerURL)
 	w.guard = must(waybill.NewGuard(waybill.GuardConfig{GatewayURL: w.URL, Audience: w.host.URL + "/triage", Now: w.Now, HTTPClient: &http.Client{Transport: w}}))
 	w.thawed.Store(true)
+	w.mcpStatus.Store(http.StatusOK)
 	w.Apply(`
 {kind: Bridge, name: ops, gateway: default, agentHost: %q}
 ---
@@ -86,6 +89,7 @@ func (w *world) serveUpstream(reply http.ResponseWriter, request *http.Request) 
 			"params":{"actor_identity":{"iss":%q,"sub":"triage"}}}]}}`, w.host.URL+"/triage", w.Agents.URL())
 	case "/mcp":
 		reply.Header().Set("Mcp-Session-Id", "session-1")
+		reply.WriteHeader(int(w.mcpStatus.Load()))
 		fmt.Fprint(reply, `{"jsonrpc":"2.0","id":1,"result":{"tools":[],"nextCursor":"page-2"}}`)
 	default:
 		sent := &call{sessionToken: strings.TrimPrefix(request.Header.Get("Authorization"), "Bearer "), proof: request.Header.Get(receipt.ProofHeader)}
