@@ -35,12 +35,15 @@ type Document struct {
 	spare []member
 }
 
-// Parse refuses duplicate keys, invalid UTF-8, nesting beyond MaxDepth and
+// Parse refuses duplicate keys, invalid UTF-8, more than MaxDepth or MaxMembers, and
 // anything after the value. Every error of the document is a *receipt.Refusal
 // for the given reason, and quotes nothing from data, which it keeps but never changes.
 func Parse(data []byte, reason receipt.Reason) (*Document, error) {
 	if len(data) > math.MaxInt32 {
 		return nil, receipt.Refuse(reason, "the JSON is over 2 GiB")
+	}
+	if isTooWide(data) {
+		return nil, receipt.Refuse(reason, "a JSON object, with those around it, has over %d members", MaxMembers)
 	}
 	if !jsontext.Value(data).IsValid() {
 		return nil, explain(data, reason)

@@ -18,7 +18,11 @@ func denyWhen(when string) *pb.Policy {
 func TestConditions(t *testing.T) {
 	const holds, fails, unknown = "p", "", "p?"
 	long := `{"l":[` + strings.Repeat("1,", 3000) + `1]}`
+	vast := `{"a":{"l":[[` + strings.Repeat("1,", 1<<17) + `2],3],"m":[4]},"id":1}`
 	for _, c := range []struct{ when, arguments, want, ambiguous string }{
+		{"arguments.id == 1 && arguments.a.m == [4]", vast, holds, ""},
+		{"3 in arguments.a.l", vast, unknown, ""},
+		{"arguments.a in [{'l': 1, 'm': [4]}]", vast, unknown, ""},
 		{"arguments.n == 9007199254740992", `{"n":9007199254740993}`, fails, ""},
 		{"string(arguments.n) == '9007199254740993'", `{"n":9007199254740993.0}`, holds, ""},
 		{"string(arguments.n) == '18446744073709551615'", `{"n":18446744073709551615}`, holds, ""},

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"math"
 	"math/big"
@@ -18,7 +19,11 @@ const (
 	maxExactFloat = 1 << 53
 	// maxExactLiteral bounds the arithmetic that one number can ask for.
 	maxExactLiteral = 64
+	// maxValues bounds a variable's memory, where three bytes of JSON can take a hundred.
+	maxValues = 1 << 17
 )
+
+var errTooManyValues = errors.New("too many values")
 
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
@@ -28,7 +33,7 @@ func parseInput(call *Call, text []byte) ref.Val {
 	decoder := decoders.Get().(*jsontext.Decoder)
 	source := bytes.NewBuffer(text) // which the decoder reads in place
 	decoder.Reset(source)
-	value, err := parseValue(call, decoder)
+	value, err := (&parser{call: call, decoder: decoder}).value()
 
 	*source = bytes.Buffer{} // so that the pool does not keep the request alive
 	decoder.Reset(source)
@@ -39,16 +44,24 @@ func parseInput(call *Call, text []byte) ref.Val {
 	return value
 }
 
-func parseValue(call *Call, decoder *jsontext.Decoder) (ref.Val, error) {
-	token, err := decoder.ReadToken()
-	if err != nil {
+// A parser keeps at most maxValues. A member that would take it past that is left
+// out, so that a long list spoils only the expressions that read it.
+type parser struct {
+	call    *Call
+	decoder *jsontext.Decoder
+	kept    int
+}
+
+func (p *parser) value() (ref.Val, error) {
+	token, err := p.decoder.ReadToken()
+	if p.kept++; err != nil {
 		return nil, err
 	}
 	switch token.Kind() {
 	case '{':
-		return parseObject(call, decoder)
+		return p.object()
 	case '[':
-		return parseArray(call, decoder)
+		return p.array()
 	case '"':
 		return types.String(token.String()), nil
 	case '0':
@@ -60,34 +73,55 @@ func parseValue(call *Call, decoder *jsontext.Decoder) (ref.Val, error) {
 	}
 }
 
-func parseObject(call *Call, decoder *jsontext.Decoder) (ref.Val, error) {
-	parsed := &object{call: call}
-	for decoder.PeekKind() != '}' {
-		token, err := decoder.ReadToken()
+func (p *parser) object() (ref.Val, error) {
+	parsed := &object{call: p.call}
+	for p.decoder.PeekKind() != '}' {
+		if p.kept >= maxValues {
+			return nil, p.skipTo('}')
+		}
+		token, err := p.decoder.ReadToken()
 		if err != nil {
 			return nil, err
 		}
-		next := member{key: token.String()}
-		if next.value, err = parseValue(call, decoder); err != nil {
+		next, before := member{key: token.String()}, p.kept
+		if next.value, err = p.value(); errors.Is(err, errTooManyValues) {
+			next.value, p.kept = leftOut, before+1
+		} else if err != nil {
 			return nil, err
 		}
 		parsed.members = append(parsed.members, next)
 	}
-	_, err := decoder.ReadToken()
+	_, err := p.decoder.ReadToken()
 	return parsed, err
 }
 
-func parseArray(call *Call, decoder *jsontext.Decoder) (ref.Val, error) {
+func (p *parser) array() (ref.Val, error) {
 	var items []ref.Val
-	for decoder.PeekKind() != ']' {
-		item, err := parseValue(call, decoder)
-		if err != nil {
+	for p.decoder.PeekKind() != ']' {
+		if p.kept >= maxValues {
+			return nil, p.skipTo(']')
+		}
+		item, err := p.value()
+		if errors.Is(err, errTooManyValues) {
+			return nil, p.skipTo(']')
+		} else if err != nil {
 			return nil, err
 		}
 		items = append(items, item)
 	}
-	_, err := decoder.ReadToken()
+	_, err := p.decoder.ReadToken()
 	return types.NewRefValList(types.DefaultTypeAdapter, items), err
+}
+
+// skipTo passes over the rest of an object or an array that has too many values.
+func (p *parser) skipTo(end jsontext.Kind) error {
+	for p.decoder.PeekKind() != end {
+		if err := p.decoder.SkipValue(); err != nil {
+			return err
+		}
+	}
+	_, err := p.decoder.ReadToken()
+	return cmp.Or(err, errTooManyValues)
 }
 
 // parseNumber gives an exact integer for a whole number that fits 64 bits,

@@ -9,6 +9,7 @@ import (
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
+	"cel.dev/cel-go/interpreter"
 )
 
 // An object is a JSON object from a call, as a CEL map. Looking up a key fails
@@ -25,6 +26,9 @@ type member struct {
 	key   string
 	value ref.Val
 }
+
+// leftOut stands for a member with too many values to keep.
+var leftOut = types.WrapErr(errTooManyValues)
 
 // fold gives one spelling for all the keys that differ only in case and underscores.
 func fold(key string) string {
@@ -48,6 +52,10 @@ func (o *object) Find(key ref.Val) (ref.Val, bool) {
 	case !found:
 		return nil, false
 	case m != nil && m.key == string(name):
+		if m.value == leftOut {
+			// CEL passes over an error in places. This fails the whole expression, as its cost limit does.
+			panic(interpreter.EvalCancelledError{Cause: interpreter.CostLimitExceeded, Message: errTooManyValues.Error()})
+		}
 		return m.value, true
 	case name != "" && strings.Contains(o.call.running.source, string(name)):
 		o.call.ambiguous = string(name)
