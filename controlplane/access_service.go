@@ -44,7 +44,12 @@ func (c *Controller) finishRotation(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	if _, err := c.db.Token(ctx, hashToken(strings.TrimSpace(string(text)))); errors.Is(err, store.ErrNotFound) {
+	// Only a transaction is sure to come after a commit whose answer was lost.
+	err = c.db.Write(ctx, func(tx store.Tx) error {
+		_, err := tx.Token(ctx, hashToken(strings.TrimSpace(string(text))))
+		return err
+	})
+	if errors.Is(err, store.ErrNotFound) {
 		return os.Remove(next)
 	} else if err != nil {
 		return err

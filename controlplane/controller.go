@@ -25,6 +25,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/ledger"
 	"github.com/waybill-gateway/waybill/controlplane/signin"
 	"github.com/waybill-gateway/waybill/controlplane/store"
+	"github.com/waybill-gateway/waybill/controlplane/vault"
 	"github.com/waybill-gateway/waybill/internal/identity"
 )
 
@@ -40,6 +41,9 @@ const (
 // Config says how to run a controller.
 type Config struct {
 	DataDir string
+	// Database is the URL of a PostgreSQL database, which several controllers may
+	// share. The default is SQLite in DataDir.
+	Database string
 	// KeyFile holds the key that the database's keys and secrets are encrypted
 	// under. The default is in DataDir. The first start makes it if it is missing.
 	KeyFile string
@@ -101,20 +105,13 @@ func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 	if err := c.lock(config.DataDir); err != nil {
 		return nil, err
 	}
-	if c.db, err = store.Open(ctx, filepath.Join(config.DataDir, DatabaseFile)); err != nil {
+	if c.db, err = openDatabase(ctx, config); err != nil {
 		return nil, err
 	}
 	c.closers = append(c.closers, c.db.Close)
-	vault, key, err := c.loadKeys(ctx, config)
-	if err != nil {
-		return nil, err
-	}
-	if c.log, err = ledger.Open(ctx, ledger.Config{Reader: c.db.Reader, Writer: c.db, Key: key, Logger: c.logger, Now: config.Now}); err != nil {
-		return nil, err
-	}
-	c.closers = append(c.closers, func() error { c.log.Close(); return nil })
-	c.catalog = catalog.New(c.db.Reader, c.log, vault, config.Now, c.permit)
-	if err := c.setUp(ctx, config); err != nil {
+	// Of controllers that start together on an empty database, one sets it up.
+	var keys *vault.Vault
+	if err := c.db.Alone(ctx, "start", func() (err error) { keys, err = c.load(ctx, config); return err }); err != nil {
 		return nil, err
 	}
 	if err := c.finishRotation(ctx); err != nil {
@@ -125,9 +122,23 @@ func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 	jobs.Go(func() { clerk.Run(c.draining) })
 	jobs.Go(func() { c.keepKeySchedule(c.draining) })
 	c.closers = append(c.closers, func() error { jobs.Wait(); return nil })
-	c.desk = c.newDesk(vault)
+	c.desk = c.newDesk(keys)
 	c.routes = c.newRoutes()
 	return c, nil
+}
+
+// load reads the keys, the log and the catalog, and makes them if the database is new.
+func (c *Controller) load(ctx context.Context, config Config) (*vault.Vault, error) {
+	keys, logKey, err := c.loadKeys(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	if c.log, err = ledger.Open(ctx, ledger.Config{Reader: c.db.Reader, Writer: c.db, Key: logKey, Logger: c.logger, Now: config.Now}); err != nil {
+		return nil, err
+	}
+	c.closers = append(c.closers, func() error { c.log.Close(); return nil })
+	c.catalog = catalog.New(c.db.Reader, c.log, keys, config.Now, c.permit)
+	return keys, c.setUp(ctx, config)
 }
 
 // lock makes the folder this controller's until it closes or its process ends.

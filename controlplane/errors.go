@@ -12,6 +12,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/approval"
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	"github.com/waybill-gateway/waybill/controlplane/ledger"
+	"github.com/waybill-gateway/waybill/controlplane/store"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 )
 
@@ -59,6 +60,8 @@ func (c *Controller) word(procedure string, err error) error {
 	switch {
 	case errors.Is(err, ledger.ErrDamaged):
 		return connect.NewError(connect.CodeDataLoss, ledger.ErrDamaged)
+	case errors.Is(err, store.ErrUnreachable):
+		return connect.NewError(connect.CodeUnavailable, fmt.Errorf("%w; the controller's output says why", store.ErrUnreachable))
 	case errors.Is(err, ledger.ErrUnavailable):
 		return connect.NewError(connect.CodeUnavailable, fmt.Errorf("%w; the controller's output says why", ledger.ErrUnavailable))
 	}
@@ -106,12 +109,16 @@ func (e edge) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 		if err := checkRules(request.Any()); err != nil {
 			return nil, err
 		}
-		// The body may have come long after the header.
-		if err := e.recheck(ctx); err != nil {
-			return nil, e.answer(ctx, err)
+		for {
+			// The body may have come long after the header.
+			if err := e.recheck(ctx); err != nil {
+				return nil, e.answer(ctx, err)
+			}
+			// A change that another overtook, perhaps at another controller, is made anew.
+			if response, err := next(ctx, request); !errors.Is(err, ledger.ErrAmended) {
+				return response, e.answer(ctx, err)
+			}
 		}
-		response, err := next(ctx, request)
-		return response, e.answer(ctx, err)
 	}
 }
 

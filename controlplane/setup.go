@@ -21,6 +21,11 @@ const logKeyPurpose = "log key"
 // firstStart is the author of what setUp makes.
 const firstStart = "first start"
 
+// errSetUpMeanwhile stops a first start that stalled for so long that another took over.
+var errSetUpMeanwhile = errors.New("another controller has set the database up meanwhile: start again")
+
+const sameKeyAdvice = "--key-file must hold the key of the controller that set the database up"
+
 // loadKeys opens the key file and the log's key, making both for a new database.
 func (c *Controller) loadKeys(ctx context.Context, config Config) (*vault.Vault, ledger.Key, error) {
 	rows, err := c.db.Sealed(ctx, logKeyPurpose)
@@ -33,7 +38,9 @@ func (c *Controller) loadKeys(ctx context.Context, config Config) (*vault.Vault,
 			keys, err = vault.Load(config.KeyFile)
 		}
 	}
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) && len(rows) > 0 {
+		return nil, ledger.Key{}, fmt.Errorf("%w; %s", err, sameKeyAdvice)
+	} else if err != nil {
 		return nil, ledger.Key{}, err
 	}
 	if len(rows) == 0 {
@@ -42,13 +49,19 @@ func (c *Controller) loadKeys(ctx context.Context, config Config) (*vault.Vault,
 			return nil, ledger.Key{}, err
 		}
 		rows = append(rows, keys.Seal(logKeyPurpose, "log", []byte(text), config.Now()))
-		if err := c.db.Write(ctx, func(tx store.Tx) error { return tx.PutSealed(ctx, rows[0]) }); err != nil {
+		err = c.db.Write(ctx, func(tx store.Tx) error {
+			if made, err := tx.Sealed(ctx, logKeyPurpose); err != nil || len(made) > 0 {
+				return cmp.Or(err, errSetUpMeanwhile)
+			}
+			return tx.PutSealed(ctx, rows[0])
+		})
+		if err != nil {
 			return nil, ledger.Key{}, err
 		}
 	}
 	text, err := keys.Open(rows[0])
 	if err != nil {
-		return nil, ledger.Key{}, err
+		return nil, ledger.Key{}, fmt.Errorf("%w; %s", err, sameKeyAdvice)
 	}
 	key, err := ledger.ParseKey(string(text))
 	return keys, key, err
@@ -69,7 +82,13 @@ func (c *Controller) setUp(ctx context.Context, config Config) error {
 		return err
 	}
 	for _, token := range tokens.rows {
-		if err := c.db.Write(ctx, func(tx store.Tx) error { return tx.PutToken(ctx, token) }); err != nil {
+		err := c.db.Write(ctx, func(tx store.Tx) error {
+			if _, err := tx.LastCommit(ctx); !errors.Is(err, store.ErrNotFound) {
+				return cmp.Or(err, errSetUpMeanwhile)
+			}
+			return tx.PutToken(ctx, token)
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -108,5 +127,5 @@ func (c *Controller) checkGatewayURL(ctx context.Context, state *catalog.State, 
 		version = resource.Version(gateway) - 1
 	}
 	return fmt.Errorf("--gateway-url is %s, but the Gateway %q in %s has the url %s; to move it, start without the flag and apply the Gateway with its new url",
-		given, catalog.DefaultGateway, config.DataDir, stored)
+		given, catalog.DefaultGateway, store.Describe(cmp.Or(config.Database, config.DataDir)), stored)
 }

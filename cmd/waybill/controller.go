@@ -17,6 +17,7 @@ func newControllerCommand() *cobra.Command {
 Its first start makes the Gateway "default", and two files in the data folder:
 admin.token for the command line, and replica.token for that gateway's replicas.`,
 		Example: `  waybill controller --data-dir /var/lib/waybill --gateway-url https://gateway.example.com
+  waybill controller --database postgres://waybill@db.internal/waybill --key-file encryption.key
   waybill controller --listen :8420 --tls-cert-file tls.crt --tls-key-file tls.key`,
 		Args: argumentCount(0, 0),
 	}
@@ -50,6 +51,7 @@ admin.token for the command line, and replica.token for that gateway's replicas.
 func addControllerSettings(command *cobra.Command) *controlplane.Config {
 	config, flags := &controlplane.Config{}, command.Flags()
 	flags.StringVar(&config.DataDir, "data-dir", defaultDataDir(), "the `DIR` for the database and the tokens")
+	flags.StringVar(&config.Database, "database", "", "the `URL` of a PostgreSQL database, which several controllers may share, if not SQLite in --data-dir")
 	flags.StringVar(&config.KeyFile, "key-file", "", "the `FILE` with the key that encrypts keys and secrets in the database, if not in --data-dir")
 	addFirstTokenFlags(command, config)
 	urlFlag(flags, &config.GatewayURL, "gateway-url", "", "the `URL` that the first start gives the Gateway \"default\", if not a local replica's; apply changes it later")

@@ -2,6 +2,7 @@ package approval
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -31,7 +32,9 @@ const (
 	tick            = 250 * time.Millisecond
 	sweepInterval   = time.Hour
 	deliveryTimeout = 15 * time.Second
-	maxDeliveries   = 16
+	// claimFor is how long other controllers leave a delivery to the one that began it.
+	claimFor      = deliveryTimeout + 5*time.Second
+	maxDeliveries = 16
 	// The pause after a failure doubles from the first to the longest.
 	firstPause, longestPause = 5 * time.Second, 5 * time.Minute
 )
@@ -48,7 +51,8 @@ func SigningKey(secret string) ([]byte, error) {
 
 // A Clerk does what follows commits: it announces each new request to its gateway's
 // webhook, at least once for as long as the request is open, and deletes old ones.
-// Its schedule is in the store, so a restart loses nothing.
+// Its schedule is in the store, so a restart loses nothing, and of several
+// controllers only one makes each attempt.
 type Clerk struct {
 	DB *store.DB
 	// Webhook returns a gateway's webhook and its secret's value, or nil if it has none.
@@ -62,7 +66,7 @@ func (c *Clerk) Run(ctx context.Context) {
 	var swept time.Time
 	for ctx.Err() == nil {
 		now := c.Now()
-		due, err := c.DB.RequestsToAnnounce(ctx, now.UnixNano(), maxDeliveries)
+		due, err := c.claim(ctx, now)
 		if err == nil && len(due) > 0 {
 			err = c.announce(ctx, due)
 		}
@@ -84,12 +88,30 @@ func (c *Clerk) Run(ctx context.Context) {
 	}
 }
 
+// claim returns requests that are due to be announced, and puts off their next turn.
+func (c *Clerk) claim(ctx context.Context, now time.Time) ([]store.Request, error) {
+	due, err := c.DB.RequestsToAnnounce(ctx, now.UnixNano(), 1)
+	if len(due) == 0 {
+		return nil, err
+	}
+	err = c.DB.Write(ctx, func(tx store.Tx) error {
+		due, err = tx.RequestsToAnnounce(ctx, now.UnixNano(), maxDeliveries)
+		for _, row := range due {
+			err = cmp.Or(err, tx.ScheduleAnnouncement(ctx, row.ID, new(now.Add(claimFor).UnixNano()), row.Attempts))
+		}
+		return err
+	})
+	return due, err
+}
+
 func (c *Clerk) announce(ctx context.Context, due []store.Request) error {
 	retries := make([]*int64, len(due))
 	var deliveries sync.WaitGroup
 	for i, row := range due {
 		deliveries.Go(func() {
-			if err := c.deliver(ctx, row); err != nil {
+			if err := c.deliver(ctx, row); err != nil && ctx.Err() != nil {
+				retries[i] = new(c.Now().UnixNano())
+			} else if err != nil {
 				pause := min(firstPause<<min(row.Attempts, 10), longestPause)
 				retries[i] = new(c.Now().Add(pause).UnixNano())
 				c.Logger.Warn("the webhook for a request failed", "request", row.ID, "retry", pause, "error", err)
@@ -97,6 +119,8 @@ func (c *Clerk) announce(ctx context.Context, due []store.Request) error {
 		})
 	}
 	deliveries.Wait()
+	// A controller that is stopping still says what it has sent.
+	ctx = context.WithoutCancel(ctx)
 	return c.DB.Write(ctx, func(tx store.Tx) error {
 		for i, row := range due {
 			if err := tx.ScheduleAnnouncement(ctx, row.ID, retries[i], row.Attempts+1); err != nil {

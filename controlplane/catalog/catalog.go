@@ -102,25 +102,27 @@ func (c *Catalog) At(ctx context.Context, version int64) (*State, error) {
 // refresh is Current for one who holds mu. States come only from the store, so
 // they agree with it whatever a commit reported.
 func (c *Catalog) refresh(ctx context.Context) (*State, error) {
-	head, err := c.log.Head(ctx)
-	if err != nil {
-		return nil, err
+	for state := c.state.Load(); ; {
+		head, err := c.log.Head(ctx)
+		if err != nil {
+			return nil, err
+		}
+		// Sealed values have no history. They are those of state only if no other
+		// controller made a change while they were read.
+		if state.Version == head.Version {
+			c.state.Store(state)
+			return state, nil
+		}
+		if state, err = c.advance(ctx, state, head.Version); err != nil {
+			return nil, err
+		}
+		if state.secrets, err = c.sealed(ctx, secretPurpose); err != nil {
+			return nil, err
+		}
+		if state.gatewayKeys, err = c.sealed(ctx, gatewayKeysPurpose); err != nil {
+			return nil, err
+		}
 	}
-	state := c.state.Load()
-	if state.Version == head.Version {
-		return state, nil
-	}
-	if state, err = c.advance(ctx, state, head.Version); err != nil {
-		return nil, err
-	}
-	if state.secrets, err = c.sealed(ctx, secretPurpose); err != nil {
-		return nil, err
-	}
-	if state.gatewayKeys, err = c.sealed(ctx, gatewayKeysPurpose); err != nil {
-		return nil, err
-	}
-	c.state.Store(state)
-	return state, nil
 }
 
 // advance returns the resources at a version, given those at an earlier one.

@@ -6,6 +6,9 @@
 // background as a segment: its search keys in blocks that never change, and its
 // owners in a tree of blocks (owners.go). Look-ups read tails and segments both,
 // so they see every entry that was added.
+//
+// Controllers that share a store each keep their own tails. These all end at the
+// same positions, so the first controller to store one stores it for all.
 package index
 
 import (
@@ -37,6 +40,8 @@ type Index struct {
 	tails    []*tail
 	// lastStoredID is the latest time in the ids of any segment.
 	lastStoredID int64
+	// pruned is the position before which tails may lack owners that are stored.
+	pruned int64
 
 	// storing is held while segments are written or pruned.
 	storing sync.Mutex
@@ -104,20 +109,21 @@ func (x *Index) Add(entries ...Keys) {
 		}
 		t.FirstID, t.LastID = min(t.FirstID, keys.ids.first), max(t.LastID, keys.ids.last)
 		if t.Stop++; t.Stop-t.Start == x.segmentSize {
-			x.closeTail()
+			x.tails = append(x.tails, newTail(t.Stop, t))
+			select {
+			case x.full <- struct{}{}:
+			default:
+			}
 		}
 	}
 }
 
-// closeTail starts a new tail, and leaves the last one to be stored. The caller holds mu.
-func (x *Index) closeTail() {
-	if last := x.tails[len(x.tails)-1]; last.Stop > last.Start {
-		x.tails = append(x.tails, newTail(last.Stop, last))
-		select {
-		case x.full <- struct{}{}:
-		default:
-		}
-	}
+// NotePruning says that the entries before a position may have been added without
+// their keys, and that StoreOwners has covered them.
+func (x *Index) NotePruning(before int64) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.pruned = before
 }
 
 // Run stores tails as they fill, until ctx ends.
@@ -137,15 +143,26 @@ func (x *Index) Run(ctx context.Context, logger *slog.Logger) {
 	}
 }
 
-// StoreUpTo stores the keys of at least the entries before a position, after which
-// the index no longer needs those entries.
-func (x *Index) StoreUpTo(ctx context.Context, position int64) error {
-	x.mu.Lock()
-	if x.tails[len(x.tails)-1].Start < position {
-		x.closeTail()
+// StoreOwners stores the owners in at least the entries before a position, after
+// which those entries may be pruned.
+func (x *Index) StoreOwners(ctx context.Context, before int64) error {
+	var claims []Claim
+	x.mu.RLock()
+	for _, t := range x.tails {
+		if t.Start < before {
+			claims = append(claims, t.claims()...)
+		}
 	}
-	x.mu.Unlock()
-	return x.Store(ctx)
+	x.mu.RUnlock()
+	return x.storeClaims(ctx, claims)
+}
+
+func (t *tail) claims() []Claim {
+	claims := make([]Claim, 0, len(t.owners))
+	for key, owner := range t.owners {
+		claims = append(claims, Claim{key, owner})
+	}
+	return claims
 }
 
 // Store stores every full tail. It takes many short transactions, so that commits
@@ -161,13 +178,7 @@ func (x *Index) Store(ctx context.Context) error {
 			return nil
 		}
 		t := tails[0]
-		if err := x.storePostings(ctx, t); err != nil {
-			return err
-		}
-		if err := x.storeOwners(ctx, t); err != nil {
-			return err
-		}
-		if err := x.writer.Write(ctx, func(tx store.Tx) error { return tx.PutSegment(ctx, t.Segment) }); err != nil {
+		if err := x.writer.Alone(ctx, "index", func() error { return x.storeSegment(ctx, t) }); err != nil {
 			return err
 		}
 		x.mu.Lock()
@@ -175,4 +186,18 @@ func (x *Index) Store(ctx context.Context) error {
 		x.lastStoredID = max(x.lastStoredID, t.LastID)
 		x.mu.Unlock()
 	}
+}
+
+// storeSegment stores a full tail, unless another controller has.
+func (x *Index) storeSegment(ctx context.Context, t *tail) error {
+	if stop, err := x.reader.SegmentsStop(ctx); err != nil || stop >= t.Stop {
+		return err
+	}
+	if err := x.storePostings(ctx, t); err != nil {
+		return err
+	}
+	if err := x.storeClaims(ctx, t.claims()); err != nil {
+		return err
+	}
+	return x.writer.Write(ctx, func(tx store.Tx) error { return tx.PutSegment(ctx, t.Segment) })
 }

@@ -81,7 +81,7 @@ func nodeOf(key []byte, bits int) node {
 func (x *Index) Owner(ctx context.Context, key Key, since int64) (Owner, error) {
 	var owner Owner
 	x.mu.RLock()
-	stored := x.tails[0].Start
+	stored := max(x.tails[0].Start, x.pruned)
 	for _, t := range x.tails {
 		owner = owner.Join(t.owners[key])
 	}
@@ -113,11 +113,7 @@ func (x *Index) Owner(ctx context.Context, key Key, since int64) (Owner, error) 
 	return owner, nil
 }
 
-func (x *Index) storeOwners(ctx context.Context, t *tail) error {
-	claims := make([]Claim, 0, len(t.owners))
-	for key, owner := range t.owners {
-		claims = append(claims, Claim{key, owner})
-	}
+func (x *Index) storeClaims(ctx context.Context, claims []Claim) error {
 	// Each step is one node's worth of work. A transaction takes a bounded number.
 	var steps []func(store.Tx) error
 	var add func(store.Tx, node, []byte) error

@@ -50,7 +50,7 @@ func TestOwnersAreFoundWhileTheyMoveDownTheTree(t *testing.T) {
 	}
 
 	stored := make(chan error, 1)
-	go func() { stored <- x.StoreUpTo(t.Context(), x.Size()) }()
+	go func() { stored <- x.Store(t.Context()) }()
 	for n := 0; len(stored) == 0; n = (n + 1) % 1000 {
 		check(n)
 	}

@@ -61,14 +61,22 @@ func (x *Index) storePostings(ctx context.Context, t *tail) error {
 	return x.writePostings(ctx, t.Segment, func(_ store.Tx, bucket int64) ([]byte, error) { return blocks[bucket], nil })
 }
 
-// writePostings replaces each of a segment's blocks with what build returns.
+// writePostings replaces each of a segment's blocks with what build returns, less
+// the keys of entries that have been pruned by then.
 func (x *Index) writePostings(ctx context.Context, segment store.Segment, build func(store.Tx, int64) ([]byte, error)) error {
 	for first := int64(0); first < buckets; first += blocksPerWrite {
 		err := x.writer.Write(ctx, func(tx store.Tx) error {
+			pruning, err := tx.LastPruning(ctx)
+			if err != nil {
+				return err
+			}
 			for bucket := first; bucket < first+blocksPerWrite; bucket++ {
 				block, err := build(tx, bucket)
 				if err != nil {
 					return err
+				}
+				if pruning.Before > segment.Start {
+					block = withoutOffsetsBelow(block, pruning.Before-segment.Start)
 				}
 				if err := tx.PutBlock(ctx, store.Postings, blockID(segment, bucket), block); err != nil {
 					return err
@@ -85,6 +93,10 @@ func (x *Index) writePostings(ctx context.Context, segment store.Segment, build 
 
 // Prune drops the stored search keys of the entries before a position. Owners stay.
 func (x *Index) Prune(ctx context.Context, before int64) error {
+	// What is still a tail here may be a segment that another controller has stored.
+	if err := x.Store(ctx); err != nil {
+		return err
+	}
 	x.storing.Lock()
 	defer x.storing.Unlock()
 	for _, p := range x.parts(Query{Stop: before}) {
@@ -97,8 +109,7 @@ func (x *Index) Prune(ctx context.Context, before int64) error {
 			})
 		default:
 			err = x.writePostings(ctx, p.Segment, func(tx store.Tx, bucket int64) ([]byte, error) {
-				block, err := tx.Block(ctx, store.Postings, blockID(p.Segment, bucket))
-				return withoutOffsetsBelow(block, uint16(before-p.Start)), err
+				return tx.Block(ctx, store.Postings, blockID(p.Segment, bucket))
 			})
 		}
 		if err != nil {
@@ -108,9 +119,9 @@ func (x *Index) Prune(ctx context.Context, before int64) error {
 	return nil
 }
 
-func withoutOffsetsBelow(block []byte, lowest uint16) (kept []byte) {
+func withoutOffsetsBelow(block []byte, lowest int64) (kept []byte) {
 	for hash, offsets := range lists(block) {
-		for len(offsets) >= 2 && binary.BigEndian.Uint16(offsets[len(offsets)-2:]) < lowest {
+		for len(offsets) >= 2 && int64(binary.BigEndian.Uint16(offsets[len(offsets)-2:])) < lowest {
 			offsets = offsets[:len(offsets)-2]
 		}
 		if len(offsets) >= 2 {

@@ -13,11 +13,12 @@ import (
 func (l *Ledger) NoteAccount(ctx context.Context, event *waybillv1.AccountEvent, write func(store.Tx) error) error {
 	event.Id = receipt.NewID()
 	return l.alone(ctx, receipt.AccountRecord, event, func(d *draft, position int64) error {
-		return l.commit(ctx, d, func(tx store.Tx) error {
+		d.alongside = func(tx store.Tx) error {
 			if err := tx.MarkKept(ctx, position); err != nil {
 				return err
 			}
 			return write(tx)
-		})
+		}
+		return nil
 	})
 }

@@ -2,16 +2,12 @@ package ledger
 
 import (
 	"context"
-	"errors"
 
 	"github.com/waybill-gateway/waybill/controlplane/approval"
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
-
-// ErrAmended is returned for an answer that a change to the configuration overtook.
-var ErrAmended = errors.New("the configuration changed meanwhile; try again")
 
 // Answer logs an answer to an access request, in one transaction with what it does
 // to the request, and returns the request as it then is. version is the one at which
@@ -21,16 +17,17 @@ func (l *Ledger) Answer(ctx context.Context, version int64, answer *waybillv1.An
 		if d.version != version {
 			return ErrAmended
 		}
-		book := approval.NewBook(l.reader, d.time)
+		book := approval.NewBook(d.reader, d.time)
 		if answered, err = book.Answer(ctx, answer, approver); err != nil {
 			return err
 		}
-		return l.commit(ctx, d, func(tx store.Tx) error {
+		d.alongside = func(tx store.Tx) error {
 			if err := tx.MarkKept(ctx, position); err != nil {
 				return err
 			}
 			return book.Write(ctx, tx)
-		})
+		}
+		return nil
 	})
 	return answered, err
 }

@@ -26,23 +26,60 @@ type draft struct {
 	// These start as the head's.
 	version, prunedBefore int64
 
+	// reader is the transaction's.
+	reader *store.Reader
+	// alongside, if set, writes other rows in the same transaction.
+	alongside func(store.Tx) error
+
 	entries []store.Entry
 	leaves  []tlog.Hash
 	keys    []index.Keys
 	growth  merkle.Growth
 }
 
-// begin starts a draft. The caller holds the turn.
-func (l *Ledger) begin(ctx context.Context, entries int) (*draft, error) {
-	head, err := l.settle(ctx)
+// commit has fill put a draft together on the newest head, while no other writer
+// can move that, and makes it durable. The caller holds the turn.
+func (l *Ledger) commit(ctx context.Context, entries int, fill func(*draft) error) (*draft, error) {
+	var d *draft
+	var made *Head
+	var refusal error
+	err := l.writer.Write(ctx, func(tx store.Tx) (err error) {
+		if d, refusal = l.begin(ctx, tx.Reader, entries); refusal == nil {
+			refusal = fill(d)
+		}
+		if refusal != nil || len(d.entries) == 0 {
+			return refusal
+		}
+		made, err = l.store(ctx, tx, d)
+		return err
+	})
+	switch {
+	case refusal != nil:
+		return nil, refusal
+	case err != nil:
+		l.unsure.Store(true)
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+	case made != nil:
+		l.advancing.Lock()
+		defer l.advancing.Unlock()
+		// On a shared store, a reader may have found this commit first.
+		if d.head = made; made.Size > l.head.Load().Size {
+			l.publish(made, d.keys)
+		}
+	}
+	return d, nil
+}
+
+func (l *Ledger) begin(ctx context.Context, reader *store.Reader, entries int) (*draft, error) {
+	head, err := l.settle(ctx, reader)
 	if err != nil {
 		return nil, err
 	}
-	if l.damaged {
+	if head.damaged {
 		return nil, ErrDamaged
 	}
 	return &draft{
-		head: head, time: l.timeAfter(head), version: head.Version, prunedBefore: head.PrunedBefore,
+		head: head, time: l.timeAfter(head), version: head.Version, prunedBefore: head.PrunedBefore, reader: reader,
 		entries: make([]store.Entry, 0, entries), leaves: make([]tlog.Hash, 0, entries), keys: make([]index.Keys, 0, entries),
 	}, nil
 }
@@ -63,32 +100,22 @@ func (l *Ledger) add(d *draft, r *record) int64 {
 	return position
 }
 
-// commit makes a draft durable, in one transaction with whatever alongside writes.
-func (l *Ledger) commit(ctx context.Context, d *draft, alongside func(store.Tx) error) error {
-	d.growth = l.edge.Grow(d.leaves)
+// store signs and writes a draft, and returns the head that its commit will make.
+func (l *Ledger) store(ctx context.Context, tx store.Tx, d *draft) (*Head, error) {
+	d.growth = d.head.edge.Grow(d.leaves)
 	tree := d.growth.Tree()
 	checkpoint, err := receipt.SignCheckpoint(tree, l.key.signer)
+	if err == nil && d.alongside != nil {
+		err = d.alongside(tx)
+	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	commit := store.Commit{Size: tree.N, Version: d.version, Time: d.time.UnixNano(), Checkpoint: checkpoint, Hashes: d.growth.StoredHashes()}
-	err = l.writer.Write(ctx, func(tx store.Tx) error {
-		if err := alongside(tx); err != nil {
-			return err
-		}
-		return tx.Append(ctx, d.entries, commit)
-	})
-	if err != nil {
-		l.unsure.Store(true)
-		return fmt.Errorf("%w: %w", ErrUnavailable, err)
-	}
-	l.edge = d.growth.Edge()
-	l.index.Add(d.keys...)
-	d.head = l.publish(commit, d.prunedBefore)
-	return nil
+	return newHead(commit, d.growth.Edge(), d.prunedBefore), tx.Append(ctx, d.entries, commit)
 }
 
-// alone starts a commit that holds one admin's record, and has finish complete it.
+// alone commits one admin's record, and has finish complete its draft.
 func (l *Ledger) alone(ctx context.Context, kind receipt.Record, done proto.Message, finish func(d *draft, position int64) error) error {
 	body, err := proto.Marshal(done)
 	if err != nil {
@@ -96,33 +123,34 @@ func (l *Ledger) alone(ctx context.Context, kind receipt.Record, done proto.Mess
 	}
 	l.turn <- struct{}{}
 	defer func() { <-l.turn }()
-	d, err := l.begin(ctx, 1)
-	if err != nil {
-		return err
-	}
-	return finish(d, l.add(d, &record{kind: kind, body: body, keys: index.KeysOf(nil, nil)}))
+	_, err = l.commit(ctx, 1, func(d *draft) error {
+		return finish(d, l.add(d, &record{kind: kind, body: body, keys: index.KeysOf(nil, nil)}))
+	})
+	return err
 }
 
 // Amend logs a change, in one transaction with the rows that write stores for it.
-// From that commit on, a receipt decided on an older version is turned back. The
-// change's version must be the next one.
+// From that commit on, a receipt decided on an older version is turned back. Unless
+// the change's version is the next one, it returns ErrAmended.
 func (l *Ledger) Amend(ctx context.Context, change *waybillv1.Change, write func(store.Tx) error) error {
 	return l.alone(ctx, receipt.ChangeRecord, change, func(d *draft, position int64) error {
 		if d.version++; d.version != change.GetVersion() {
-			return fmt.Errorf("%w: the next version is %d, not %d", ErrUnavailable, d.version, change.GetVersion())
+			return ErrAmended
 		}
-		return l.commit(ctx, d, func(tx store.Tx) error {
+		d.alongside = func(tx store.Tx) error {
 			if err := tx.MarkChange(ctx, position, d.version); err != nil {
 				return err
 			}
 			return write(tx)
-		})
+		}
+		return nil
 	})
 }
 
 // NoteRefusal logs a refused call among the admins' entries.
 func (l *Ledger) NoteRefusal(ctx context.Context, call *waybillv1.RefusedCall) error {
 	return l.alone(ctx, receipt.RefusedRecord, call, func(d *draft, position int64) error {
-		return l.commit(ctx, d, func(tx store.Tx) error { return tx.MarkKept(ctx, position) })
+		d.alongside = func(tx store.Tx) error { return tx.MarkKept(ctx, position) }
+		return nil
 	})
 }

@@ -12,7 +12,7 @@ import (
 // size that the log has reached. A checkpoint that any controller gave out before
 // this call is never newer.
 func (l *Ledger) ProveExtension(ctx context.Context, sizes []int64) (*waybillv1.ProveExtensionResponse, error) {
-	head, err := l.Await(ctx)
+	head, err := l.Head(ctx)
 	if err != nil {
 		return nil, err
 	}

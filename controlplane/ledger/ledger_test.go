@@ -1,6 +1,7 @@
 package ledger_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/postgres"
 )
 
 const (
@@ -29,28 +31,41 @@ const (
 	other     = waybillv1.Holder_HOLDER_OTHER
 )
 
-// A fixture is a ledger on real SQLite, with small segments, a clock that ticks a
+// A fixture is a ledger on a real store, with small segments, a clock that ticks a
 // millisecond each time it is read, and writes that can be made to fail.
 type fixture struct {
 	*ledger.Ledger
-	t     *testing.T
-	db    *store.DB
-	key   ledger.Key
-	clock atomic.Int64
+	store.Writer
+	t        *testing.T
+	location string
+	db       *store.DB
+	key      ledger.Key
+	clock    *atomic.Int64
 	// fault, if set, stands in for every write.
 	fault atomic.Pointer[func(write func() error) error]
 }
 
 func open(t *testing.T) *fixture {
 	t.Parallel()
-	f := &fixture{t: t, db: must(store.Open(t.Context(), filepath.Join(t.TempDir(), "db"))), key: must(ledger.ParseKey(must(ledger.NewKey())))}
-	f.clock.Store(time.Now().UnixNano())
-	f.reopen()
-	t.Cleanup(func() {
-		f.Close()
-		must(0, f.db.Close())
+	return openAt(t, cmp.Or(postgres.Chosen(t), filepath.Join(t.TempDir(), "db")))
+}
+
+func openAt(t *testing.T, location string) *fixture {
+	first := &fixture{t: t, location: location, key: must(ledger.ParseKey(must(ledger.NewKey()))), clock: new(atomic.Int64)}
+	first.clock.Store(time.Now().UnixNano())
+	return first.peer()
+}
+
+// peer returns another controller's ledger on the same store.
+func (f *fixture) peer() *fixture {
+	peer := &fixture{t: f.t, location: f.location, db: must(store.Open(f.t.Context(), f.location)), key: f.key, clock: f.clock}
+	peer.Writer = peer.db
+	peer.reopen()
+	f.t.Cleanup(func() {
+		peer.Close()
+		must(0, peer.db.Close())
 	})
-	return f
+	return peer
 }
 
 // reopen forgets all that is in memory, as a crash would. Close writes nothing.
@@ -229,12 +244,16 @@ func TestAnIDHasOneOwnerOrNone(t *testing.T) {
 	}
 }
 
-func TestRacingWritersKeepOneOrder(t *testing.T) {
-	f := open(t)
+func TestRacingWritersKeepOneOrder(t *testing.T) { race(t, open(t)) }
+
+// race has writers on each of some ledgers contend for ids, while the first is amended.
+func race(t *testing.T, ledgers ...*fixture) {
+	f := ledgers[0]
 	var wins [40]atomic.Int32
 	var writers sync.WaitGroup
 	for writer := range 6 {
 		writers.Go(func() {
+			f := ledgers[writer%len(ledgers)]
 			for id := range wins {
 				status := waybillv1.CommitStatus_COMMIT_STATUS_STALE
 				for status == waybillv1.CommitStatus_COMMIT_STATUS_STALE {

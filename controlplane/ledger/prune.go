@@ -32,7 +32,7 @@ func (l *Ledger) Prune(ctx context.Context, author string, before *timestamppb.T
 		if pruning.Kept, err = l.countKept(ctx, Run{plan.GetStart(), plan.GetStop()}, before.AsTime()); err != nil {
 			return nil, err
 		}
-		if err := l.logPruning(ctx, pruning); err != nil {
+		if err := l.logPruning(ctx, plan.GetStart(), pruning); err != nil {
 			return nil, err
 		}
 	}
@@ -73,6 +73,11 @@ func (l *Ledger) countKept(ctx context.Context, run Run, before time.Time) (int6
 	if err != nil {
 		return 0, err
 	}
+	if head, err := l.Head(ctx); err != nil {
+		return 0, err
+	} else if head.PrunedBefore != run.Start {
+		return 0, ErrAmended // by another controller
+	}
 	if last.Before > 0 {
 		entry, err := l.entry(ctx, last.Position)
 		if errors.Is(err, store.ErrNotFound) || err == nil && entry.GetPruning().GetBeforeIndex() != run.Start {
@@ -104,16 +109,21 @@ func (l *Ledger) countKept(ctx context.Context, run Run, before time.Time) (int6
 	return kept, nil
 }
 
-func (l *Ledger) logPruning(ctx context.Context, pruning *waybillv1.Pruning) error {
+// logPruning logs one that was planned when the log was pruned up to start.
+func (l *Ledger) logPruning(ctx context.Context, start int64, pruning *waybillv1.Pruning) error {
 	// Owners that are only in memory would be lost with the entries that name them.
-	if err := l.index.StoreUpTo(ctx, pruning.GetBeforeIndex()); err != nil {
+	if err := l.index.StoreOwners(ctx, pruning.GetBeforeIndex()); err != nil {
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	return l.alone(ctx, receipt.PruningRecord, pruning, func(d *draft, position int64) error {
+		if d.prunedBefore != start {
+			return ErrAmended
+		}
 		d.prunedBefore = pruning.GetBeforeIndex()
-		return l.commit(ctx, d, func(tx store.Tx) error {
+		d.alongside = func(tx store.Tx) error {
 			return tx.MarkPruning(ctx, store.Pruning{Position: position, Before: d.prunedBefore})
-		})
+		}
+		return nil
 	})
 }
 

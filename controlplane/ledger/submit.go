@@ -63,6 +63,9 @@ func (l *Ledger) commitWaiting(ctx context.Context) {
 	batches := l.waiting
 	l.waiting = nil
 	l.waitingMu.Unlock()
+	if len(batches) == 0 {
+		return // The last writer took them all.
+	}
 
 	d, err := l.commitBatches(ctx, batches)
 	for _, b := range batches {
@@ -76,25 +79,21 @@ func (l *Ledger) commitBatches(ctx context.Context, batches []*batch) (*draft, e
 	for _, b := range batches {
 		count += len(b.records)
 	}
-	d, err := l.begin(ctx, count)
-	if err != nil {
-		return nil, err
-	}
-	a := admission{Ledger: l, draft: d, now: l.now(), ids: make(map[string]*record, count), owners: make(map[index.Key]index.Owner, count)}
-	a.book = approval.NewBook(l.reader, d.time)
-	for _, b := range batches {
-		for i := range b.records {
-			if r := &b.records[i]; r.status != invalid {
-				if r.status, err = a.admit(ctx, r); err != nil {
-					return nil, err
+	return l.commit(ctx, count, func(d *draft) (err error) {
+		a := admission{Ledger: l, draft: d, now: l.now(), ids: make(map[string]*record, count), owners: make(map[index.Key]index.Owner, count)}
+		a.book = approval.NewBook(d.reader, d.time)
+		for _, b := range batches {
+			for i := range b.records {
+				if r := &b.records[i]; r.status != invalid {
+					if r.status, err = a.admit(ctx, r); err != nil {
+						return err
+					}
 				}
 			}
 		}
-	}
-	if len(d.entries) == 0 {
-		return d, nil
-	}
-	return d, l.commit(ctx, d, func(tx store.Tx) error { return a.book.Write(ctx, tx) })
+		d.alongside = func(tx store.Tx) error { return a.book.Write(ctx, tx) }
+		return nil
+	})
 }
 
 // An admission decides what goes into one draft. It remembers what the index

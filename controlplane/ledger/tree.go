@@ -10,8 +10,10 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/store"
 )
 
-// hashes reads the stored tree. A node is stored with the commit that made it whole.
-func (l *Ledger) hashes(ctx context.Context) tlog.HashReader {
+func (l *Ledger) hashes(ctx context.Context) tlog.HashReader { return hashesIn(ctx, l.reader) }
+
+// hashesIn reads the stored tree. A node is stored with the commit that made it whole.
+func hashesIn(ctx context.Context, reader *store.Reader) tlog.HashReader {
 	var commit store.Commit
 	return tlog.HashReaderFunc(func(indexes []int64) ([]tlog.Hash, error) {
 		hashes := make([]tlog.Hash, len(indexes))
@@ -19,7 +21,7 @@ func (l *Ledger) hashes(ctx context.Context) tlog.HashReader {
 			if hashIn(commit, stored) == nil {
 				level, n := tlog.SplitStoredHashIndex(stored)
 				var err error
-				if commit, err = l.reader.CommitOf(ctx, (n+1)<<level-1); err != nil && !errors.Is(err, store.ErrNotFound) {
+				if commit, err = reader.CommitOf(ctx, (n+1)<<level-1); err != nil && !errors.Is(err, store.ErrNotFound) {
 					return nil, err
 				}
 			}
