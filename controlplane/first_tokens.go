@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -50,6 +51,18 @@ func newFirstTokens(config Config, author string) (firstTokens, error) {
 func (t firstTokens) write(folder string) error {
 	for name, text := range t.made {
 		if err := vault.WriteFile(filepath.Join(folder, name), text); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkUnknown refuses a token that a backup holds, since it may have been revoked.
+func (t firstTokens) checkUnknown(ctx context.Context, backup *store.DB) error {
+	for _, row := range t.rows {
+		if _, err := backup.Token(ctx, row.Hash); err == nil {
+			return fmt.Errorf("the token given for %s is one of the backup's, which a restore ends: give a new one", row.Name)
+		} else if !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
 	}

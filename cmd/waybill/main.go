@@ -61,7 +61,7 @@ func newRootCommand() *cobra.Command {
 		newRequestsCommand(), newRevokeCommand(), newRevocationsCommand(), newAdminTokenCommand(),
 		newKeysCommand(), newReplicaTokensCommand(),
 		newTokenCommand(), newReceiptsCommand(), newPolicyCommand(), newCheckCommand(), newVersionCommand(),
-		newDoctorCommand(),
+		newDoctorCommand(), newBackupCommand(), newRestoreCommand(), newMoveCommand(),
 	)
 	root.Long = `Waybill is a gateway for calls between AI agents (A2A) and from agents to tools
 (MCP). It decides each call by who began the chain and who calls now, and

@@ -190,7 +190,11 @@ func (c *Catalog) Resolve(ctx context.Context, version int64) (int64, error) {
 	case version == 0:
 		return head.Version, nil
 	}
-	return version, nil
+	made, err := c.reader.HasVersion(ctx, version)
+	if err == nil && !made {
+		err = fmt.Errorf("version %d %w: a restore skipped it", version, ErrNotFound)
+	}
+	return version, err
 }
 
 // Get returns a resource as it was at a version.

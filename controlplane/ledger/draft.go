@@ -131,12 +131,13 @@ func (l *Ledger) alone(ctx context.Context, kind receipt.Record, done proto.Mess
 
 // Amend logs a change, in one transaction with the rows that write stores for it.
 // From that commit on, a receipt decided on an older version is turned back. Unless
-// the change's version is the next one, it returns ErrAmended.
+// the change follows the version in force, it returns ErrAmended.
 func (l *Ledger) Amend(ctx context.Context, change *waybillv1.Change, write func(store.Tx) error) error {
 	return l.alone(ctx, receipt.ChangeRecord, change, func(d *draft, position int64) error {
-		if d.version++; d.version != change.GetVersion() {
+		if d.version != receipt.VersionBefore(change) {
 			return ErrAmended
 		}
+		d.version = change.GetVersion()
 		d.alongside = func(tx store.Tx) error {
 			if err := tx.MarkChange(ctx, position, d.version); err != nil {
 				return err

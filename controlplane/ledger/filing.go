@@ -15,7 +15,7 @@ import (
 // left it, or returns "". Replicas decide by those rows, and a verifier sees only
 // their bodies: not a deletion that was slipped in or taken out.
 func (l *Ledger) misfiled(ctx context.Context, change *waybillv1.Change) (string, error) {
-	version, from := change.GetVersion(), change.GetVersion()-1
+	version, from := change.GetVersion(), receipt.VersionBefore(change)
 	if from == 0 {
 		from = math.MinInt64 // No row is older than the first change.
 	}

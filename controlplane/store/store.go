@@ -85,7 +85,10 @@ func Open(ctx context.Context, location string) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := db.migrate(ctx); err != nil {
+	if err = db.checkMark(ctx, Unmarked); err == nil {
+		err = db.migrate(ctx)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", Describe(location), errors.Join(err, db.Close()))
 	}
 	return db, nil

@@ -20,6 +20,7 @@ import (
 	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/listener"
 	"github.com/waybill-gateway/waybill/internal/localidp"
+	"github.com/waybill-gateway/waybill/test/postgres"
 )
 
 // Patience bounds every wait. It is generous, because no test is timed.
@@ -42,7 +43,9 @@ type Rig struct {
 	URL string
 	// ControllerURL and DataDir stay the same when the controller restarts.
 	ControllerURL, DataDir string
-	People, Agents         *localidp.Issuer
+	// Database is the PostgreSQL URL for the next start, or "" for SQLite.
+	Database       string
+	People, Agents *localidp.Issuer
 
 	// Admin is an HTTP client for the controller that holds the admin token.
 	Admin     *http.Client
@@ -63,7 +66,7 @@ type Rig struct {
 // New starts a rig that stops with the test.
 func New(t testing.TB, options ...Options) *Rig {
 	t.Helper()
-	r := &Rig{t: t, DataDir: t.TempDir(), ControllerURL: "http://127.0.0.1:0"}
+	r := &Rig{t: t, DataDir: t.TempDir(), Database: postgres.Chosen(t), ControllerURL: "http://127.0.0.1:0"}
 	if len(options) > 0 {
 		r.options = options[0]
 	}
@@ -110,7 +113,7 @@ func (r *Rig) Providers() string {
 // StartController starts the controller, at its old address if it had one.
 func (r *Rig) StartController() {
 	r.t.Helper()
-	controller, err := controlplane.Open(context.Background(), controlplane.Config{DataDir: r.DataDir, GatewayURL: r.URL, Logger: r.logger, Now: r.Now})
+	controller, err := controlplane.Open(context.Background(), controlplane.Config{DataDir: r.DataDir, Database: r.Database, GatewayURL: r.URL, Logger: r.logger, Now: r.Now})
 	r.must(err)
 	var handler http.Handler = controller
 	if wrap := r.options.WrapController; wrap != nil {
