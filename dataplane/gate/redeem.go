@@ -19,7 +19,7 @@ type Redemption struct {
 }
 
 // A redemption is decided in two parts, because settle may run a judge again. spend
-// does once what cannot be repeated, and judge records how that went.
+// does once what cannot be repeated, and the judge records how that went.
 type redemption struct {
 	*Redemption
 	family
@@ -56,6 +56,10 @@ func (g *Gate) Redeem(ctx context.Context, grant *Grant, asked *Redemption) (Iss
 		return err
 	})
 	if err != nil {
+		if failure == nil {
+			// Nothing was issued, so a second try must not count as reuse.
+			_, _ = r.put(ctx, r.next, r.presented)
+		}
 		return Issued{}, err
 	}
 	issued := g.issued(d, signed)

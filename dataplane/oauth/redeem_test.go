@@ -9,15 +9,18 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"golang.org/x/oauth2"
 
 	"github.com/waybill-gateway/waybill/controlplane"
+	"github.com/waybill-gateway/waybill/dataplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/rig"
 )
 
 func TestACodeIsForOneClientAndOneUse(t *testing.T) {
@@ -107,6 +110,38 @@ func TestARefreshAsksTheProviderAgain(t *testing.T) {
 	for range 2 {
 		w.refused(w.refresh(other), "temporarily_unavailable", receipt.ProviderUnavailable, danaAndDesktop)
 	}
+}
+
+func TestNoRefreshTokenWithoutTheProviders(t *testing.T) {
+	w := newWorld(t)
+	w.People.WithholdRefreshTokens()
+	code := w.code()
+	if tokens := w.redeem(code); tokens.field("access_token") == "" || tokens.field("refresh_token") != "" {
+		t.Errorf("redeeming gave %s", tokens.text)
+	}
+	w.refused(w.redeem(code), "invalid_grant", receipt.TokenReused, danaAndDesktop)
+}
+
+func TestNoReceiptNoTokenAndNothingSpent(t *testing.T) {
+	var broken atomic.Bool
+	w := newWorld(t, rig.Options{Replica: dataplane.Config{Wait: 2 * time.Second}, WrapController: func(controller http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if broken.Load() && r.URL.Path == waybillv1connect.ReplicaServiceCommitProcedure {
+				w.WriteHeader(http.StatusServiceUnavailable)
+				return
+			}
+			controller.ServeHTTP(w, r)
+		})
+	}})
+	tokens := w.signIn()
+	broken.Store(true)
+	w.StopController()
+	w.StartController()
+	if got := w.refresh(tokens); got.StatusCode != http.StatusServiceUnavailable || got.field("access_token") != "" {
+		t.Errorf("with no log, a refresh gave %s %s", got.Status, got.text)
+	}
+	broken.Store(false)
+	w.issued(w.refresh(tokens))
 }
 
 func TestASignInDiesWithARevocation(t *testing.T) {

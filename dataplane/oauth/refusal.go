@@ -39,10 +39,8 @@ func refuse(w http.ResponseWriter, err error) {
 }
 
 func writeError(w http.ResponseWriter, status int, code string, err error) {
-	switch status {
-	case http.StatusServiceUnavailable:
-		w.Header().Set("Retry-After", "1")
-	case http.StatusUnauthorized:
+	receipt.AsRefusal(err, receipt.InternalError).SetRetryAfter(w.Header())
+	if status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", `Bearer error="invalid_client"`)
 	}
 	writeJSON(w, status, map[string]string{"error": code, "error_description": describe(w, err)})

@@ -12,7 +12,8 @@ type accounts struct {
 	secrets map[string]string         // by client
 	people  map[string]map[string]any // claims by subject
 	// accessLifetime is that of the access tokens issued from now on.
-	accessLifetime time.Duration
+	accessLifetime   time.Duration
+	withholdsRefresh bool
 	// tickets are codes, access tokens and refresh tokens, by their text.
 	tickets map[string]*ticket
 }
@@ -65,6 +66,13 @@ func (a *accounts) SetAccessLifetime(lifetime time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.accessLifetime = lifetime
+}
+
+// WithholdRefreshTokens has the issuer give out none from now on.
+func (a *accounts) WithholdRefreshTokens() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.withholdsRefresh = true
 }
 
 // Holder returns the person for whom an access token is good, if it is.

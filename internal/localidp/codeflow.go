@@ -128,10 +128,14 @@ func (i *Issuer) token(w http.ResponseWriter, r *http.Request) {
 		reply(w, http.StatusInternalServerError, map[string]any{"error": "server_error"})
 		return
 	}
-	reply(w, http.StatusOK, map[string]any{
-		"token_type": "Bearer", "id_token": idToken, "refresh_token": i.issue(t.grant, "refresh_token", refreshLifetime),
+	tokens := map[string]any{
+		"token_type": "Bearer", "id_token": idToken,
 		"access_token": i.issue(t.grant, "access_token", i.accessLifetime), "expires_in": int(i.accessLifetime.Seconds()),
-	})
+	}
+	if !i.withholdsRefresh {
+		tokens["refresh_token"] = i.issue(t.grant, "refresh_token", refreshLifetime)
+	}
+	reply(w, http.StatusOK, tokens)
 }
 
 func (t *ticket) provenBy(form url.Values) bool {
