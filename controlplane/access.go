@@ -59,6 +59,8 @@ var access = map[string][]role{
 	api.ReplicaTokenServiceListReplicaTokensProcedure:  {auditor},
 	api.ReplicaTokenServiceRevokeReplicaTokenProcedure: {admin},
 
+	api.ConsoleServiceCreateConsoleLinkProcedure: {auditor, signedIn},
+
 	api.ApprovalServiceListAccessRequestsProcedure:  {auditor, signedIn},
 	api.ApprovalServiceGetAccessRequestProcedure:    {auditor, signedIn},
 	api.ApprovalServiceAnswerAccessRequestProcedure: {signedIn},

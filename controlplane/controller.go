@@ -22,6 +22,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/controlplane/approval"
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
+	"github.com/waybill-gateway/waybill/controlplane/console"
 	"github.com/waybill-gateway/waybill/controlplane/ledger"
 	"github.com/waybill-gateway/waybill/controlplane/signin"
 	"github.com/waybill-gateway/waybill/controlplane/store"
@@ -56,7 +57,9 @@ type Config struct {
 	// ReplicaURL is where a replica in this process listens, if one does. It stands
 	// in for a missing GatewayURL at the first start.
 	ReplicaURL string
-	Logger     *slog.Logger
+	// URL is the controller's own, as browsers reach it. Without it, nothing links to the console.
+	URL    string
+	Logger *slog.Logger
 	// Now is the clock. The default is time.Now.
 	Now func() time.Time
 }
@@ -73,6 +76,7 @@ type Controller struct {
 	dataDir     string
 	directories directories
 	desk        *signin.Desk
+	console     *console.Console
 	roster      *roster
 	refusals    refusalQuota
 	// rotating is held while admin.token is replaced.
@@ -117,8 +121,9 @@ func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 	if err := c.finishRotation(ctx); err != nil {
 		return nil, err
 	}
+	c.console = console.New(console.Config{API: c, DB: c.db, URL: config.URL, Logger: c.logger, Now: c.now})
 	var jobs sync.WaitGroup
-	clerk := &approval.Clerk{DB: c.db, Webhook: c.catalog.Webhook, Logger: c.logger, Now: c.now}
+	clerk := &approval.Clerk{DB: c.db, Webhook: c.catalog.Webhook, RequestPages: c.console.RequestPages(), Logger: c.logger, Now: c.now}
 	jobs.Go(func() { clerk.Run(c.draining) })
 	jobs.Go(func() { c.keepKeySchedule(c.draining) })
 	c.closers = append(c.closers, func() error { jobs.Wait(); return nil })

@@ -15,7 +15,7 @@ import (
 
 func (c *Controller) newDesk(vault *vault.Vault) *signin.Desk {
 	return &signin.Desk{
-		DB: c.db, Log: c.log, Vault: vault, Logger: c.logger, Now: c.now,
+		DB: c.db, Log: c.log, Vault: vault, Arrive: c.console.Arrive, Logger: c.logger, Now: c.now,
 		Rules: func(ctx context.Context) (signin.Rules, error) {
 			d, err := c.directory(ctx, nil)
 			if err != nil {

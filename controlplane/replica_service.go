@@ -103,5 +103,9 @@ func (s replicaService) GetAttributes(ctx context.Context, request *waybillv1.Ge
 }
 
 func (s replicaService) LookUpRequests(ctx context.Context, request *waybillv1.LookUpRequestsRequest) (*waybillv1.LookUpRequestsResponse, error) {
-	return s.log.Requests(ctx, gatewayOf(ctx), request)
+	found, err := s.log.Requests(ctx, gatewayOf(ctx), request)
+	if err == nil {
+		found.RequestPages = s.console.RequestPages()
+	}
+	return found, err
 }

@@ -9,6 +9,7 @@ import (
 	"connectrpc.com/grpchealth"
 	"connectrpc.com/grpcreflect"
 
+	"github.com/waybill-gateway/waybill/controlplane/console"
 	"github.com/waybill-gateway/waybill/controlplane/signin"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 )
@@ -29,7 +30,7 @@ func (c *Controller) newRoutes() http.Handler {
 	services := []string{
 		api.ResourceServiceName, api.SecretServiceName, api.ReceiptServiceName, api.LogServiceName, api.PolicyServiceName,
 		api.AccessServiceName, api.RevocationServiceName, api.ApprovalServiceName,
-		api.ActivityServiceName,
+		api.ActivityServiceName, api.ConsoleServiceName,
 		api.KeyServiceName, api.ReplicaTokenServiceName, api.ReplicaServiceName,
 	}
 	reflector := grpcreflect.NewStaticReflector(append(services, grpchealth.HealthV1ServiceName)...)
@@ -38,6 +39,7 @@ func (c *Controller) newRoutes() http.Handler {
 	mux.Handle(api.NewSecretServiceHandler(secretService{c}, strict))
 	mux.Handle(api.NewReceiptServiceHandler(receiptService{c}, strict))
 	mux.Handle(api.NewActivityServiceHandler(activityService{c}, strict))
+	mux.Handle(api.NewConsoleServiceHandler(consoleService{c}, strict))
 	mux.Handle(api.NewLogServiceHandler(logService{c}, strict))
 	mux.Handle(api.NewPolicyServiceHandler(newPolicyService(c), strict))
 	mux.Handle(api.NewRevocationServiceHandler(revocationService{c}, strict))
@@ -54,6 +56,11 @@ func (c *Controller) newRoutes() http.Handler {
 
 // ServeHTTP checks a request's token before any of its body is read, and serves it.
 func (c *Controller) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	// The console calls back in here, so it must not hold the lock itself.
+	if console.Serves(request.URL.Path) {
+		c.console.ServeHTTP(w, request)
+		return
+	}
 	c.serving.RLock()
 	defer c.serving.RUnlock()
 	if c.closers == nil {

@@ -12,7 +12,8 @@ func newControllerCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "controller",
 		Short: "Run a controller, which holds the resources and the receipt log",
-		Long: `Run a controller. It serves Connect, gRPC, reflection and health on one port.
+		Long: `Run a controller. It serves Connect, gRPC, reflection and health on one port,
+and the web console at /console/.
 
 Its first start makes the Gateway "default", and two files in the data folder:
 admin.token for the command line, and replica.token for that gateway's replicas.`,
@@ -36,7 +37,7 @@ admin.token for the command line, and replica.token for that gateway's replicas.
 			return err
 		}
 		defer port.Close()
-		config.Logger = logs.logger(command)
+		config.Logger, config.URL = logs.logger(command), consoleURL(config.URL, address, port)
 		controller, err := controlplane.Open(command.Context(), *config)
 		if err != nil {
 			return err
@@ -55,6 +56,7 @@ func addControllerSettings(command *cobra.Command) *controlplane.Config {
 	flags.StringVar(&config.KeyFile, "key-file", "", "the `FILE` with the key that encrypts keys and secrets in the database, if not in --data-dir")
 	addFirstTokenFlags(command, config)
 	urlFlag(flags, &config.GatewayURL, "gateway-url", "", "the `URL` that the first start gives the Gateway \"default\", if not a local replica's; apply changes it later")
+	urlFlag(flags, &config.URL, "console-url", "", "the `URL` at which browsers reach the controller, for links to the console, if not on loopback")
 	return config
 }
 

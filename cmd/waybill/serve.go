@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/waybill-gateway/waybill/controlplane/console"
 	"github.com/waybill-gateway/waybill/internal/standalone"
 	"github.com/waybill-gateway/waybill/internal/termtext"
 )
@@ -49,6 +50,7 @@ gateway moves.`,
 		defer gateway.Close()
 
 		controller.ReplicaURL = anyHostToLoopback.Replace(gateway.URL())
+		controller.URL = consoleURL(controller.URL, adminAddress, admin)
 		controller.Logger = logs.logger(command)
 		replica.Logger = controller.Logger
 		stopMonitoring, err := metrics.monitor(command, replica)
@@ -59,6 +61,9 @@ gateway moves.`,
 		config := standalone.Config{Controller: *controller, Replica: *replica, Admin: admin, Gateway: gateway}
 		return standalone.Run(command.Context(), config, func(ctx context.Context) error {
 			fmt.Fprintln(command.OutOrStdout(), "data in", termtext.Line(controller.DataDir))
+			if controller.URL != "" {
+				fmt.Fprintf(command.OutOrStdout(), "console at %s%s (`waybill console` prints a link that signs you in)\n", controller.URL, console.Root)
+			}
 			adminAddress.announce(command, admin)
 			gatewayAddress.announce(command, gateway)
 			<-ctx.Done()

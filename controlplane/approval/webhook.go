@@ -57,8 +57,10 @@ type Clerk struct {
 	DB *store.DB
 	// Webhook returns a gateway's webhook and its secret's value, or nil if it has none.
 	Webhook func(ctx context.Context, gateway string) (*waybillv1.Webhook, string, error)
-	Logger  *slog.Logger
-	Now     func() time.Time
+	// RequestPages, with an id after it, is the URL of a request's page. It may be empty.
+	RequestPages string
+	Logger       *slog.Logger
+	Now          func() time.Time
 }
 
 // Run works until ctx ends.
@@ -141,7 +143,7 @@ func (c *Clerk) deliver(ctx context.Context, row store.Request) error {
 	if err != nil || webhook == nil {
 		return err
 	}
-	request, err := signedEvent(ctx, webhook.GetUrl(), secret, r, c.Now())
+	request, err := c.signedEvent(ctx, webhook.GetUrl(), secret, r)
 	if err != nil {
 		return err
 	}
@@ -167,7 +169,7 @@ func (c *Clerk) deliver(ctx context.Context, row store.Request) error {
 }
 
 // signedEvent returns the delivery of a new request. Its id is the same in every attempt.
-func signedEvent(ctx context.Context, address, secret string, r *waybillv1.AccessRequest, now time.Time) (*http.Request, error) {
+func (c *Clerk) signedEvent(ctx context.Context, address, secret string, r *waybillv1.AccessRequest) (*http.Request, error) {
 	key, err := SigningKey(secret)
 	if err != nil {
 		return nil, err
@@ -176,7 +178,11 @@ func signedEvent(ctx context.Context, address, secret string, r *waybillv1.Acces
 	if err != nil {
 		return nil, err
 	}
-	body, err := json.Marshal(map[string]any{"type": eventType, "timestamp": r.GetCreateTime().AsTime(), "data": json.RawMessage(data)})
+	event := map[string]any{"type": eventType, "timestamp": r.GetCreateTime().AsTime(), "data": json.RawMessage(data)}
+	if c.RequestPages != "" {
+		event["url"] = c.RequestPages + r.GetId()
+	}
+	body, err := json.Marshal(event)
 	if err != nil {
 		return nil, err
 	}
@@ -184,7 +190,7 @@ func signedEvent(ctx context.Context, address, secret string, r *waybillv1.Acces
 	if err != nil {
 		return nil, err
 	}
-	timestamp := strconv.FormatInt(now.Unix(), 10)
+	timestamp := strconv.FormatInt(c.Now().Unix(), 10)
 	mac := hmac.New(sha256.New, key)
 	mac.Write([]byte(r.GetId() + "." + timestamp + "."))
 	mac.Write(body)

@@ -80,7 +80,7 @@ func (g *Gate) findGrants(ctx context.Context, d *docket, call *policy.Call, rev
 		d.receipt.Grants = grants
 		return nil
 	}
-	return d.hold(obstacles, missing, int(found.GetRoom()))
+	return d.hold(obstacles, missing, found)
 }
 
 // standing returns the request that bears on a draft, if any, and whether it is a
@@ -103,13 +103,13 @@ func (d *docket) nameRetry(state string) []byte { return d.snapshot.Tokens.MAC("
 
 // hold refuses a call for the requests in its way, and has the receipt open the
 // missing ones among them, unless the call could not pass even so.
-func (d *docket) hold(obstacles, missing []*waybillv1.AccessRequest, room int) error {
+func (d *docket) hold(obstacles, missing []*waybillv1.AccessRequest, found *waybillv1.LookUpRequestsResponse) error {
 	var refusal *receipt.Refusal
 	if at := slices.IndexFunc(obstacles, func(r *waybillv1.AccessRequest) bool { return r.GetState() == receipt.RequestDenied }); at >= 0 {
 		d.obstacle, obstacles = obstacles[at], obstacles[at:at+1]
 		refusal = held(d.obstacle.GetPolicy(), "request %s was denied, and cannot be made again before %s",
 			d.obstacle.GetId(), d.obstacle.GetExpireTime().AsTime().Format(time.RFC3339))
-	} else if len(missing) > room {
+	} else if len(missing) > int(found.GetRoom()) {
 		return held(missing[0].GetPolicy(), "this caller has too many open requests to make another")
 	} else {
 		d.obstacle, d.requests = obstacles[0], missing
@@ -118,13 +118,20 @@ func (d *docket) hold(obstacles, missing []*waybillv1.AccessRequest, room int) e
 				d.requests = append(d.requests, &waybillv1.AccessRequest{Id: joined.GetId(), Reason: d.reason})
 			}
 		}
-		refusal = held(d.obstacle.GetPolicy(), "request %s is open; repeat the call once an approver has run `waybill requests approve %[1]s`", d.obstacle.GetId())
+		refusal = held(d.obstacle.GetPolicy(), "request %s is open; repeat the call once an approver has %s", d.obstacle.GetId(), howToApprove(d.obstacle.GetId(), found.GetRequestPages()))
 	}
 	for _, request := range obstacles {
 		d.receipt.RequestIds = append(d.receipt.RequestIds, request.GetId())
 	}
 	refusal.RequestID = d.obstacle.GetId()
 	return refusal
+}
+
+func howToApprove(id, pages string) string {
+	if pages == "" {
+		return "run `waybill requests approve " + id + "`"
+	}
+	return "approved it at " + pages + id
 }
 
 func held(policy, format string, args ...any) *receipt.Refusal {

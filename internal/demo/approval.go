@@ -26,6 +26,13 @@ target: {accessType: tool, server: tickets, names: [close_incident]}
 effect: review
 review:
   approvers: {provider: corp, groups: [responders]}
+  show: [id]
+---
+# Approving takes no role. This one lets Lee use the rest of the console.
+kind: RoleBinding
+name: demo-admins
+role: admin
+subject: {provider: corp, subjects: [lee]}
 `
 
 // approve has Dana try to approve her own request, and then Lee approve it.

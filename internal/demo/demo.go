@@ -58,7 +58,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	defer s.Close()
 	s.controllerURL = admin.URL()
 
-	controller := controlplane.Config{DataDir: s.path("data"), GatewayURL: gateway.URL(), Logger: config.Logger}
+	controller := controlplane.Config{DataDir: s.path("data"), GatewayURL: gateway.URL(), URL: admin.URL(), Logger: config.Logger}
 	return standalone.Run(ctx, standalone.Config{Controller: controller, Admin: admin, Gateway: gateway}, func(ctx context.Context) error {
 		client, err := apiclient.New(s.path("data", controlplane.AdminTokenFile), "")
 		if err != nil {

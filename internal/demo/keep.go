@@ -5,11 +5,22 @@ import (
 	"errors"
 	"os"
 	"strings"
+
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 )
 
 // invitation's indented lines work when pasted, in order, into a POSIX shell.
 const invitation = `
-The demo is still up. In another terminal, point the command line at it:
+The demo is still up. Dana has asked to close the incident once more, and that waits
+for Lee. This link opens the console as Lee. It works once, within 10 minutes:
+
+  {console}
+
+For another, run "waybill console --token-file lee-admin.jwt".
+
+In another terminal, point the command line at the demo:
 
     cd {dir}
     waybill() { {program} "$@"; }
@@ -53,7 +64,7 @@ Take Dana's access away, which binds at once, and give it back:
 
 Press Ctrl-C here to stop the demo and delete its folder.`
 
-// keep prints commands to try, and waits for ctx to end.
+// keep prints a link and commands to try, and waits for ctx to end.
 func (s *stage) keep(ctx context.Context) error {
 	dana, danaErr := s.Dana()
 	nightly, nightlyErr := s.Nightly()
@@ -64,12 +75,31 @@ func (s *stage) keep(ctx context.Context) error {
 	); err != nil {
 		return err
 	}
+	if _, err := s.ask(ctx, dana, CloseIncident); err != nil {
+		return err
+	}
+	console, err := s.consoleLink(ctx, "lee")
+	if err != nil {
+		return err
+	}
 	s.say("%s", strings.NewReplacer(
+		"{console}", console,
 		"{dir}", shellQuote(s.dir), "{program}", shellQuote(program),
 		"{controller}", s.controllerURL, "{gateway}", s.gatewayURL, "{agent}", s.agentURL("triage"),
 	).Replace(invitation))
 	<-ctx.Done()
 	return nil
+}
+
+// consoleLink signs a browser in as a responder who has answered a request.
+func (s *stage) consoleLink(ctx context.Context, name string) (string, error) {
+	client, err := apiclient.New(s.path(name+"-admin.jwt"), "")
+	if err != nil {
+		return "", err
+	}
+	defer client.CloseIdleConnections()
+	link, err := waybillv1connect.NewConsoleServiceClient(client, s.controllerURL).CreateConsoleLink(ctx, new(waybillv1.CreateConsoleLinkRequest))
+	return s.controllerURL + link.GetPath(), err
 }
 
 func shellQuote(text string) string {

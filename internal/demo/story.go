@@ -85,11 +85,7 @@ func (s *stage) playScene(ctx context.Context, scene scene) error {
 	if err != nil {
 		return err
 	}
-	token, err := s.Token(ctx, grant)
-	if err != nil {
-		return err
-	}
-	answer, err := s.Ask(ctx, token, "triage", Request{Skill: scene.skill, ID: IncidentID})
+	answer, err := s.ask(ctx, grant, scene.skill)
 	if err != nil {
 		return err
 	}
@@ -121,6 +117,15 @@ func (s *stage) playScene(ctx context.Context, scene scene) error {
 	}
 	s.say("\n   %s\n   %s", s.Tickets.describe(), scene.moral)
 	return nil
+}
+
+// ask begins a chain, and asks the triage agent to use a skill on the incident.
+func (s *stage) ask(ctx context.Context, grant waybill.Grant, skill string) (string, error) {
+	token, err := s.Token(ctx, grant)
+	if err != nil {
+		return "", err
+	}
+	return s.Ask(ctx, token, "triage", Request{Skill: skill, ID: IncidentID})
 }
 
 // investigate answers from the log alone, and checks the proof as an auditor would.

@@ -54,6 +54,8 @@ func TestTheWebhookIsSignedAndRetriedAcrossARestart(t *testing.T) {
 		t.Errorf("delivered %s", got)
 	}
 
+	w.want("it links to the request's page", strings.Contains(got, `"url":"`+w.ControllerURL+"/console/requests/"+id+`"`), true)
+
 	_, err = w.Secrets.SetSecret(t.Context(), &waybillv1.SetSecretRequest{Name: "hook", Value: "plain"})
 	w.want("a secret that cannot sign is refused", err != nil, true)
 	_, err = w.Secrets.DeleteSecret(t.Context(), &waybillv1.DeleteSecretRequest{Name: "hook"})

@@ -113,7 +113,11 @@ func (r *Rig) Providers() string {
 // StartController starts the controller, at its old address if it had one.
 func (r *Rig) StartController() {
 	r.t.Helper()
-	controller, err := controlplane.Open(context.Background(), controlplane.Config{DataDir: r.DataDir, Database: r.Database, GatewayURL: r.URL, Logger: r.logger, Now: r.Now})
+	port := r.listen(strings.TrimPrefix(r.ControllerURL, "http://"))
+	r.ControllerURL = port.URL()
+	controller, err := controlplane.Open(context.Background(), controlplane.Config{
+		DataDir: r.DataDir, Database: r.Database, GatewayURL: r.URL, URL: r.ControllerURL, Logger: r.logger, Now: r.Now,
+	})
 	r.must(err)
 	var handler http.Handler = controller
 	if wrap := r.options.WrapController; wrap != nil {
@@ -122,8 +126,6 @@ func (r *Rig) StartController() {
 			listener.Drainer
 		}{wrap(controller), controller}
 	}
-	port := r.listen(strings.TrimPrefix(r.ControllerURL, "http://"))
-	r.ControllerURL = port.URL()
 	stop := r.serve(port, handler)
 	r.stopController = sync.OnceFunc(func() {
 		stop()

@@ -95,6 +95,14 @@ CREATE TABLE sessions (
     body    BLOB NOT NULL
 ) STRICT;
 
+-- Browsers that are signed in to the console, and links that sign one in, by the hashes
+-- of their secrets. `sealed` is encrypted under the secret, which is not kept.
+CREATE TABLE console_sessions (
+    hash    BLOB PRIMARY KEY,
+    sealed  BLOB NOT NULL,
+    expires INTEGER NOT NULL
+) STRICT;
+
 -- People's accounts at MCP servers. `tokens` is encrypted under the key file.
 -- Until `leased`, one controller has the sole right to refresh them.
 CREATE TABLE connections (

@@ -1392,7 +1392,9 @@ type LookUpRequestsResponse struct {
 	// The requests, without their shown values.
 	Requests []*AccessRequest `protobuf:"bytes,1,rep,name=requests,proto3" json:"requests,omitempty"`
 	// How many more the caller may open.
-	Room          int32 `protobuf:"varint,2,opt,name=room,proto3" json:"room,omitempty"`
+	Room int32 `protobuf:"varint,2,opt,name=room,proto3" json:"room,omitempty"`
+	// With a request's id after it, the URL of its page in the console. Empty if that is not known.
+	RequestPages  string `protobuf:"bytes,3,opt,name=request_pages,json=requestPages,proto3" json:"request_pages,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1439,6 +1441,13 @@ func (x *LookUpRequestsResponse) GetRoom() int32 {
 		return x.Room
 	}
 	return 0
+}
+
+func (x *LookUpRequestsResponse) GetRequestPages() string {
+	if x != nil {
+		return x.RequestPages
+	}
+	return ""
 }
 
 var File_waybill_v1_replica_service_proto protoreflect.FileDescriptor
@@ -1537,10 +1546,11 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\x05chain\x18\x01 \x03(\v2\x15.waybill.v1.PrincipalR\x05chain\x12\x1a\n" +
 	"\bbindings\x18\x02 \x03(\fR\bbindings\x12\x10\n" +
 	"\x03ids\x18\x03 \x03(\tR\x03ids\x12\x14\n" +
-	"\x05retry\x18\x04 \x01(\fR\x05retry\"c\n" +
+	"\x05retry\x18\x04 \x01(\fR\x05retry\"\x88\x01\n" +
 	"\x16LookUpRequestsResponse\x125\n" +
 	"\brequests\x18\x01 \x03(\v2\x19.waybill.v1.AccessRequestR\brequests\x12\x12\n" +
-	"\x04room\x18\x02 \x01(\x05R\x04room*\xb6\x01\n" +
+	"\x04room\x18\x02 \x01(\x05R\x04room\x12#\n" +
+	"\rrequest_pages\x18\x03 \x01(\tR\frequestPages*\xb6\x01\n" +
 	"\fCommitStatus\x12\x1d\n" +
 	"\x19COMMIT_STATUS_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17COMMIT_STATUS_COMMITTED\x10\x01\x12\x17\n" +

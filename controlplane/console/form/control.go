@@ -1,0 +1,182 @@
+package form
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/dynamicpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/termtext"
+)
+
+const checked = "true"
+
+// control reads a field that one control holds.
+func (r reader) control(f *Field, d protoreflect.FieldDescriptor, into protoreflect.Message) {
+	items := decode(f.Widget, r.values.Get(f.Name), r.values.Get(f.Name+exactSuffix))
+	f.Text, f.Exact = encode(f.Widget, items)
+	if f.Filled = len(items) > 0; f.Widget == Choice && f.Filled && !slices.Contains(f.Options, f.Text) {
+		f.Options = append(f.Options, f.Text)
+	}
+	for _, text := range items {
+		switch value, err := r.parse(text, d, into); {
+		case err != nil:
+			f.Errors = append(f.Errors, err.Error())
+		case d.IsList():
+			into.Mutable(d).List().Append(value)
+		default:
+			into.Set(d, value)
+		}
+	}
+}
+
+// encode returns a control's text. A browser drops or rewrites some characters, and
+// others cannot be seen, so if the text would not give the items back, exact does.
+func encode(widget string, items []string) (text, exact string) {
+	visible := termtext.Line
+	if widget == Text {
+		visible = termtext.Lines
+	}
+	lines := make([]string, len(items))
+	for i, item := range items {
+		lines[i] = visible(item)
+	}
+	if text = strings.Join(lines, "\n"); !slices.Equal(decode(widget, text, ""), items) {
+		encoded, _ := json.Marshal(items)
+		exact = base64.RawURLEncoding.EncodeToString(encoded)
+	}
+	return text, exact
+}
+
+// decode is the reverse of encode. exact counts only while the text is as it was shown.
+func decode(widget, text, exact string) (items []string) {
+	if widget == Text || widget == List {
+		text = strings.ReplaceAll(text, "\r\n", "\n")
+	}
+	if encoded, err := base64.RawURLEncoding.DecodeString(exact); err == nil && json.Unmarshal(encoded, &items) == nil {
+		if shown, _ := encode(widget, items); shown == text {
+			return items
+		}
+	}
+	if items = []string{text}; widget == List {
+		items = strings.Split(text, "\n")
+		for i, item := range items {
+			items[i] = strings.TrimSpace(item)
+		}
+	}
+	return slices.DeleteFunc(items, func(item string) bool { return item == "" })
+}
+
+func (r reader) parse(text string, d protoreflect.FieldDescriptor, into protoreflect.Message) (protoreflect.Value, error) {
+	switch d.Kind() {
+	case protoreflect.StringKind:
+		if strings.ToValidUTF8(text, "") != text {
+			return protoreflect.Value{}, errors.New("must be UTF-8")
+		}
+		return protoreflect.ValueOfString(text), nil
+	case protoreflect.BoolKind:
+		return protoreflect.ValueOfBool(text == checked), nil
+	case protoreflect.Int32Kind:
+		number, err := parseInt(text, 32)
+		return protoreflect.ValueOfInt32(int32(number)), err
+	case protoreflect.Int64Kind:
+		number, err := parseInt(text, 64)
+		return protoreflect.ValueOfInt64(number), err
+	case protoreflect.MessageKind:
+		if d.Message().FullName() == timestamp {
+			at, err := receipt.ParseTime(strings.TrimSpace(text), r.Now)
+			return protoreflect.ValueOfMessage(timestamppb.New(at).ProtoReflect()), err
+		}
+		value := into.NewField(d)
+		if protojson.Unmarshal([]byte(text), value.Message().Interface()) != nil {
+			return value, errors.New("must be a JSON object, with no key twice")
+		}
+		return value, nil
+	}
+	return protoreflect.Value{}, fmt.Errorf("is of type %s, which only `waybill apply` can set", d.Kind())
+}
+
+func parseInt(text string, bits int) (int64, error) {
+	number, err := strconv.ParseInt(strings.TrimSpace(text), 10, bits)
+	if err != nil {
+		return 0, errors.New("must be a whole number")
+	}
+	return number, nil
+}
+
+// Values returns what a browser would post for a message, if nothing were edited.
+func Values(message proto.Message) url.Values {
+	values := url.Values{}
+	put(values, "", message.ProtoReflect())
+	return values
+}
+
+func put(values url.Values, parent string, message protoreflect.Message) {
+	for d, value := range message.Range {
+		name := join(parent, d.JSONName())
+		switch widget := widget(d); widget {
+		case Group:
+			before := len(values)
+			if put(values, name, value.Message()); len(values) == before {
+				values.Set(name+exactSuffix, checked)
+			}
+		case Rows:
+			for i, row := range rowsOf(d, value) {
+				values.Add(name+rowsSuffix, strconv.Itoa(i))
+				put(values, item(name, i), row)
+			}
+		default:
+			text, exact := encode(widget, itemsOf(d, value))
+			if values.Set(name, text); exact != "" {
+				values.Set(name+exactSuffix, exact)
+			}
+		}
+	}
+}
+
+func rowsOf(d protoreflect.FieldDescriptor, value protoreflect.Value) (rows []protoreflect.Message) {
+	if d.IsList() {
+		for i := range value.List().Len() {
+			rows = append(rows, value.List().Get(i).Message())
+		}
+		return rows
+	}
+	for key, value := range value.Map().Range {
+		entry := dynamicpb.NewMessage(d.Message())
+		entry.Set(d.MapKey(), key.Value())
+		entry.Set(d.MapValue(), value)
+		rows = append(rows, entry)
+	}
+	slices.SortFunc(rows, func(a, b protoreflect.Message) int {
+		return strings.Compare(a.Get(d.MapKey()).String(), b.Get(d.MapKey()).String())
+	})
+	return rows
+}
+
+func itemsOf(d protoreflect.FieldDescriptor, value protoreflect.Value) (items []string) {
+	switch {
+	case d.IsList():
+		for i := range value.List().Len() {
+			items = append(items, value.List().Get(i).String())
+		}
+		return items
+	case d.Message() != nil:
+		var indented bytes.Buffer
+		compact, _ := protojson.Marshal(value.Message().Interface()) // It was read from JSON, or checked as such.
+		_ = json.Indent(&indented, termtext.JSON(compact), "", "  ")
+		return []string{indented.String()}
+	}
+	return []string{value.String()}
+}

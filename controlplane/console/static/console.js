@@ -1,0 +1,53 @@
+// Every page works without this. It adds refreshing, copying, and rows that can be clicked anywhere.
+"use strict";
+
+function say(status) {
+  const line = document.getElementById("refresh-status");
+  if (line && line.textContent !== status) line.textContent = status;
+}
+
+function inUse(region) {
+  const selection = getSelection();
+  return region.contains(document.activeElement) || (!selection.isCollapsed && region.contains(selection.anchorNode));
+}
+
+// Replaces a region's content with that of the same region in a fresh page.
+async function refresh(region) {
+  const response = await fetch(region.dataset.refresh);
+  if (response.redirected) return location.reload(); // to sign in again
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html").getElementById(region.id);
+  if (!response.ok || !fresh) throw new Error(response.statusText);
+  if (!inUse(region) && fresh.innerHTML !== region.innerHTML) region.replaceChildren(...fresh.childNodes);
+}
+
+const regions = [...document.querySelectorAll("[data-refresh]")];
+regions.forEach(async (region) => {
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, region.dataset.seconds * 1000));
+    if (document.hidden) continue;
+    await refresh(region).then(
+      () => say(regions.some(inUse) ? "Paused while you read" : ""),
+      () => say("Out of touch. Trying again"),
+    );
+  }
+});
+
+for (const button of document.querySelectorAll("[data-copy]")) {
+  button.hidden = !navigator.clipboard;
+  button.addEventListener("click", async () => {
+    await navigator.clipboard.writeText(button.previousElementSibling.textContent);
+    button.textContent = "Copied";
+    setTimeout(() => (button.textContent = "Copy"), 1500);
+  });
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (!target.closest("a, button, details, input") && getSelection().isCollapsed) {
+    target.closest("tr")?.querySelector("td:first-child a")?.click();
+  }
+});
+
+// A narrow window scrolls the menu sideways.
+const menu = document.querySelector(".side nav");
+const current = menu?.querySelector("[aria-current]");
+if (current) menu.scrollLeft = current.offsetLeft - menu.clientWidth / 2 + current.clientWidth / 2;
