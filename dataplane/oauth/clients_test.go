@@ -180,7 +180,7 @@ func TestAClientsCallsCanBeExplainedAndChecked(t *testing.T) {
 		t.Fatal(err)
 	}
 	with, without := checked.GetExplanations()[0], checked.GetExplanations()[1]
-	if with.GetOutcome() != receipt.Allow || without.GetOutcome() != receipt.Deny || !strings.Contains(without.String(), "actor.clients") {
+	if with.GetOutcome() != receipt.Allow || without.GetOutcome() != receipt.Deny || !strings.Contains(without.String(), "actor.clients") || !strings.Contains(without.String(), "no client") {
 		t.Errorf("the checks are %v", checked)
 	}
 }

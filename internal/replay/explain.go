@@ -124,6 +124,11 @@ func principalValue(field string, principal *chain.Principal) string {
 	switch field {
 	case "principalKind":
 		return quoted(principal.Kind)
+	case "clients":
+		if principal.Issuer != chain.ClientIssuer {
+			return "no client"
+		}
+		return quoted(principal.Subject)
 	case "provider":
 		return quoted(principal.Provider)
 	case "subjects":
