@@ -125,3 +125,10 @@ func TestOnlyAForkRaisesTheAlarm(t *testing.T) {
 		})
 	}
 }
+
+func TestSeeingACheckpointAllocatesNothing(t *testing.T) {
+	see := New(nil, nil).Follow()
+	if allocations := testing.AllocsPerRun(100, func() { see("log\n12345\nroot\n") }); allocations > 0 {
+		t.Errorf("%v allocations", allocations)
+	}
+}
