@@ -55,6 +55,6 @@ controller:
   nodeSelector: {}
   tolerations: []
 
-# Serve /metrics on port 9090 of every pod, and annotate the pods for Prometheus.
+# Serve /metrics as plain HTTP on port 9090 of every pod, and annotate the pods for Prometheus.
 metrics: true
 networkPolicy: true

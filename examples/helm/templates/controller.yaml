@@ -30,6 +30,7 @@ spec:
             - --log-format=json
             {{- if .Values.metrics }}
             - --metrics-listen=:9090
+            - --metrics-behind-tls
             {{- end }}
             {{- range $values.extraArgs }}
             - {{ quote . }}
