@@ -66,6 +66,8 @@ var access = map[string][]role{
 	api.ApprovalServiceAnswerAccessRequestProcedure: {signedIn},
 	api.ApprovalServiceDeleteGrantProcedure:         {admin, signedIn},
 
+	api.RosterServiceListReplicasProcedure: {auditor},
+
 	api.ReplicaServiceWatchSnapshotsProcedure: {replica},
 	api.ReplicaServiceConfirmProcedure:        {replica},
 	api.ReplicaServiceCommitProcedure:         {replica},

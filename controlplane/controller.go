@@ -97,7 +97,7 @@ func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 	if config.Now == nil {
 		config.Now = time.Now
 	}
-	c := &Controller{logger: config.Logger, now: config.Now, dataDir: config.DataDir, roster: newRoster(config.Now)}
+	c := &Controller{logger: config.Logger, now: config.Now, dataDir: config.DataDir}
 	c.directories.keys = identity.NewKeyCache(c.logger)
 	c.draining, c.drain = context.WithCancel(context.Background())
 	defer func() {
@@ -124,9 +124,15 @@ func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 	c.console = console.New(console.Config{API: c, DB: c.db, URL: config.URL, Logger: c.logger, Now: c.now})
 	var jobs sync.WaitGroup
 	clerk := &approval.Clerk{DB: c.db, Webhook: c.catalog.Webhook, RequestPages: c.console.RequestPages(), Logger: c.logger, Now: c.now}
+	c.roster = newRoster(c.db, c.now)
+	jobs.Go(func() { c.roster.keep(c.draining) })
 	jobs.Go(func() { clerk.Run(c.draining) })
 	jobs.Go(func() { c.keepKeySchedule(c.draining) })
-	c.closers = append(c.closers, func() error { jobs.Wait(); return nil })
+	c.closers = append(c.closers, func() error {
+		jobs.Wait()
+		_ = c.roster.flush(context.Background())
+		return nil
+	})
 	c.desk = c.newDesk(keys)
 	c.routes = c.newRoutes()
 	return c, nil

@@ -32,7 +32,11 @@ func (s keyService) RotateKeys(ctx context.Context, request *waybillv1.RotateKey
 		waiting, cancel := context.WithTimeout(ctx, defaultConfirmWait)
 		defer cancel()
 		defer context.AfterFunc(s.draining, cancel)()
-		response.Replicas = slices.DeleteFunc(s.roster.await(waiting, version), func(c *waybillv1.ReplicaConfirmation) bool { return c.GetGateway() != gateway })
+		replicas, err := s.roster.await(waiting, version)
+		if err != nil {
+			return nil, err
+		}
+		response.Replicas = slices.DeleteFunc(replicas, func(c *waybillv1.ReplicaConfirmation) bool { return c.GetGateway() != gateway })
 	}
 	response.Keys, err = s.catalog.Keys(ctx, gateway)
 	return response, err

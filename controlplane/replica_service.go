@@ -21,6 +21,10 @@ type replicaService struct{ *Controller }
 func (s replicaService) WatchSnapshots(ctx context.Context, request *waybillv1.WatchSnapshotsRequest, stream *connect.ServerStream[waybillv1.WatchSnapshotsResponse]) error {
 	gateway := gatewayOf(ctx)
 	s.logger.Debug("replica connected", "gateway", gateway, "replica", request.GetReplica())
+	see, err := s.roster.join(ctx, request)
+	if err != nil {
+		return err
+	}
 	for sent := new(catalog.State); ; {
 		// The head is read first, so that no change falls between the state and the wait.
 		head, err := s.log.Head(ctx)
@@ -38,7 +42,7 @@ func (s replicaService) WatchSnapshots(ctx context.Context, request *waybillv1.W
 		if err != nil {
 			return err
 		}
-		s.roster.see(instance{gateway, request.GetInstance()}, request.GetReplica())
+		see()
 		if err := stream.Send(update); err != nil {
 			return err
 		}
@@ -53,7 +57,7 @@ func (s replicaService) WatchSnapshots(ctx context.Context, request *waybillv1.W
 }
 
 func (s replicaService) Confirm(ctx context.Context, request *waybillv1.ConfirmRequest) (*waybillv1.ConfirmResponse, error) {
-	s.roster.confirm(instance{gatewayOf(ctx), request.GetInstance()}, request.GetVersion(), request.GetLeaving())
+	s.roster.confirm(ctx, request)
 	return &waybillv1.ConfirmResponse{}, nil
 }
 

@@ -31,7 +31,10 @@ func (s revocationService) Revoke(ctx context.Context, request *waybillv1.Revoke
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	defer context.AfterFunc(s.draining, cancel)()
-	response := &waybillv1.RevokeResponse{Version: version, Revocations: revocations, Replicas: s.roster.await(waiting, version)}
+	response := &waybillv1.RevokeResponse{Version: version, Revocations: revocations}
+	if response.Replicas, err = s.roster.await(waiting, version); err != nil {
+		return nil, err
+	}
 
 	// A slip of the keyboard must not pass for safety.
 	if request.GetAgent() != "" && len(revocations) == 1 {

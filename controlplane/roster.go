@@ -3,96 +3,202 @@ package controlplane
 import (
 	"cmp"
 	"context"
-	"maps"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/waybill-gateway/waybill/controlplane/store"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
-// rosterMemory is how long a replica that went away without a word is still listed.
-const rosterMemory = time.Minute
+const (
+	// rosterMemory is how long a replica that went away without a word is still listed.
+	rosterMemory = time.Minute
+	// inTouchFor is how long after its last contact a replica counts as connected.
+	inTouchFor = 10 * time.Second
+	// contactInterval is how often contacts are stored.
+	contactInterval = 2 * time.Second
+	// confirmationPoll is how often one who awaits confirmations looks for them.
+	confirmationPoll = 20 * time.Millisecond
+	// confirmationPause is the least time between two writes of confirmations.
+	confirmationPause = 50 * time.Millisecond
+)
 
-// A roster knows the replicas of this controller, and what each has confirmed.
+// A roster knows the replicas of every controller, and what each has confirmed. News
+// gathers in memory and is stored all at once, so that the writes it takes from the
+// log do not grow with the number of replicas.
 type roster struct {
+	db  *store.DB
 	now func() time.Time
 
-	mu      sync.Mutex
-	members map[instance]*member
-	// changed is closed, and replaced, at each confirmation.
-	changed chan struct{}
+	// mu covers news, which is by the replica's id.
+	mu   sync.Mutex
+	news map[instance]store.Replica
+	// urgent is signalled by news that someone may be waiting for.
+	urgent chan struct{}
+	// storing is held from taking news until it is stored.
+	storing sync.Mutex
 }
 
-// An instance is one run of a replica. Names need not differ.
-type instance struct{ gateway, id string }
+// An instance is one run of a replica of one gateway.
+type instance [32]byte
 
-type member struct {
-	name      string
-	seen      time.Time
-	confirmed int64
-	left      bool
+func instanceOf(ctx context.Context, id string) instance {
+	return receipt.HashParts("replica", gatewayOf(ctx), id)
 }
 
-func newRoster(now func() time.Time) *roster {
-	return &roster{now: now, members: map[instance]*member{}, changed: make(chan struct{})}
+func newRoster(db *store.DB, now func() time.Time) *roster {
+	return &roster{db: db, now: now, news: map[instance]store.Replica{}, urgent: make(chan struct{}, 1)}
 }
 
-// see notes that a replica is connected.
-func (r *roster) see(who instance, name string) {
+// join lists a replica before it gets a snapshot, so that no revocation overlooks it.
+// It returns a function that notes each contact. A roster that cannot be written
+// keeps the news, and does not keep the replica out.
+func (r *roster) join(ctx context.Context, request *waybillv1.WatchSnapshotsRequest) (see func(), err error) {
+	about, err := proto.Marshal(&waybillv1.Replica{
+		Gateway: gatewayOf(ctx), Name: fmt.Sprintf("%.100s", request.GetReplica()), Release: fmt.Sprintf("%.100s", request.GetRelease()),
+	})
+	if err != nil {
+		return nil, err
+	}
+	who := instanceOf(ctx, request.GetInstance())
+	see = func() { r.note(who, store.Replica{About: about, Seen: r.now().UnixNano()}) }
+	see()
+	_ = r.flush(ctx)
+	return see, nil
+}
+
+func (r *roster) confirm(ctx context.Context, request *waybillv1.ConfirmRequest) {
+	news := store.Replica{Confirmed: request.GetVersion(), Seen: r.now().UnixNano()}
+	if request.GetLeaving() {
+		news.Stopped = news.Seen
+	}
+	r.note(instanceOf(ctx, request.GetInstance()), news)
+	select {
+	case r.urgent <- struct{}{}:
+	default:
+	}
+}
+
+func (r *roster) note(who instance, news store.Replica) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.members[who] == nil {
-		r.forget()
-		r.members[who] = &member{name: name}
+	known := r.news[who]
+	if news.About != nil {
+		known.About = news.About
 	}
-	r.members[who].seen = r.now()
+	known.ID, known.Confirmed = who[:], max(known.Confirmed, news.Confirmed)
+	known.Seen, known.Stopped = max(known.Seen, news.Seen), max(known.Stopped, news.Stopped)
+	r.news[who] = known
 }
 
-func (r *roster) forget() {
+// keep stores news until ctx ends. The log reports a store that cannot be written.
+func (r *roster) keep(ctx context.Context) {
+	ticker := time.NewTicker(contactInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		case <-r.urgent:
+		}
+		_ = r.flush(ctx)
+		time.Sleep(confirmationPause)
+	}
+}
+
+// flush stores the news, or keeps it for the next time.
+func (r *roster) flush(ctx context.Context) error {
+	r.storing.Lock()
+	defer r.storing.Unlock()
+	r.mu.Lock()
+	news := r.news
+	r.news = map[instance]store.Replica{}
+	r.mu.Unlock()
+	if len(news) == 0 {
+		return nil
+	}
+	err := r.db.Write(ctx, func(tx store.Tx) error {
+		for _, replica := range news {
+			if err := tx.MergeReplica(ctx, replica); err != nil {
+				return err
+			}
+		}
+		return tx.DeleteReplicas(ctx, r.now().Add(-rosterMemory).UnixNano())
+	})
+	if err != nil {
+		for who, replica := range news {
+			r.note(who, replica)
+		}
+	}
+	return err
+}
+
+// list returns the replicas by gateway and name.
+func (r *roster) list(ctx context.Context) ([]*waybillv1.Replica, error) {
 	now := r.now()
-	maps.DeleteFunc(r.members, func(_ instance, m *member) bool { return now.Sub(m.seen) > rosterMemory })
-}
-
-func (r *roster) confirm(who instance, version int64, leaving bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if m := r.members[who]; m != nil {
-		m.confirmed, m.left = version, m.left || leaving
-		close(r.changed)
-		r.changed = make(chan struct{})
+	rows, err := r.db.Replicas(ctx, now.Add(-rosterMemory).UnixNano())
+	if err != nil {
+		return nil, err
 	}
+	replicas := make([]*waybillv1.Replica, len(rows))
+	for i, row := range rows {
+		replica, seen := new(waybillv1.Replica), time.Unix(0, row.Seen)
+		if err := proto.Unmarshal(row.About, replica); err != nil {
+			return nil, err
+		}
+		replica.PolicyVersion, replica.LastContactTime, replica.InTouch = row.Confirmed, timestamppb.New(seen), now.Sub(seen) < inTouchFor
+		replicas[i] = replica
+	}
+	slices.SortFunc(replicas, func(a, b *waybillv1.Replica) int {
+		return cmp.Or(cmp.Compare(a.GetGateway(), b.GetGateway()), cmp.Compare(a.GetName(), b.GetName()))
+	})
+	return replicas, nil
 }
 
 // await lists the replicas once all have confirmed a version, or ctx has ended.
-func (r *roster) await(ctx context.Context, version int64) []*waybillv1.ReplicaConfirmation {
+func (r *roster) await(ctx context.Context, version int64) ([]*waybillv1.ReplicaConfirmation, error) {
+	lasting := context.WithoutCancel(ctx)
+	_ = r.flush(lasting)
 	for {
-		replicas, changed := r.list(version)
-		if ctx.Err() != nil || !slices.ContainsFunc(replicas, func(c *waybillv1.ReplicaConfirmation) bool { return !c.GetConfirmed() }) {
-			return replicas
+		replicas, err := r.list(lasting)
+		if err != nil {
+			return nil, fmt.Errorf("the change is in force, but its confirmations cannot be read: %w", err)
+		}
+		confirmations, all := make([]*waybillv1.ReplicaConfirmation, len(replicas)), true
+		for i, replica := range replicas {
+			confirmations[i] = &waybillv1.ReplicaConfirmation{
+				Gateway: replica.GetGateway(), Replica: replica.GetName(), Confirmed: replica.GetPolicyVersion() >= version, LastContactTime: replica.GetLastContactTime(),
+			}
+			all = all && confirmations[i].GetConfirmed()
+		}
+		if all || ctx.Err() != nil {
+			return confirmations, nil
 		}
 		select {
-		case <-changed:
+		case <-time.After(confirmationPoll):
 		case <-ctx.Done():
 		}
 	}
 }
 
-func (r *roster) list(version int64) (replicas []*waybillv1.ReplicaConfirmation, changed <-chan struct{}) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.forget()
-	for who, m := range r.members {
-		if !m.left {
-			replicas = append(replicas, &waybillv1.ReplicaConfirmation{
-				Gateway: who.gateway, Replica: m.name, Confirmed: m.confirmed >= version, LastContactTime: timestamppb.New(m.seen),
-			})
-		}
+type rosterService struct{ *Controller }
+
+func (s rosterService) ListReplicas(ctx context.Context, _ *waybillv1.ListReplicasRequest) (*waybillv1.ListReplicasResponse, error) {
+	_ = s.roster.flush(ctx)
+	replicas, err := s.roster.list(ctx)
+	if err != nil {
+		return nil, err
 	}
-	slices.SortFunc(replicas, func(a, b *waybillv1.ReplicaConfirmation) int {
-		return cmp.Or(cmp.Compare(a.GetGateway(), b.GetGateway()), cmp.Compare(a.GetReplica(), b.GetReplica()))
-	})
-	return replicas, r.changed
+	head, err := s.log.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &waybillv1.ListReplicasResponse{Replicas: replicas, PolicyVersion: head.Version}, nil
 }

@@ -31,7 +31,7 @@ func (c *Controller) newRoutes() http.Handler {
 		api.ResourceServiceName, api.SecretServiceName, api.ReceiptServiceName, api.LogServiceName, api.PolicyServiceName,
 		api.AccessServiceName, api.RevocationServiceName, api.ApprovalServiceName,
 		api.ActivityServiceName, api.ConsoleServiceName,
-		api.KeyServiceName, api.ReplicaTokenServiceName, api.ReplicaServiceName,
+		api.KeyServiceName, api.ReplicaTokenServiceName, api.RosterServiceName, api.ReplicaServiceName,
 	}
 	reflector := grpcreflect.NewStaticReflector(append(services, grpchealth.HealthV1ServiceName)...)
 	mux := http.NewServeMux()
@@ -47,6 +47,7 @@ func (c *Controller) newRoutes() http.Handler {
 	mux.Handle(api.NewApprovalServiceHandler(approvalService{c}, strict))
 	mux.Handle(api.NewKeyServiceHandler(keyService{c}, strict))
 	mux.Handle(api.NewReplicaTokenServiceHandler(replicaTokenService{c}, strict))
+	mux.Handle(api.NewRosterServiceHandler(rosterService{c}, strict))
 	mux.Handle(api.NewReplicaServiceHandler(replicaService{c}, strict))
 	mux.Handle(grpchealth.NewHandler(grpchealth.NewStaticChecker(services...), common))
 	mux.Handle(grpcreflect.NewHandlerV1(reflector, common))

@@ -42,6 +42,8 @@ type Config struct {
 	ControllerURL string
 	// TokenFile holds the replica's token, which says which gateway it serves.
 	TokenFile string
+	// FallbackURLs are those of other controllers on the same database.
+	FallbackURLs []string
 	// CA holds PEM certificates to trust for the controller in place of the system's.
 	CA string
 	// Name goes in receipts. The default is the host's name and a random suffix.
@@ -72,8 +74,12 @@ type Replica struct {
 // snapshot, calls wait as they do in any outage.
 func Start(config Config) (*Replica, error) {
 	config = config.withDefaults()
-	if address, err := url.Parse(config.ControllerURL); err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
-		return nil, fmt.Errorf("the controller's address %q is not an http or https URL", config.ControllerURL)
+	controllers := append([]string{config.ControllerURL}, config.FallbackURLs...)
+	for i, base := range controllers {
+		if address, err := url.Parse(base); err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
+			return nil, fmt.Errorf("the controller's address %q is not an http or https URL", base)
+		}
+		controllers[i] = strings.TrimRight(base, "/")
 	}
 	if len(config.Name) > maxNameBytes {
 		return nil, fmt.Errorf("the replica's name is over %d bytes", maxNameBytes)
@@ -83,7 +89,7 @@ func Start(config Config) (*Replica, error) {
 		return nil, err
 	}
 	r := &Replica{link: link.Open(link.Config{
-		URL: strings.TrimRight(config.ControllerURL, "/"), Client: client, Replica: config.Name, Wait: config.Wait, Logger: config.Logger,
+		URLs: controllers, Client: client, Replica: config.Name, Wait: config.Wait, Logger: config.Logger,
 	})}
 	r.gate = gate.New(gate.Config{
 		Link: r.link, Replica: config.Name, MaxBodyBytes: config.MaxBodyBytes, Limits: config.Limits,

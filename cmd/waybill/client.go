@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"connectrpc.com/connect"
@@ -18,7 +19,10 @@ import (
 
 // controllerFlags say how to reach a controller.
 type controllerFlags struct {
-	url, tokenFile, dataDir, caFile string
+	urls controllerURLs
+	// url returns the one of them that a command calls.
+	url                        func() string
+	tokenFile, dataDir, caFile string
 	// tokenName is the file in dataDir that stands in for tokenFile.
 	tokenName string
 }
@@ -26,7 +30,8 @@ type controllerFlags struct {
 func (f *controllerFlags) add(command *cobra.Command, tokenName string) {
 	f.tokenName = tokenName
 	flags := command.Flags()
-	urlFlag(flags, &f.url, "controller", "http://"+defaultControllerAddress, "the controller's `URL`")
+	f.urls.list, f.url = []string{"http://" + defaultControllerAddress}, sync.OnceValue(f.urls.reachable)
+	flags.Var(&f.urls, "controller", "the controller's `URL`; for several on one database, repeat it or use commas")
 	flags.StringVar(&f.tokenFile, "token-file", "", "the `FILE` with the token for the controller, if not "+tokenName+" in --data-dir")
 	flags.StringVar(&f.dataDir, "data-dir", defaultDataDir(), "the data `DIR` of a controller on this machine")
 	flags.StringVar(&f.caFile, "ca-file", "", "a PEM `FILE` of certificates to trust in place of the system's")
@@ -58,7 +63,7 @@ func addAdminFlags(command *cobra.Command) *adminFlags {
 // dial returns a client of one service, given its generated constructor.
 func dial[Client any](f *adminFlags, newClient func(connect.HTTPClient, string, ...connect.ClientOption) Client) (Client, error) {
 	client, err := f.httpClient()
-	return newClient(client, f.url, connect.WithInterceptors(connect.UnaryInterceptorFunc(f.intercept))), err
+	return newClient(client, f.url(), connect.WithInterceptors(connect.UnaryInterceptorFunc(f.intercept))), err
 }
 
 func (f *adminFlags) httpClient() (*http.Client, error) {
@@ -95,9 +100,9 @@ func (f *adminFlags) advise(err error) error {
 	case !fromCall:
 	case code == connect.CodeUnauthenticated || code == connect.CodePermissionDenied:
 		tokenFile, _ := f.tokenPath()
-		return fmt.Errorf("the controller at %s refused the token in %s: %w", f.url, tokenFile, err)
+		return fmt.Errorf("the controller at %s refused the token in %s: %w", f.url(), tokenFile, err)
 	case !connect.IsWireError(err) && code != connect.CodeCanceled:
-		return fmt.Errorf("no answer from a controller at %s (see --controller): %w", f.url, err)
+		return fmt.Errorf("no answer from a controller at %s (see --controller): %w", f.url(), err)
 	}
 	return err
 }

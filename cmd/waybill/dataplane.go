@@ -31,7 +31,7 @@ disk, and any replica can serve any call. /healthz answers while it runs, and
 
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		tuneMemory(command.Context())
-		config.ControllerURL, config.Logger = controller.url, logs.logger(command)
+		config.ControllerURL, config.FallbackURLs, config.Logger = controller.urls.list[0], controller.urls.list[1:], logs.logger(command)
 		if config.TokenFile, err = controller.tokenPath(); err != nil {
 			return err
 		}

@@ -52,7 +52,7 @@ It exits with 1 if a check failed, or with --strict if one gave a warning.`,
 		if err != nil {
 			return err
 		}
-		findings := doctor.Examine(command.Context(), doctor.Config{Controllers: []string{controller.url}, Client: client, Timeout: *timeout})
+		findings := doctor.Examine(command.Context(), doctor.Config{Controllers: controller.urls.list, Client: client, Timeout: *timeout})
 		if err := command.Context().Err(); err != nil {
 			return err
 		}

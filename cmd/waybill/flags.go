@@ -70,13 +70,17 @@ func choiceFlag(command *cobra.Command, value *string, name, shorthand, usage st
 // urlFlag adds a flag that takes a base URL.
 func urlFlag(flags *pflag.FlagSet, value *string, name, fallback, usage string) {
 	*value = fallback
-	flags.Var(checked{value, func(text string) error {
-		*value = strings.TrimRight(text, "/")
-		if address, err := url.Parse(text); err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
-			return errors.New("must start with http:// or https:// and name a host")
-		}
-		return nil
+	flags.Var(checked{value, func(text string) (err error) {
+		*value, err = baseURL(text)
+		return err
 	}}, name, usage)
+}
+
+func baseURL(text string) (string, error) {
+	if address, err := url.Parse(text); err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
+		return "", errors.New("must start with http:// or https:// and name a host")
+	}
+	return strings.TrimRight(text, "/"), nil
 }
 
 // readCA returns the certificates in a --ca-file, or "" for the system's.

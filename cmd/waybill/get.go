@@ -27,12 +27,14 @@ func newGetCommand() *cobra.Command {
 		Long: `List the resources of a kind, or of all but Revocation, or print one as YAML.
 The kinds are ` + strings.Join(resource.Kinds(), ", ") + `.
 The kind "grants" lists the access requests that are approved and still of use.
+The kind "replicas" lists those that any controller heard from in the last minute.
 
 YAML and JSON can be applied again. They hold the version that last changed the
 resource, so apply refuses them if it has changed since; --export leaves that out.`,
 		Example: `  waybill get policies
   waybill get bridge ops
   waybill get grants
+  waybill get replicas
   waybill get policy readers --version 12 --export | waybill apply -f -
   waybill get all -o yaml --export > backup.yaml`,
 		Args:              argumentCount(1, 2),
@@ -52,6 +54,9 @@ resource, so apply refuses them if it has changed since; --export leaves that ou
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		if isGrantKind(args[0]) {
 			return getGrants(command, admin, args[1:], output)
+		}
+		if isReplicaKind(args[0]) {
+			return getReplicas(command, admin, args[1:], output)
 		}
 		var kind string
 		if args[0] != "all" {

@@ -20,10 +20,10 @@ import (
 	"github.com/waybill-gateway/waybill/internal/termtext"
 )
 
-// loginFile returns where `waybill login` keeps its token. Each controller URL has
+// loginFile returns where `waybill login` keeps its token. Each --controller has
 // its own, so a token is sent only to where it came from.
 func (f *controllerFlags) loginFile() string {
-	return filepath.Join(f.dataDir, "logins", url.QueryEscape(strings.TrimRight(f.url, "/"))+".token")
+	return filepath.Join(f.dataDir, "logins", url.QueryEscape(f.urls.String())+".token")
 }
 
 // tokenPath prefers a sign-in to admin.token, even one that has ended, so that no
@@ -119,7 +119,7 @@ func newLogoutCommand() *cobra.Command {
 		} else if err := signOut(command.Context(), admin); err != nil {
 			return err
 		}
-		_, err := fmt.Fprintln(command.OutOrStdout(), outcome+admin.url)
+		_, err := fmt.Fprintln(command.OutOrStdout(), outcome+admin.url())
 		return err
 	}
 	return command

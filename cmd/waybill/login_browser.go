@@ -77,7 +77,7 @@ func signIn(ctx context.Context, admin *adminFlags, port uint16, show func(link,
 
 // signInClient returns the controller as an authorization server, once it has answered.
 func (f *adminFlags) signInClient(ctx context.Context) (*codeflow.Client, error) {
-	if !trust.IsPrivate(f.url) {
+	if !trust.IsPrivate(f.url()) {
 		return nil, errors.New("--controller must be https, or on loopback, to sign in")
 	}
 	ca, err := readCA(f.caFile)
@@ -88,7 +88,7 @@ func (f *adminFlags) signInClient(ctx context.Context) (*codeflow.Client, error)
 	if err != nil {
 		return nil, err
 	}
-	base := strings.TrimRight(f.url, "/")
+	base := strings.TrimRight(f.url(), "/")
 	client := &codeflow.Client{
 		Server: "the controller", ID: "waybill", AuthorizationURL: base + signin.LoginPath, TokenURL: base + signin.TokenPath,
 		HTTP: &http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}, CheckRedirect: trust.NoRedirects, Timeout: f.timeout},
@@ -99,7 +99,7 @@ func (f *adminFlags) signInClient(ctx context.Context) (*codeflow.Client, error)
 	}
 	response, err := client.HTTP.Do(probe)
 	if err != nil {
-		return nil, fmt.Errorf("no answer from a controller at %s (see --controller): %w", f.url, err)
+		return nil, fmt.Errorf("no answer from a controller at %s (see --controller): %w", f.url(), err)
 	}
 	return client, response.Body.Close()
 }

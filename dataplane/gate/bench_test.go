@@ -56,7 +56,7 @@ func newBench(b *testing.B, count int) bench {
 	if err != nil {
 		b.Fatal(err)
 	}
-	l := link.Open(link.Config{URL: r.ControllerURL, Client: client, Replica: "bench", Wait: rig.Patience, Logger: logger})
+	l := link.Open(link.Config{URLs: []string{r.ControllerURL}, Client: client, Replica: "bench", Wait: rig.Patience, Logger: logger})
 	b.Cleanup(l.Close)
 	g := bench{gate.New(gate.Config{Link: l, Replica: "bench", Logger: logger, Now: r.Now}), http.Header{"Authorization": {"Bearer " + r.PersonToken("dana")}}}
 	b.Cleanup(g.Close)

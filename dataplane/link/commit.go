@@ -41,9 +41,7 @@ func (l *Link) Post(submission *waybillv1.Submission) {
 
 // commit runs one stream with one batch in flight. Whatever arrives meanwhile is
 // the next batch, so batches grow with load and a lone call waits for no timer.
-func (l *Link) commit(ctx context.Context, working func()) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+func (l *Link) commit(ctx context.Context, e *errand) error {
 	stream, err := l.controller.Commit(ctx)
 	if err != nil {
 		return err
@@ -52,6 +50,7 @@ func (l *Link) commit(ctx context.Context, working func()) error {
 	context.AfterFunc(ctx, func() { _ = stream.CloseRequest() })
 	see := l.witness.Follow()
 	for {
+		e.rest()
 		batch, err := l.queue.take(ctx)
 		if err != nil {
 			return err
@@ -62,6 +61,7 @@ func (l *Link) commit(ctx context.Context, working func()) error {
 				request.Submissions = append(request.Submissions, waiting.submission)
 			}
 		}
+		e.expect()
 		// When Send gives io.EOF, Receive has the cause.
 		var response *waybillv1.CommitResponse
 		if err = stream.Send(request); err == nil || errors.Is(err, io.EOF) {
@@ -76,7 +76,7 @@ func (l *Link) commit(ctx context.Context, working func()) error {
 		}
 		l.queue.settle(l.answers(batch, response))
 		see(response.GetCheckpoint())
-		working()
+		e.answered()
 	}
 }
 

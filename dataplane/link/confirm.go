@@ -31,18 +31,20 @@ func (c *confirmations) remind() {
 	}
 }
 
-func (l *Link) confirm(ctx context.Context, working func()) error {
+func (l *Link) confirm(ctx context.Context, e *errand) error {
 	for {
+		e.rest()
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-l.confirmations.due:
 		}
+		e.expect()
 		if _, err := l.controller.Confirm(ctx, &waybillv1.ConfirmRequest{Instance: l.instance, Version: l.confirmations.version.Load()}); err != nil {
 			l.confirmations.remind()
 			return err
 		}
-		working()
+		e.answered()
 	}
 }
 

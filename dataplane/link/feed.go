@@ -13,6 +13,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/release"
 )
 
 // shortestSilence is the least that counts as silence, since a controller with
@@ -69,14 +70,13 @@ func (l *Link) InTouch() bool {
 
 // watch follows one stream of snapshots. One that does not compile ends the
 // stream and leaves the last good one, on which the log accepts no receipt.
-func (l *Link) watch(ctx context.Context, working func()) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	stream, err := l.controller.WatchSnapshots(ctx, &waybillv1.WatchSnapshotsRequest{Replica: l.config.Replica, Instance: l.instance})
+func (l *Link) watch(ctx context.Context, e *errand) error {
+	stream, err := l.controller.WatchSnapshots(ctx, &waybillv1.WatchSnapshotsRequest{Replica: l.config.Replica, Instance: l.instance, Release: release.Version()})
 	if err != nil {
 		return err
 	}
 	for first := true; stream.Receive(); first = false {
+		e.rest()
 		if update := stream.Msg(); first || update.GetVersion() != l.feed.latest.Load().snapshot.Version {
 			next, err := l.feed.builder.Apply(update, first)
 			if err != nil {
@@ -88,7 +88,8 @@ func (l *Link) watch(ctx context.Context, working func()) error {
 		} else {
 			l.feed.heard.Store(new(time.Now()))
 		}
-		working()
+		e.answered()
+		e.expect()
 	}
 	if connect.CodeOf(stream.Err()) == connect.CodeUnauthenticated {
 		return l.stall(errTokenRefused, stream.Err())

@@ -1,5 +1,6 @@
-// Package link is a replica's connection to its controller: snapshots come down,
-// records go up, and proofs come back. It reconnects for as long as it is open.
+// Package link is a replica's connection to its controllers: snapshots come down,
+// records go up, and proofs come back. It reconnects, to the next controller if there
+// are several, for as long as it is open.
 package link
 
 import (
@@ -29,7 +30,8 @@ var ErrUnavailable = receipt.Refuse(receipt.LogUnavailable, "no controller could
 
 // Config says how to reach the controller.
 type Config struct {
-	URL    string
+	// URLs are those of controllers that share one log, in the order to try them.
+	URLs   []string
 	Client *http.Client
 	// Replica is this replica's name.
 	Replica string
@@ -40,11 +42,12 @@ type Config struct {
 
 // A Link is an open connection to a controller.
 type Link struct {
-	config     Config
-	controller waybillv1connect.ReplicaServiceClient
-	feed       feed
-	queue      queue
-	witness    *witness.Witness
+	config      Config
+	controllers *controllers
+	controller  waybillv1connect.ReplicaServiceClient
+	feed        feed
+	queue       queue
+	witness     *witness.Witness
 
 	// instance tells this run of the replica from any other of its name.
 	instance      string
@@ -57,10 +60,12 @@ type Link struct {
 // Open starts connecting, and does not wait.
 func Open(config Config) *Link {
 	ctx, cancel := context.WithCancel(context.Background())
+	controllers := &controllers{client: config.Client, urls: config.URLs}
 	l := &Link{
-		config: config,
+		config:      config,
+		controllers: controllers,
 		// Compressing a batch would cost more than sending it.
-		controller:    waybillv1connect.NewReplicaServiceClient(config.Client, config.URL, connect.WithAcceptCompression("gzip", nil, nil)),
+		controller:    waybillv1connect.NewReplicaServiceClient(controllers, anyController, connect.WithAcceptCompression("gzip", nil, nil)),
 		queue:         queue{filled: make(chan struct{}, 1)},
 		instance:      receipt.NewID(),
 		confirmations: confirmations{due: make(chan struct{}, 1)},
@@ -92,23 +97,23 @@ func (l *Link) Close() {
 // Wait returns how long a call waits for a controller.
 func (l *Link) Wait() time.Duration { return l.config.Wait }
 
-// persist runs a stream again and again. The stream calls working each time the
-// controller answers it.
-func (l *Link) persist(ctx context.Context, name string, stream func(ctx context.Context, working func()) error) {
+// persist runs a stream again and again.
+func (l *Link) persist(ctx context.Context, name string, stream func(context.Context, *errand) error) {
 	pause, reported := shortestPause, ""
-	working := func() {
+	e := &errand{controllers: l.controllers}
+	e.onAnswer = func() {
 		if reported != "" {
-			l.config.Logger.Info("the controller answers again", "stream", name)
+			l.config.Logger.Info("the controller answers again", "stream", name, "controller", e.url)
 		}
 		pause, reported = shortestPause, ""
 	}
 	for {
-		err := stream(ctx, working)
+		err := e.attempt(ctx, func(ctx context.Context) error { return stream(ctx, e) })
 		if ctx.Err() != nil {
 			return
 		}
 		if code := connect.CodeOf(err).String(); code != reported {
-			l.config.Logger.Warn("no answer from the controller; retrying", "stream", name, "error", err)
+			l.config.Logger.Warn("no answer from the controller; retrying", "stream", name, "controller", e.url, "error", err)
 			reported = code
 		}
 		if !sleep(ctx, pause) {
@@ -169,9 +174,14 @@ func (l *Link) Requests(ctx context.Context, request *waybillv1.LookUpRequestsRe
 func ask[Request, Response any](ctx context.Context, l *Link, call func(context.Context, *Request) (*Response, error), request *Request) (*Response, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.config.Wait)
 	defer cancel()
+	e := errand{controllers: l.controllers}
 	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
-		response, err := call(ctx, request)
-		if err == nil || connect.CodeOf(err) == connect.CodeNotFound || !sleep(ctx, pause) {
+		var response *Response
+		err := e.attempt(ctx, func(ctx context.Context) (err error) {
+			response, err = call(ctx, request)
+			return err
+		})
+		if settled(err) || !sleep(ctx, pause) {
 			return response, err
 		}
 	}

@@ -1,4 +1,4 @@
--- +goose Up
+-- This is SQLite's dialect. postgres_schema.go says what it can translate.
 
 -- The log. `entry` is the leaf; `tag` is a MAC of it under the log's key.
 CREATE TABLE entries (
@@ -117,6 +117,15 @@ CREATE TABLE connections (
     PRIMARY KEY (server, issuer, subject)
 ) STRICT;
 
+-- The roster: each run of a replica that any controller has lately heard from.
+CREATE TABLE replicas (
+    id        BLOB PRIMARY KEY,
+    about     BLOB,
+    confirmed INTEGER NOT NULL,
+    seen      INTEGER NOT NULL,
+    stopped   INTEGER NOT NULL
+) STRICT;
+
 -- What package index writes behind the commit.
 CREATE TABLE segments (
     start    INTEGER PRIMARY KEY,
@@ -127,7 +136,6 @@ CREATE TABLE segments (
 CREATE TABLE postings (id INTEGER PRIMARY KEY, data BLOB NOT NULL) STRICT;
 CREATE TABLE owners (id INTEGER PRIMARY KEY, data BLOB NOT NULL) STRICT;
 
--- +goose StatementBegin
 CREATE TRIGGER entries_no_update BEFORE UPDATE ON entries
 BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
 
@@ -161,4 +169,3 @@ BEGIN SELECT RAISE(ABORT, 'every version of a resource is kept'); END;
 
 CREATE TRIGGER resources_no_delete BEFORE DELETE ON resources
 BEGIN SELECT RAISE(ABORT, 'every version of a resource is kept'); END;
--- +goose StatementEnd

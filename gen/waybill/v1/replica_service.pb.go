@@ -152,7 +152,9 @@ type WatchSnapshotsRequest struct {
 	// The name that it puts in its receipts.
 	Replica string `protobuf:"bytes,1,opt,name=replica,proto3" json:"replica,omitempty"`
 	// A random id, which lasts as long as its process.
-	Instance      string `protobuf:"bytes,2,opt,name=instance,proto3" json:"instance,omitempty"`
+	Instance string `protobuf:"bytes,2,opt,name=instance,proto3" json:"instance,omitempty"`
+	// The release of Waybill that it runs.
+	Release       string `protobuf:"bytes,3,opt,name=release,proto3" json:"release,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -197,6 +199,13 @@ func (x *WatchSnapshotsRequest) GetReplica() string {
 func (x *WatchSnapshotsRequest) GetInstance() string {
 	if x != nil {
 		return x.Instance
+	}
+	return ""
+}
+
+func (x *WatchSnapshotsRequest) GetRelease() string {
+	if x != nil {
+		return x.Release
 	}
 	return ""
 }
@@ -1455,10 +1464,11 @@ var File_waybill_v1_replica_service_proto protoreflect.FileDescriptor
 const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\n" +
 	" waybill/v1/replica_service.proto\x12\n" +
-	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fwaybill/v1/access_request.proto\x1a\x14waybill/v1/log.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\x1a\x1dwaybill/v1/token_family.proto\"M\n" +
+	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fwaybill/v1/access_request.proto\x1a\x14waybill/v1/log.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\x1a\x1dwaybill/v1/token_family.proto\"g\n" +
 	"\x15WatchSnapshotsRequest\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\tR\areplica\x12\x1a\n" +
-	"\binstance\x18\x02 \x01(\tR\binstance\"`\n" +
+	"\binstance\x18\x02 \x01(\tR\binstance\x12\x18\n" +
+	"\arelease\x18\x03 \x01(\tR\arelease\"`\n" +
 	"\x0eConfirmRequest\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\tR\binstance\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\x12\x18\n" +
