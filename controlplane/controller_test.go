@@ -23,7 +23,7 @@ import (
 
 func (h *harness) wantOpenToFail(text string) {
 	h.Helper()
-	c, err := controlplane.Open(h.Context(), controlplane.Config{DataDir: h.dir, Logger: slog.New(slog.DiscardHandler)})
+	c, err := controlplane.Open(h.Context(), controlplane.Config{DataDir: h.dir, Database: h.database, Logger: slog.New(slog.DiscardHandler)})
 	if err == nil {
 		c.Close()
 	}
@@ -66,7 +66,7 @@ func TestAGatewayURLIsNeverQuietlyIgnored(t *testing.T) {
 		{"https://new.example.com", ""}:     "start without the flag",
 	} {
 		var output strings.Builder
-		c, err := controlplane.Open(h.Context(), controlplane.Config{DataDir: h.dir, GatewayURL: given[0], ReplicaURL: given[1], Logger: slog.New(slog.NewTextHandler(&output, nil))})
+		c, err := controlplane.Open(h.Context(), controlplane.Config{DataDir: h.dir, Database: h.database, GatewayURL: given[0], ReplicaURL: given[1], Logger: slog.New(slog.NewTextHandler(&output, nil))})
 		if err == nil {
 			c.Close()
 		} else {

@@ -127,7 +127,7 @@ func TestADamagedLogIsShownAsItIsAndNeverSignedAnew(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
-			h := start(t)
+			h := startOn(t, "")
 			h.calls("one", "two", "three")
 			h.calls("four")
 			h.stop()

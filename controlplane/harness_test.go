@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
+	_ "github.com/jackc/pgx/v5/stdlib"
 	"golang.org/x/mod/sumdb/note"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
@@ -27,12 +28,15 @@ import (
 	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/listener"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/postgres"
 )
 
 // A harness is a real controller on loopback, with clients for both of its tokens.
 type harness struct {
 	testing.TB
 	dir, url string
+	// database is a PostgreSQL URL, or empty for SQLite.
+	database string
 	// ahead is how far the controller's clock is ahead of the real one.
 	ahead atomic.Int64
 	stop  func()
@@ -46,8 +50,10 @@ type harness struct {
 	replica   api.ReplicaServiceClient
 }
 
-func start(t testing.TB) *harness {
-	h := &harness{TB: t, dir: filepath.Join(t.TempDir(), "data ?#%")}
+func start(t testing.TB) *harness { return startOn(t, postgres.Chosen(t)) }
+
+func startOn(t testing.TB, database string) *harness {
+	h := &harness{TB: t, database: database, dir: filepath.Join(t.TempDir(), "data ?#%")}
 	h.open()
 	return h
 }
@@ -68,7 +74,7 @@ func serve(ctx context.Context, config controlplane.Config) (url string, stop fu
 }
 
 func (h *harness) open() {
-	h.connect(serve(h.Context(), controlplane.Config{DataDir: h.dir, Now: h.now}))
+	h.connect(serve(h.Context(), controlplane.Config{DataDir: h.dir, Database: h.database, Now: h.now}))
 }
 
 func (h *harness) connect(url string, stop func() error) {
@@ -193,6 +199,9 @@ func (h *harness) commit(submissions ...*waybillv1.Submission) *waybillv1.Commit
 // sql runs statements on the database itself, behind the controller's back.
 func (h *harness) sql(statements string, args ...any) error {
 	db := must(sql.Open("sqlite", (&url.URL{Scheme: "file", Path: filepath.Join(h.dir, controlplane.DatabaseFile), RawQuery: "_pragma=busy_timeout(5000)"}).String()))
+	if h.database != "" {
+		db = must(sql.Open("pgx", h.database))
+	}
 	defer db.Close()
 	_, err := db.Exec(statements, args...)
 	return err

@@ -61,7 +61,10 @@ func newWorld(t *testing.T, options ...rig.Options) *world {
 	w := &world{t: t}
 	w.host = httptest.NewServer(http.HandlerFunc(w.serveAgent))
 	t.Cleanup(w.host.Close)
-	w.Rig = rig.New(t, options...)
+	settings := append(options, rig.Options{})[0]
+	// On PostgreSQL, changes are made at one controller and calls recorded at another.
+	settings.Peer = true
+	w.Rig = rig.New(t, settings)
 	w.Apply("{kind: Bridge, name: ops, gateway: default, agentHost: %q}\n---\n%s", w.host.URL, allowAll)
 	return w
 }

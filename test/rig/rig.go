@@ -1,5 +1,5 @@
-// Package rig runs a whole gateway inside a test: a real controller on SQLite,
-// real replicas, and two local identity providers, all on loopback.
+// Package rig runs a whole gateway inside a test: real controllers on either
+// store, real replicas, and two local identity providers, all on loopback.
 package rig
 
 import (
@@ -21,6 +21,7 @@ import (
 	"github.com/waybill-gateway/waybill/internal/listener"
 	"github.com/waybill-gateway/waybill/internal/localidp"
 	"github.com/waybill-gateway/waybill/test/postgres"
+	"github.com/waybill-gateway/waybill/test/relay"
 )
 
 // Patience bounds every wait. It is generous, because no test is timed.
@@ -32,6 +33,10 @@ type Options struct {
 	Replicas int
 	// Replica holds settings for them, such as Wait and MaxBodyBytes.
 	Replica dataplane.Config
+	// Database is a PostgreSQL URL, if not what postgres.Chosen returns.
+	Database string
+	// Peer adds a second controller, if the store is PostgreSQL.
+	Peer bool
 	// WrapController puts a handler in front of the controller, to inject faults.
 	WrapController func(http.Handler) http.Handler
 }
@@ -46,6 +51,8 @@ type Rig struct {
 	// Database is the PostgreSQL URL for the next start, or "" for SQLite.
 	Database       string
 	People, Agents *localidp.Issuer
+	// Peer is nil unless the options ask for one.
+	Peer *Peer
 
 	// Admin is an HTTP client for the controller that holds the admin token.
 	Admin     *http.Client
@@ -60,15 +67,19 @@ type Rig struct {
 	offset, turn   atomic.Int64
 	pinned         atomic.Pointer[int]
 	replicas       []atomic.Pointer[dataplane.Replica]
+	relays         []*relay.Relay
 	stopController func()
 }
 
 // New starts a rig that stops with the test.
 func New(t testing.TB, options ...Options) *Rig {
 	t.Helper()
-	r := &Rig{t: t, DataDir: t.TempDir(), Database: postgres.Chosen(t), ControllerURL: "http://127.0.0.1:0"}
+	r := &Rig{t: t, DataDir: t.TempDir(), ControllerURL: "http://127.0.0.1:0"}
 	if len(options) > 0 {
 		r.options = options[0]
+	}
+	if r.Database = r.options.Database; r.Database == "" {
+		r.Database = postgres.Chosen(t)
 	}
 	r.logger = slog.New(slog.NewTextHandler(&r.logs, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	t.Cleanup(func() {
@@ -80,8 +91,16 @@ func New(t testing.TB, options ...Options) *Rig {
 	front := r.listen("127.0.0.1:0")
 	r.URL = front.URL()
 
+	if r.options.Peer && r.Database != "" {
+		r.Peer = r.newPeer()
+	}
 	r.StartController()
-	t.Cleanup(func() { r.StopController() })
+	t.Cleanup(func() {
+		r.StopController()
+		for _, link := range r.relays {
+			link.Close()
+		}
+	})
 	var err error
 	r.Admin, err = apiclient.New(filepath.Join(r.DataDir, controlplane.AdminTokenFile), "")
 	r.must(err)
@@ -110,14 +129,20 @@ func (r *Rig) Providers() string {
 `, r.People.URL(), r.Agents.URL())
 }
 
-// StartController starts the controller, at its old address if it had one.
+// StartController starts the controller and its peer, at their old addresses if they had any.
 func (r *Rig) StartController() {
 	r.t.Helper()
-	port := r.listen(strings.TrimPrefix(r.ControllerURL, "http://"))
-	r.ControllerURL = port.URL()
-	controller, err := controlplane.Open(context.Background(), controlplane.Config{
-		DataDir: r.DataDir, Database: r.Database, GatewayURL: r.URL, URL: r.ControllerURL, Logger: r.logger, Now: r.Now,
-	})
+	r.ControllerURL, r.stopController = r.runController(r.ControllerURL, controlplane.Config{DataDir: r.DataDir, Database: r.Database})
+	if r.Peer != nil {
+		r.Peer.Start()
+	}
+}
+
+func (r *Rig) runController(url string, config controlplane.Config) (string, func()) {
+	r.t.Helper()
+	port := r.listen(strings.TrimPrefix(url, "http://"))
+	config.GatewayURL, config.URL, config.Logger, config.Now = r.URL, port.URL(), r.logger, r.Now
+	controller, err := controlplane.Open(context.Background(), config)
 	r.must(err)
 	var handler http.Handler = controller
 	if wrap := r.options.WrapController; wrap != nil {
@@ -127,7 +152,7 @@ func (r *Rig) StartController() {
 		}{wrap(controller), controller}
 	}
 	stop := r.serve(port, handler)
-	r.stopController = sync.OnceFunc(func() {
+	return port.URL(), sync.OnceFunc(func() {
 		stop()
 		if err := controller.Close(); err != nil {
 			r.t.Errorf("close the controller: %v", err)
@@ -135,10 +160,13 @@ func (r *Rig) StartController() {
 	})
 }
 
-// StopController stops the controller, and leaves the replicas running.
+// StopController stops the controller and its peer, and leaves the replicas running.
 func (r *Rig) StopController() {
 	r.Admin.CloseIdleConnections()
 	r.stopController()
+	if r.Peer != nil {
+		r.Peer.Stop()
+	}
 }
 
 // RestartReplicas replaces every replica with one that remembers nothing.
@@ -149,6 +177,9 @@ func (r *Rig) RestartReplicas() {
 	for i := range r.replicas {
 		config := r.options.Replica
 		config.ControllerURL, config.TokenFile = r.ControllerURL, filepath.Join(r.DataDir, controlplane.ReplicaTokenFile)
+		if r.Peer != nil {
+			config.ControllerURL, config.FallbackURLs = "http://"+r.Peer.Link.Address(), []string{r.ControllerURL}
+		}
 		config.Name, config.Logger, config.Now = fmt.Sprint("replica-", i), r.logger, r.Now
 		replica, err := dataplane.Start(config)
 		r.must(err)
