@@ -127,7 +127,7 @@ func TestNoKeyOrSecretIsStoredInTheClear(t *testing.T) {
 
 func TestTheDatabaseRefusesToRewriteHistory(t *testing.T) {
 	t.Parallel()
-	h := start(t)
+	h := startOn(t, "") // Package store has the like for both stores.
 	h.commit(submission(h.allow(1)))
 	for _, statement := range []string{
 		`UPDATE entries SET entry = x'00' WHERE position = 1`, `DELETE FROM entries WHERE position = 1`, `DELETE FROM entries`,
