@@ -79,6 +79,10 @@ func (r *roster) confirm(ctx context.Context, request *waybillv1.ConfirmRequest)
 		news.Stopped = news.Seen
 	}
 	r.note(instanceOf(ctx, request.GetInstance()), news)
+	if request.GetLeaving() {
+		// Once it has stopped, no revocation at any controller should wait for it.
+		_ = r.flush(ctx)
+	}
 	select {
 	case r.urgent <- struct{}{}:
 	default:
