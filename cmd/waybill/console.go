@@ -35,7 +35,7 @@ command uses. It works once, within 10 minutes, and does not hold the token.`,
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintln(command.OutOrStdout(), termtext.Line(admin.url+link.GetPath()))
+		_, err = fmt.Fprintln(command.OutOrStdout(), termtext.Line(admin.url()+link.GetPath()))
 		return err
 	}
 	return command
