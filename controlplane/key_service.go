@@ -2,9 +2,11 @@ package controlplane
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	"github.com/waybill-gateway/waybill/controlplane/ledger"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 )
 
@@ -53,6 +55,9 @@ func (c *Controller) keepKeySchedule(ctx context.Context) {
 		case <-ticker.C:
 		}
 		err := c.catalog.KeepKeySchedule(ctx)
+		if errors.Is(err, ledger.ErrAmended) {
+			continue // Another controller came first, perhaps with this very change.
+		}
 		if err != nil && !failing && ctx.Err() == nil {
 			c.logger.Warn("cannot keep the schedule of token keys; retrying", "error", err)
 		}
