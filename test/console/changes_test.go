@@ -1,0 +1,106 @@
+package console
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+func TestNoFormOverwritesWhatItDidNotShow(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t).withBilling()
+	ada := w.visitor(w.AdminJWT("ada"))
+	const server = "name=spare&gateway=default&url=https://%s.example.com&version=%s"
+	w.expect(ada.submit("servers/_add", form(server, "first", "")), http.StatusOK, "Saved.", w.URL+"/mcp/spare")
+	version := ada.open("servers/spare/edit").value("version")
+	w.expect(ada.submit("servers/spare/edit", form(server, "second", version)), http.StatusOK, "Saved.")
+
+	w.expect(ada.submit("servers/spare/edit", form(server, "third", version)), http.StatusConflict, "changed or deleted after you opened", "https://third.example.com")
+	w.expect(ada.submit("servers/spare/edit", form(server, "third", "")), http.StatusBadRequest)
+	w.expect(ada.submit("servers/_add", form(server, "third", "")), http.StatusConflict, `<div id="name:errors"><p class="error" role="alert">is already taken`)
+	w.expect(ada.submit("servers/spare/delete", form("version=%s", version)), http.StatusConflict, "It was not deleted.")
+	if got := w.get("McpServer", "spare").GetMcpServer().GetUrl(); got != "https://second.example.com" {
+		t.Errorf("the server is at %q", got)
+	}
+
+	deleteShown := func(name string) answer {
+		return ada.submit("servers/"+name+"/delete", form("version=%s", ada.open("servers/"+name+"/delete").value("version")))
+	}
+	w.expect(deleteShown("billing"), http.StatusConflict, "people-use-billing")
+	if w.expect(deleteShown("spare"), http.StatusOK, "Deleted."); w.get("McpServer", "spare") != nil {
+		t.Error("the server is still there")
+	}
+}
+
+func TestOnlyThePolicyThatWasPreviewedIsSaved(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t).withBilling()
+	dana := w.PersonToken("dana")
+	for _, invoice := range []string{"invoice/1", "invoice/1", "invoice/2"} {
+		w.callTool(dana, "read", invoice, 0)
+	}
+	ada := w.visitor(w.AdminJWT("ada"))
+	const policy = "name=stop&effect=deny&subject.any=true&actor.any=true&target.accessType=tool&resources=%s&reviewed=%s"
+	narrow := ada.submit("policies/_add", form(policy, "invoice/1", ""))
+	w.expect(narrow, http.StatusOK, "would flip 2 recent calls", "tried on 3 calls: all that policies decided")
+	wide := ada.submit("policies/_add", form(policy, "invoice/*", narrow.value("reviewed")))
+	if w.expect(wide, http.StatusOK, "would flip 3 recent calls"); w.get("Policy", "stop") != nil {
+		t.Fatal("a policy was saved under another's preview")
+	}
+	w.expect(ada.submit("policies/_add", form(policy, "invoice/*", wide.value("reviewed"))), http.StatusOK, "Saved.")
+	denied, _ := w.callTool(dana, "read", "invoice/2", 0)
+
+	w.Apply(`{kind: Policy, name: stop, subject: {any: true}, actor: {any: true}, target: {accessType: tool}, resources: [later], effect: deny}`)
+	page := ada.open("receipts/" + denied.GetId())
+	if w.expect(page, http.StatusOK, "denied_by_policy", "resources: [invoice/*]", "Nothing was sent upstream"); strings.Contains(page.text, "later") {
+		t.Error("the receipt's page shows the policy as it is now")
+	}
+}
+
+func TestRevokingAndEndingAGrantBindAtOnce(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t).withBilling()
+	ada, dana := w.visitor(w.AdminJWT("ada")), w.PersonToken("dana")
+	reasonFor := func(token, tool string, want receipt.Reason) {
+		t.Helper()
+		if r, _ := w.callTool(token, tool, "invoice/1", 900); r.GetReason() != string(want) {
+			t.Errorf("want %s, got %v", want, r)
+		}
+	}
+	id := w.openRequest("invoice/1")
+	w.approve(id)
+	w.expect(ada.open("grants"), http.StatusOK, "invoice/1")
+	w.expect(ada.submit("grants/"+id+"/delete", url.Values{}), http.StatusOK, "No live grants")
+	reasonFor(dana, "refund", receipt.ReviewRequired)
+
+	w.expect(ada.submit("revocations/_add", form("provider=corp&subjects=dana")), http.StatusBadRequest, `id="reason:errors"`)
+	w.expect(ada.submit("revocations/_add", form("provider=corp&subjects=dana&reason=lost+laptop")), http.StatusOK, "replica-0", "confirmed")
+	reasonFor(dana, "read", receipt.Revoked)
+	_, name, _ := strings.Cut(ada.open("revocations").text, `action="/console/revocations/`)
+	name, _, _ = strings.Cut(name, `"`)
+	w.expect(ada.submit("revocations/"+name, form("reason=found")), http.StatusOK, "Lifted.", "found")
+	reasonFor(w.PersonToken("dana"), "read", receipt.Allowed)
+}
+
+func TestTheLogPagesAndRefusesAFilterThatItDoesNotKnow(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t).withBilling()
+	dana := w.PersonToken("dana")
+	for range 51 {
+		w.callTool(dana, "read", "invoice/1", 0)
+	}
+	aud := w.visitor(w.AdminJWT("aud"))
+	_, older, _ := strings.Cut(aud.open("receipts?skill=read&since=1h").text, `rel="next" href="/console/`)
+	older, _, _ = strings.Cut(older, `"`)
+	last := aud.open(strings.ReplaceAll(older, "&amp;", "&"))
+	if w.expect(last, http.StatusOK, "<b>51</b> allowed"); strings.Count(last.text, `href="/console/receipts/`) != 1 {
+		t.Errorf("the second page is not one row:\n%s", last.text)
+	}
+	w.expect(aud.open("receipts?resouce=invoice/2"), http.StatusBadRequest, "no filter named")
+	w.expect(aud.open("map?since=yesterday"), http.StatusBadRequest, "must be an age")
+	w.expect(aud.open("receipts?outcome=denied"), http.StatusBadRequest)
+	w.expect(aud.open("receipts/"+receipt.NewID()), http.StatusNotFound)
+}

@@ -1,0 +1,109 @@
+package console
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+)
+
+var screenshots = flag.String("screenshots", "", "write a picture of every page to this `folder`")
+
+// capture takes the page wide and narrow, light and dark. None may scroll sideways.
+func (b *browser) capture(name string) {
+	for _, width := range []int64{390, 1360} {
+		run(b, chromedp.EmulateViewport(width, 420))
+		if over := run(b, chromedp.Evaluate[int]("document.documentElement.scrollWidth - innerWidth")); over > 0 {
+			b.t.Errorf("at a width of %d, %s is %d too wide", width, name, over)
+		}
+		height := run(b, chromedp.Evaluate[int64]("Math.max(document.documentElement.scrollHeight, 600)"))
+		run(b, chromedp.EmulateViewport(width, min(height, 2400)))
+		for _, scheme := range []string{"dark", "light"} {
+			run(b, chromedp.Func(func(ctx context.Context, tab *chromedp.Target) error {
+				_, err := cdp.Call(ctx, tab, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
+				return err
+			}))
+			if err := os.WriteFile(filepath.Join(*screenshots, fmt.Sprintf("%s-%d-%s.png", name, width, scheme)), run(b, chromedp.CaptureScreenshot()), 0o600); err != nil {
+				b.t.Fatal(err)
+			}
+		}
+	}
+}
+
+func (b *browser) captureAll(root, prefix string, paths ...string) {
+	for _, path := range paths {
+		b.open(root + path)
+		b.capture(prefix + strings.ReplaceAll(path, "/", "."))
+	}
+}
+
+func needScreenshots(t *testing.T) {
+	if *screenshots == "" {
+		t.Skip("needs -screenshots")
+	}
+}
+
+func TestScreenshotsOfTheDemo(t *testing.T) {
+	needScreenshots(t)
+	link := startDemo(t)
+	root, _, _ := strings.Cut(link, "link?")
+	b := newBrowser(t)
+	b.open(link)
+	b.captureAll(root, "demo-", "receipts", "map", "bridges", "bridges/ops", "bridges/ops/edit", "servers", "servers/tickets", "policies", "policies/second-look", "providers", "providers/corp/edit", "requests")
+	b.follow("Review")
+	b.capture("demo-request")
+	for name, query := range map[string]string{"allow": "outcome=allow&skill=close_incident", "deny": "reason=no_matching_policy"} {
+		b.open(root + "receipts?" + query)
+		b.load(chromedp.Click(chromedp.CSS("#rows td a")))
+		b.capture("demo-receipt-" + name)
+	}
+	b.open(root + "policies/anyone-reads/edit")
+	b.fill("target.names", "list_*")
+	b.follow("Preview the effect")
+	b.capture("demo-preview")
+	b.open(root + "bridges/ops/delete")
+	b.follow("Delete A2A bridge")
+	b.capture("demo-delete")
+}
+
+func TestScreenshotsOfANewGateway(t *testing.T) {
+	needScreenshots(t)
+	w, b := newWorld(t), newBrowser(t)
+	b.captureAll(w.page(""), "empty-", "sign-in")
+	b.open(w.link(w.adminToken()))
+	b.captureAll(w.page(""), "empty-", "receipts", "map", "requests", "grants", "revocations", "policies", "nowhere", "servers/_add", "bridges/_add")
+	b.fill("name", "my bridge")
+	b.follow("Add A2A bridge")
+	b.capture("empty-errors")
+}
+
+func TestScreenshotsOfABusyGateway(t *testing.T) {
+	needScreenshots(t)
+	w, b, random := newWorld(t).withBilling(), newBrowser(t), rand.New(rand.NewPCG(1, 2))
+	tools := []string{"get_invoice", "get_invoice", "list_invoices", "send_reminder", "export_ledger_for_the_whole_year"}
+	for range 36 {
+		w.Advance(10 * time.Minute)
+		tokens := []string{w.PersonToken("dana@example.com"), w.PersonToken("kim@example.com"), w.AgentToken("system:serviceaccount:agents:nightly-report")}
+		for range random.IntN(20) {
+			w.callTool(tokens[random.IntN(12)%5%3], tools[random.IntN(len(tools))], fmt.Sprint("invoice/", random.IntN(9000)), 0)
+		}
+	}
+	w.approve(w.openRequest("invoice/1"))
+	w.Revoke(&waybillv1.RevokeRequest{Provider: "cluster", Subjects: []string{"system:serviceaccount:agents:scraper"}, Reason: "Its key was in a public image"})
+	b.open(w.link(w.AdminJWT("ada")))
+	b.captureAll(w.page(""), "busy-", "receipts", "map", "grants", "replicas", "revocations", "revocations/_add")
+	b.fill("provider", "corp", "subjects", "kim@example.com\nnobody", "reason", "A lost laptop")
+	b.follow("Revoke now")
+	b.capture("busy-revoked")
+}
