@@ -17,7 +17,9 @@ const (
 	// maxCounted is the most entries that a count goes through.
 	maxCounted = 4_000_000
 	maxPeriods = 40
-	day        = 24 * time.Hour
+	// shortestSpan gives a log that has only just begun more than a period or two.
+	shortestSpan = 30 * time.Second
+	day          = 24 * time.Hour
 )
 
 // Count counts the decisions that meet a filter, in the run that its times select.
@@ -39,6 +41,8 @@ func Count(ctx context.Context, log *ledger.Ledger, head *ledger.Head, run ledge
 		response.Coverage.CutoffTime = timestamppb.New(start)
 	} else if since := filter.GetSince(); since != nil {
 		start = since.AsTime()
+	} else if stop.Sub(start) < shortestSpan {
+		start = stop.Add(-shortestSpan)
 	}
 
 	step := stepFor(stop.Sub(start))

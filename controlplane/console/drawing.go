@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"fmt"
+	"image"
 	"slices"
 	"strings"
 
@@ -13,10 +14,12 @@ import (
 
 // The drawing's measures, in pixels.
 const (
-	nodeWidth, nodeHeight = 176, 46
-	columnGap, rowGap     = 124, 22
-	margin                = 12
-	nameLength            = 22 // characters
+	// A drawing spreads out to fullWidth, as far as the widest nodes and gaps allow.
+	fullWidth                  = 1060
+	narrowNode, wideNode       = 170, 280
+	narrowGap, wideGap         = 120, 400
+	nodeHeight, rowGap, margin = 46, 24, 12
+	letterWidth, labelHeight   = 7, 18
 )
 
 // A drawing lays calls out from left to right, each callee in a column after its callers.
@@ -26,6 +29,7 @@ type drawing struct {
 	Nodes                 []*node
 	Arrows                []*arrow
 
+	gap   int
 	byKey map[nodeKey]*node
 }
 
@@ -47,17 +51,17 @@ type node struct {
 
 type arrow struct {
 	edge
-	Path           string
-	LabelX, LabelY int
-	LabelWidth     int
-	Label          string
+	Path string
+	// Label is empty if there was no room for its box.
+	Label string
+	Box   image.Rectangle
 
 	// through has its caller, its lanes and its target.
 	through []*node
 }
 
 func draw(edges []edge, s *search) *drawing {
-	d := &drawing{NodeWidth: nodeWidth, NodeHeight: nodeHeight, byKey: map[nodeKey]*node{}}
+	d := &drawing{NodeHeight: nodeHeight, byKey: map[nodeKey]*node{}}
 	for _, e := range edges {
 		from := d.caller(e.Edge, s)
 		to := d.target(e.GetTarget(), false, s)
@@ -69,7 +73,7 @@ func draw(edges []edge, s *search) *drawing {
 	}
 	d.place(d.columns())
 	for _, a := range d.Arrows {
-		a.route()
+		d.route(a)
 	}
 	return d
 }
@@ -140,12 +144,15 @@ func (d *drawing) place(columns [][]*node) {
 	for _, column := range columns {
 		d.Height = max(d.Height, height(column)+2*margin)
 	}
-	d.Width = len(columns)*(nodeWidth+columnGap) - columnGap + 2*margin
+	count := max(len(columns), 2)
+	d.NodeWidth = min(max((fullWidth+narrowGap)/count*3/5, narrowNode), wideNode)
+	d.gap = min(max((fullWidth-count*d.NodeWidth)/(count-1), narrowGap), wideGap)
+	d.Width = count*(d.NodeWidth+d.gap) - d.gap + 2*margin
 	for i, column := range columns {
 		slices.SortStableFunc(column, func(a, b *node) int { return cmp.Or(cmp.Compare(a.pull(), b.pull()), cmp.Compare(a.Name, b.Name)) })
 		y := (d.Height - height(column)) / 2
 		for _, n := range column {
-			n.X, n.Y = margin+i*(nodeWidth+columnGap), y
+			n.X, n.Y = margin+i*(d.NodeWidth+d.gap), y
 			y += n.height() + rowGap
 		}
 	}
@@ -168,31 +175,52 @@ func (n *node) port(a *arrow, side []*arrow, far func(*arrow) *node) int {
 	return n.Y + n.height()*(slices.Index(side, a)+1)/(len(side)+1)
 }
 
-func (a *arrow) route() {
+func (d *drawing) route(a *arrow) {
 	from, to := a.through[0], a.through[len(a.through)-1]
-	y := from.port(a, from.out, func(a *arrow) *node { return a.through[1] })
-	a.Path = fmt.Sprintf("M%d %d", from.X+nodeWidth, y)
-	for _, n := range a.through[1:] {
-		next, end := n.Y, n.X+nodeWidth
-		if n == to {
-			next, end = to.port(a, to.in, func(a *arrow) *node { return a.through[len(a.through)-2] }), n.X-2
-		}
-		middle := n.X - columnGap/2
-		a.Path += fmt.Sprintf(" C%d %d %[1]d %[3]d %d %[3]d H%[5]d", middle, y, next, n.X-10, end)
-		// A little off the middle, where two arrows that cross would meet.
-		a.LabelX, a.LabelY, y = middle-6, y+(next-y)*42/100, next
+	start := image.Pt(from.X+d.NodeWidth, from.port(a, from.out, func(a *arrow) *node { return a.through[1] }))
+	a.Path = fmt.Sprintf("M%d %d", start.X, start.Y)
+	for _, lane := range a.through[1 : len(a.through)-1] {
+		a.Path += curve(start, image.Pt(lane.X, lane.Y), lane.X+d.NodeWidth)
+		start = image.Pt(lane.X+d.NodeWidth, lane.Y)
 	}
-	if a.Label = number(a.GetAllowed()); a.GetDenied() > 0 {
-		a.Label = number(a.GetDenied()) + " denied"
-	}
-	a.LabelWidth = 14 + len(a.Label)*13/2
-	a.LabelX -= a.LabelWidth / 2
+	// It ends level, under its tip.
+	end := image.Pt(to.X-10, to.port(a, to.in, func(a *arrow) *node { return a.through[len(a.through)-2] }))
+	a.Path += curve(start, end, to.X-2)
+	d.label(a, start, end)
 }
 
-// Short returns text as it fits in a node. The end of a long name is what tells it from others.
-func (n *node) Short(text string) string {
-	if characters := []rune(termtext.Line(text)); len(characters) > nameLength {
-		return string(characters[:6]) + "…" + string(characters[len(characters)-nameLength+7:])
+// curve returns the part of a path that bends from one point to another, and runs on to x.
+func curve(start, end image.Point, x int) string {
+	middle := (start.X + end.X) / 2
+	return fmt.Sprintf(" C%d %d %d %d %d %d H%d", middle, start.Y, middle, end.Y, end.X, end.Y, x)
+}
+
+// label puts an arrow's count at the first place along a curve where it hides no other.
+func (d *drawing) label(a *arrow, start, end image.Point) {
+	text := number(a.GetAllowed() + a.GetDenied())
+	if a.GetDenied() > 0 && a.GetAllowed() > 0 {
+		text = number(a.GetDenied()) + " of " + text
+	}
+	if a.GetDenied() > 0 {
+		text += " denied"
+	}
+	half := image.Pt(len(text)*3+7, labelHeight/2)
+	for _, t := range []float64{0.5, 0.7, 0.3, 0.82, 0.18} {
+		x, y := t*(1.5-t*(1.5-t)), t*t*(3-2*t) // how far across and down the curve is at t
+		centre := start.Add(image.Pt(int(x*float64(end.X-start.X)), int(y*float64(end.Y-start.Y))))
+		box := image.Rectangle{Min: centre.Sub(half), Max: centre.Add(half)}
+		if box.Min.X > start.X && box.Max.X < end.X && !slices.ContainsFunc(d.Arrows, func(other *arrow) bool { return other.Box.Overlaps(box.Inset(-2)) }) {
+			a.Label, a.Box = text, box
+			return
+		}
+	}
+}
+
+// Fit returns as much text as a node holds. The end of a long name is what tells it from others.
+func (d *drawing) Fit(text string) string {
+	room := (d.NodeWidth-2*margin)/letterWidth - 1
+	if letters := []rune(termtext.Line(text)); len(letters) > room+1 {
+		return string(letters[:room/3]) + "…" + string(letters[len(letters)-room+room/3:])
 	}
 	return text
 }

@@ -119,7 +119,7 @@ func setupOf(r *waybillv1.Resource, gatewayURL string) *setup {
 		s.Accept = append(s.Accept, pair{"Audience" + label, cmp.Or(url, bridge.GetAgentHost()+"/"+name)})
 	}
 	if bridge.GetAgentHost() != "" {
-		add("", "{agent}", "")
+		add(" of any agent on the host", "{agent}", "")
 	}
 	for _, agent := range bridge.GetAgents() {
 		add(" of "+agent.GetName(), agent.GetName(), agent.GetUrl())

@@ -25,6 +25,10 @@ type search struct {
 	query url.Values
 }
 
+var placeholders = map[string]string{
+	"resource": "Any resource", "involving": "A person, agent or tool", "outcome": "Any", "since": "90m, 7d or a date", "until": "Now",
+}
+
 // readSearch reads the filter in a query that may also have a page's own options.
 // Anything else is refused, because a misspelt filter would select too much.
 func (v *visit) readSearch(path string, options ...string) (*search, error) {
@@ -36,7 +40,7 @@ func (v *visit) readSearch(path string, options ...string) (*search, error) {
 		}
 	}
 	for _, f := range s.More.Fields {
-		if f.Filled {
+		if f.Placeholder = placeholders[f.Name]; f.Filled {
 			s.query[f.Name], s.query[f.Name+"!"] = []string{f.Text}, []string{f.Exact}
 		}
 	}

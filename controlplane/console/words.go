@@ -17,6 +17,7 @@ import (
 	"github.com/waybill-gateway/waybill/internal/narrate"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/internal/termtext"
 )
 
 func templateFunctions() template.FuncMap {
@@ -24,7 +25,7 @@ func templateFunctions() template.FuncMap {
 		"link": link, "static": staticLink,
 		"name": principalText, "target": targetText, "targetKind": targetKind, "matcher": matcherText, "vouched": vouchedText,
 		"policies": narrate.Policies, "status": narrate.Status, "upkeep": activity.IsUpkeep,
-		"number": number, "count": count, "time": timeText, "stamp": stamp, "tone": tone,
+		"number": number, "count": count, "time": timeText, "stamp": stamp, "tone": tone, "line": termtext.Line,
 		"pair": func(name string, value any) pair { return pair{name, value} },
 	}
 }
@@ -44,6 +45,9 @@ func principalText(p *waybillv1.Principal) string {
 
 // targetText words a target as a filter takes it, as in "ops/triage".
 func targetText(t *waybillv1.Target) string {
+	if t.GetAccessType() == policy.AccessToken {
+		return "" // It may name the agent that was delegated to, but that is not what is called.
+	}
 	return strings.TrimSpace(strings.TrimPrefix(receipt.TargetText(t), t.GetAccessType()))
 }
 

@@ -90,7 +90,7 @@ var comments = sync.OnceValue(func() map[string]string {
 				continue
 			}
 			words := slices.DeleteFunc(strings.Fields(match[2]), func(word string) bool { return word == "//" })
-			found[message+"."+match[3]] = strings.Join(words, " ")
+			found[message+"."+match[3]] = strings.ReplaceAll(strings.Join(words, " "), "`", `"`)
 		}
 	}
 	return found

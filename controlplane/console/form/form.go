@@ -43,7 +43,7 @@ const addButton, removeButton = "add-row", "remove-row"
 // A Field is a control, or a group of fields.
 type Field struct {
 	Name, Label, Help, Widget string
-	Text, Exact               string
+	Text, Exact, Placeholder  string
 	Options                   []string
 	Fields                    []*Field
 	Errors                    []string
@@ -102,6 +102,9 @@ func (r reader) message(group *Field, into protoreflect.Message) {
 		}
 		group.Fields, group.Filled = append(group.Fields, f), group.Filled || f.Filled
 	}
+	// Those that take a whole line go last, so that the others pack.
+	rank := map[string]int{Text: 1, Rows: 2, Group: 2}
+	slices.SortStableFunc(group.Fields, func(a, b *Field) int { return rank[a.Widget] - rank[b.Widget] })
 }
 
 func (r reader) newField(parent *Field, d protoreflect.FieldDescriptor) *Field {
