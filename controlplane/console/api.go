@@ -22,6 +22,7 @@ type clients struct {
 	receipts    api.ReceiptServiceClient
 	resources   api.ResourceServiceClient
 	revocations api.RevocationServiceClient
+	roster      api.RosterServiceClient
 	secrets     api.SecretServiceClient
 }
 
@@ -36,6 +37,7 @@ func newClients(handler http.Handler) clients {
 		receipts:    api.NewReceiptServiceClient(direct, address),
 		resources:   api.NewResourceServiceClient(direct, address),
 		revocations: api.NewRevocationServiceClient(direct, address),
+		roster:      api.NewRosterServiceClient(direct, address),
 		secrets:     api.NewSecretServiceClient(direct, address),
 	}
 }

@@ -76,6 +76,7 @@ func New(config Config) *Console {
 	private(get, "receipts", (*visit).eventLog)
 	private(get, "receipts/{id}", (*visit).receipt)
 	private(get, "map", (*visit).callMap)
+	private(get, "replicas", (*visit).replicas)
 
 	private(get, "requests", (*visit).requests)
 	private(get, "requests/{id}", (*visit).request)

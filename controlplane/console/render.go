@@ -109,7 +109,7 @@ func (v *visit) menu() []menuSection {
 		resources = append(resources, item(k.Title, k.Path))
 	}
 	return []menuSection{
-		{"Activity", []tab{item("Event log", "receipts"), item("Map", "map")}},
+		{"Activity", []tab{item("Event log", "receipts"), item("Map", "map"), item("Replicas", "replicas")}},
 		{"Access", slices.Concat(access, []tab{item("Revocations", "revocations")})},
 		{"Configuration", resources},
 	}

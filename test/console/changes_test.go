@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/rig"
 )
 
 func TestNoFormOverwritesWhatItDidNotShow(t *testing.T) {
@@ -103,4 +104,12 @@ func TestTheLogPagesAndRefusesAFilterThatItDoesNotKnow(t *testing.T) {
 	w.expect(aud.open("map?since=yesterday"), http.StatusBadRequest, "must be an age")
 	w.expect(aud.open("receipts?outcome=denied"), http.StatusBadRequest)
 	w.expect(aud.open("receipts/"+receipt.NewID()), http.StatusNotFound)
+}
+
+func TestTheReplicasAreListed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	aud := w.visitor(w.AdminJWT("aud"))
+	rig.Eventually(t, "a current replica", func() bool { return strings.Contains(aud.open("replicas").text, ">current<") })
+	w.expect(aud.open("replicas"), http.StatusOK, "replica-0")
 }

@@ -81,7 +81,7 @@ func run(ctx context.Context, b *bench, parent, sizeList string) (err error) {
 		if err := b.fill(ctx, size); err != nil {
 			return err
 		}
-		for _, measure := range []func(context.Context) error{b.measureSearches, b.measureEvidence, b.measureCommits} {
+		for _, measure := range []func(context.Context) error{b.measureSearches, b.measureConsole, b.measureEvidence, b.measureCommits} {
 			if err := measure(ctx); err != nil {
 				return err
 			}
