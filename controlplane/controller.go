@@ -22,6 +22,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/controlplane/approval"
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
+	"github.com/waybill-gateway/waybill/controlplane/connection"
 	"github.com/waybill-gateway/waybill/controlplane/console"
 	"github.com/waybill-gateway/waybill/controlplane/ledger"
 	"github.com/waybill-gateway/waybill/controlplane/signin"
@@ -76,6 +77,7 @@ type Controller struct {
 	dataDir     string
 	directories directories
 	desk        *signin.Desk
+	connections *connection.Keeper
 	console     *console.Console
 	roster      *roster
 	refusals    refusalQuota
@@ -133,6 +135,8 @@ func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 		_ = c.roster.flush(context.Background())
 		return nil
 	})
+	c.connections = &connection.Keeper{DB: c.db, Log: c.log, Catalog: c.catalog, Vault: keys, Logger: c.logger, Now: c.now}
+	c.closers = append(c.closers, c.connections.Close)
 	c.desk = c.newDesk(keys)
 	c.routes = c.newRoutes()
 	return c, nil

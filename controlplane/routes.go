@@ -29,7 +29,7 @@ func (c *Controller) newRoutes() http.Handler {
 
 	services := []string{
 		api.ResourceServiceName, api.SecretServiceName, api.ReceiptServiceName, api.LogServiceName, api.PolicyServiceName,
-		api.AccessServiceName, api.RevocationServiceName, api.ApprovalServiceName,
+		api.AccessServiceName, api.RevocationServiceName, api.ApprovalServiceName, api.ConnectionServiceName,
 		api.ActivityServiceName, api.ConsoleServiceName,
 		api.KeyServiceName, api.ReplicaTokenServiceName, api.RosterServiceName, api.ReplicaServiceName,
 	}
@@ -48,6 +48,7 @@ func (c *Controller) newRoutes() http.Handler {
 	mux.Handle(api.NewKeyServiceHandler(keyService{c}, strict))
 	mux.Handle(api.NewReplicaTokenServiceHandler(replicaTokenService{c}, strict))
 	mux.Handle(api.NewRosterServiceHandler(rosterService{c}, strict))
+	mux.Handle(api.NewConnectionServiceHandler(connectionService{c}, strict))
 	mux.Handle(api.NewReplicaServiceHandler(replicaService{c}, strict))
 	mux.Handle(grpchealth.NewHandler(grpchealth.NewStaticChecker(services...), common))
 	mux.Handle(grpcreflect.NewHandlerV1(reflector, common))

@@ -56,7 +56,7 @@ func errorText(err error) string {
 func newRootCommand() *cobra.Command {
 	root := group("waybill", "Authorize, record and prove calls between AI agents and to their tools",
 		newDemoCommand(), newServeCommand(), newControllerCommand(), newDataplaneCommand(),
-		newConsoleCommand(), newLoginCommand(), newLogoutCommand(),
+		newConsoleCommand(), newLoginCommand(), newLogoutCommand(), newConnectionsCommand(),
 		newApplyCommand(), newGetCommand(), newDeleteCommand(), newSecretsCommand(),
 		newRequestsCommand(), newRevokeCommand(), newRevocationsCommand(), newAdminTokenCommand(),
 		newKeysCommand(), newReplicaTokensCommand(),

@@ -215,6 +215,9 @@ func (c *Catalog) carryOut(ctx context.Context, author string, p *plan) (int64, 
 				return err
 			}
 		}
+		if err := endConnections(ctx, tx, p); err != nil {
+			return err
+		}
 		return c.voidRequests(ctx, tx, p)
 	})
 }

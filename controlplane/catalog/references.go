@@ -140,6 +140,8 @@ func secretOf(r *waybillv1.Resource) (field, name string, forReplicas bool) {
 		return "credential.header.secret", credential.GetHeader().GetSecret(), true
 	case credential.GetOauth() != nil:
 		return "credential.oauth.clientSecret", credential.GetOauth().GetClientSecret(), true
+	case credential.GetPersonal() != nil:
+		return "credential.personal.clientSecret", credential.GetPersonal().GetClientSecret(), false
 	case r.GetIdentityProvider() != nil:
 		return "login.clientSecret", r.GetIdentityProvider().GetLogin().GetClientSecret(), true
 	default:

@@ -54,6 +54,7 @@ func checkAlone(r *waybillv1.Resource, report reporter) {
 		}
 	case *waybillv1.Resource_McpServer:
 		checkCA("upstream.ca", kind.McpServer.GetUpstream().GetCa(), report)
+		checkPersonal(kind.McpServer.GetCredential().GetPersonal(), report)
 		for i, facts := range kind.McpServer.GetFacts() {
 			checkFacts(fmt.Sprintf("facts[%d].", i), policy.AccessTool, "", facts.GetAction(), facts.GetResource(), report)
 		}

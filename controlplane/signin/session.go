@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/oauth2"
 
+	"github.com/waybill-gateway/waybill/controlplane/ledger"
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/chain"
@@ -63,7 +64,7 @@ func (d *Desk) Session(ctx context.Context, token string) (Session, error) {
 
 // End signs out the author who holds a token.
 func (d *Desk) End(ctx context.Context, author, token string) error {
-	return d.Log.NoteAccount(ctx, &waybillv1.AccountEvent{Author: author, Action: "signed out"}, func(tx store.Tx) error {
+	return d.Log.NoteAccount(ctx, ledger.AnyVersion, &waybillv1.AccountEvent{Author: author, Action: "signed out"}, func(tx store.Tx) error {
 		return tx.SetSessionKind(ctx, receipt.Hash(token), endedKind)
 	})
 }
@@ -72,7 +73,7 @@ func (d *Desk) End(ctx context.Context, author, token string) error {
 func (d *Desk) open(ctx context.Context, s Session, application string) (token string, expires time.Time, err error) {
 	token, s.Challenge, s.Expires = tokenPrefix+rand.Text(), "", d.Now().Add(TokenLifetime)
 	event := &waybillv1.AccountEvent{Author: Author(s.Principal), Action: "signed in", To: application}
-	return token, s.Expires, d.Log.NoteAccount(ctx, event, func(tx store.Tx) error { return d.put(ctx, tx, tokenKind, token, s) })
+	return token, s.Expires, d.Log.NoteAccount(ctx, ledger.AnyVersion, event, func(tx store.Tx) error { return d.put(ctx, tx, tokenKind, token, s) })
 }
 
 // promise returns a code that can be redeemed for s.

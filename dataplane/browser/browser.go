@@ -6,7 +6,6 @@ package browser
 import (
 	"encoding/json"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/waybill-gateway/waybill/dataplane/gate"
@@ -80,19 +79,11 @@ type signIn struct {
 // SignIn answers r, a GET, by sending the browser to a provider. If the person must
 // choose one, r is made again with the parameter "provider".
 func (f Flow[T]) SignIn(w http.ResponseWriter, r *http.Request, current *snapshot.Snapshot, options Options, value T) {
-	providers := current.Login.Providers()
-	switch chosen := r.URL.Query().Get("provider"); {
-	case options.Provider != "":
-	case len(providers) == 0:
-		refuse(w, receipt.Refuse(receipt.UnsupportedOperation, "this gateway signs no one in; an admin must add `login` to an IdentityProvider of people"))
-		return
-	case len(providers) == 1:
-		options.Provider = providers[0]
-	case slices.Contains(providers, chosen):
-		options.Provider = chosen
-	default:
-		offer(w, r, providers)
-		return
+	if options.Provider == "" {
+		var chosen bool
+		if options.Provider, chosen = page.ChooseProvider(w, r, current.Login.Providers()); !chosen {
+			return
+		}
 	}
 
 	location, attempt, err := current.Login.Begin(r.Context(), oidc.Request{Provider: options.Provider, RedirectURI: current.URL + CallbackPath, Offline: options.Offline})
@@ -108,20 +99,6 @@ func (f Flow[T]) SignIn(w http.ResponseWriter, r *http.Request, current *snapsho
 		return
 	}
 	page.Redirect(w, location)
-}
-
-var chooser = page.New(`<p>Choose where your account is.</p>
-<div class="actions">{{range .}}<a class="button" href="{{.Link}}">{{.Name}}</a>{{end}}</div>`)
-
-func offer(w http.ResponseWriter, r *http.Request, providers []string) {
-	type choice struct{ Name, Link string }
-	var choices []choice
-	query := r.URL.Query()
-	for _, name := range providers {
-		query.Set("provider", name)
-		choices = append(choices, choice{name, "?" + query.Encode()})
-	}
-	chooser.Write(w, http.StatusOK, "Sign in", choices)
 }
 
 func (d *Desk) serveCallback(w http.ResponseWriter, r *http.Request) {

@@ -1,5 +1,6 @@
 // Package credential authenticates a replica to a third party's MCP server, with
-// a stored secret, an OAuth token, an AWS role or a Google Cloud identity.
+// a stored secret, an OAuth token, an AWS role, a Google Cloud identity, or each
+// person's own account.
 //
 // A source uses only what its spec names. It never looks for ambient credentials,
 // in the environment, in files or at a metadata service.
@@ -26,6 +27,8 @@ type stamp func(request *http.Request, body []byte) (secrets []string, err error
 
 // A Source is the credential of one MCP server. It is safe for concurrent use.
 type Source struct {
+	// Personal is set if each person has their own token, which Authorize cannot give.
+	Personal *Loans
 	// A source has a fixed stamp, or a cache of one that expires.
 	fixed stamp
 	cache *cache
@@ -47,6 +50,8 @@ func New(spec *waybillv1.Credential, secrets map[string]string, sign Signer, ca 
 			return &Source{fixed: notSet(source.Oauth.GetClientSecret())}, nil
 		}
 		from = oauthIssuer(source.Oauth, secret)
+	case *waybillv1.Credential_Personal:
+		return &Source{Personal: newLoans(), fixed: failing("the server takes only a person's own account")}, nil
 	case *waybillv1.Credential_Aws:
 		from = awsIssuer(source.Aws, sign)
 	case *waybillv1.Credential_Gcp:

@@ -3,7 +3,6 @@ package credential
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -38,9 +37,8 @@ func (i *issuer) trust(ca string) error {
 	i.transport = sync.OnceValue(func() *http.Transport {
 		if i.public {
 			config.RootCAs = nil
-		} else if roots, err := x509.SystemCertPool(); err == nil {
-			roots.AppendCertsFromPEM([]byte(ca))
-			config.RootCAs = roots
+		} else {
+			config = trust.SystemAnd(ca)
 		}
 		// Refreshes are rare, and a source that is dropped must leave nothing open.
 		return &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}

@@ -64,7 +64,7 @@ func checkServer(ctx context.Context, f *Finding, route *snapshot.Route) {
 			new(Finding).knock(ctx, route, "MCP", &upstream.Request{Method: http.MethodDelete, URL: route.URL, Header: http.Header{sessionHeader: session}})
 		}
 	}
-	if route.Credential != nil {
+	if route.Credential != nil && route.Credential.Personal == nil {
 		unsent := &http.Request{Method: http.MethodPost, URL: route.URL, Host: route.Client.Host(route.URL), Header: http.Header{}}
 		if _, err := route.Credential.Authorize(ctx, unsent, nil); err != nil {
 			f.fail(err)

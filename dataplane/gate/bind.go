@@ -55,6 +55,9 @@ func (p *Pass) bind(ctx context.Context, received []byte) error {
 	}
 
 	if source := p.route.Credential; source != nil {
+		if source.Personal != nil {
+			return p.bindPersonal(ctx)
+		}
 		var err error
 		signed := &http.Request{Method: request.Method, URL: request.URL, Host: p.route.Client.Host(request.URL), Header: request.Header}
 		p.secrets, err = source.Authorize(ctx, signed, request.Body)

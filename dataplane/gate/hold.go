@@ -68,6 +68,9 @@ func (p *Pass) CheckInTouch() error {
 func (p *Pass) hold(ctx context.Context, owed bool) (held context.Context, release func()) {
 	held, end := context.WithCancelCause(ctx)
 	h := &hold{end: end, target: p.target, audience: p.route.Audience, owed: owed, party: p.docket.party, serial: p.docket.snapshot.Serial}
+	if source := p.route.Credential; source != nil && source.Personal != nil {
+		go p.watchConnection(held, end)
+	}
 	all := &p.gate.holds
 	all.mu.Lock()
 	defer all.mu.Unlock()

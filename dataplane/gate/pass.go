@@ -82,6 +82,9 @@ func (p *Pass) Send(ctx context.Context) (*http.Response, error) {
 // Rejected explains an upstream's answer that the gateway is not authenticated.
 func (p *Pass) Rejected() error {
 	if p.route.Credential != nil {
+		if p.route.Credential.Personal != nil {
+			return p.rejectPersonal()
+		}
 		p.route.Credential.Rejected()
 		return receipt.Refuse(receipt.UpstreamRefused, "the upstream answered 401 to the credential configured for it")
 	}

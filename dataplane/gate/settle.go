@@ -181,5 +181,7 @@ func (d *docket) result(result *waybillv1.Result) *waybillv1.Submission {
 
 // withReceipt returns a copy, because a refusal may be shared between calls.
 func withReceipt(refusal *receipt.Refusal, id string) *receipt.Refusal {
-	return &receipt.Refusal{Reason: refusal.Reason, Detail: withoutTokens(refusal.Detail), ReceiptID: id, RequestID: refusal.RequestID, RetryAfter: refusal.RetryAfter}
+	own := *refusal
+	own.Detail, own.ReceiptID = withoutTokens(refusal.Detail), id
+	return &own
 }

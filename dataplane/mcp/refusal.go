@@ -74,6 +74,9 @@ func (c *call) failure(refusal *receipt.Refusal, form wording) jsonrpc.Error {
 		if refusal.RequestID != "" {
 			form.data = append(append(form.data, `,"requestId":`...), strictjson.Quote(refusal.RequestID)...)
 		}
+		if refusal.ConnectURL != "" {
+			form.data = append(append(form.data, `,"connectUrl":`...), strictjson.Quote(refusal.ConnectURL)...)
+		}
 		form.data = append(form.data, '}')
 	}
 	return jsonrpc.Error{ID: c.id, Code: cmp.Or(form.code, jsonrpc.Code(refusal.Reason)), Message: refusal.Error(), Data: form.data}

@@ -24,6 +24,7 @@ const (
 	NoMatchingPolicy   Reason = "no_matching_policy"
 	DeniedByPolicy     Reason = "denied_by_policy"
 	ReviewRequired     Reason = "review_required"
+	ConnectionRequired Reason = "connection_required"
 	WrongActor         Reason = "wrong_actor"
 	CardMismatch       Reason = "card_mismatch"
 	WebhookNotAllowed  Reason = "webhook_not_allowed"

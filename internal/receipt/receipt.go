@@ -49,6 +49,7 @@ const (
 	BeginChain    = "BeginChain"
 	ExtendChain   = "ExtendChain"
 	SignIn        = "SignIn"
+	Connect       = "Connect"
 	RefreshToken  = "RefreshToken"
 	Authorize     = "Authorize"
 	RequestAccess = "RequestAccess"

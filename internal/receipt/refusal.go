@@ -22,6 +22,8 @@ type Refusal struct {
 	ReceiptID string
 	// RequestID is the access request that stands in the call's way, if one does.
 	RequestID string
+	// ConnectURL is where the person can connect the account that the call lacks.
+	ConnectURL string
 	// RetryAfter is when a limit will let the call through, if that is known.
 	RetryAfter time.Duration
 }

@@ -34,6 +34,7 @@ type Credential struct {
 	//	*Credential_Oauth
 	//	*Credential_Aws
 	//	*Credential_Gcp
+	//	*Credential_Personal
 	Source        isCredential_Source `protobuf_oneof:"source"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -112,6 +113,15 @@ func (x *Credential) GetGcp() *GcpCredential {
 	return nil
 }
 
+func (x *Credential) GetPersonal() *PersonalCredential {
+	if x != nil {
+		if x, ok := x.Source.(*Credential_Personal); ok {
+			return x.Personal
+		}
+	}
+	return nil
+}
+
 type isCredential_Source interface {
 	isCredential_Source()
 }
@@ -136,6 +146,11 @@ type Credential_Gcp struct {
 	Gcp *GcpCredential `protobuf:"bytes,4,opt,name=gcp,proto3,oneof"`
 }
 
+type Credential_Personal struct {
+	// The own account of the person who began the chain.
+	Personal *PersonalCredential `protobuf:"bytes,5,opt,name=personal,proto3,oneof"`
+}
+
 func (*Credential_Header) isCredential_Source() {}
 
 func (*Credential_Oauth) isCredential_Source() {}
@@ -143,6 +158,8 @@ func (*Credential_Oauth) isCredential_Source() {}
 func (*Credential_Aws) isCredential_Source() {}
 
 func (*Credential_Gcp) isCredential_Source() {}
+
+func (*Credential_Personal) isCredential_Source() {}
 
 // HeaderCredential sends a stored secret in a header.
 type HeaderCredential struct {
@@ -290,6 +307,98 @@ func (x *OAuthCredential) GetResource() string {
 	return ""
 }
 
+// PersonalCredential sends the access token of the person who began the chain, who
+// connects their account with the authorization code grant and PKCE.
+type PersonalCredential struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The authorization endpoint of the server's provider. Its query is kept.
+	AuthorizationUrl string `protobuf:"bytes,1,opt,name=authorization_url,json=authorizationUrl,proto3" json:"authorization_url,omitempty"`
+	// Its token endpoint, which the controller calls.
+	TokenUrl string `protobuf:"bytes,2,opt,name=token_url,json=tokenUrl,proto3" json:"token_url,omitempty"`
+	// The client's id.
+	ClientId string `protobuf:"bytes,3,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	// The name of the secret that holds the client's secret, if it has one.
+	ClientSecret string `protobuf:"bytes,4,opt,name=client_secret,json=clientSecret,proto3" json:"client_secret,omitempty"`
+	// The scopes to ask for.
+	Scopes []string `protobuf:"bytes,5,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	// The RFC 8707 resource to ask for. The default is the server's url, and "" asks for none.
+	Resource      *string `protobuf:"bytes,6,opt,name=resource,proto3,oneof" json:"resource,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PersonalCredential) Reset() {
+	*x = PersonalCredential{}
+	mi := &file_waybill_v1_credential_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PersonalCredential) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PersonalCredential) ProtoMessage() {}
+
+func (x *PersonalCredential) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_credential_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PersonalCredential.ProtoReflect.Descriptor instead.
+func (*PersonalCredential) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_credential_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *PersonalCredential) GetAuthorizationUrl() string {
+	if x != nil {
+		return x.AuthorizationUrl
+	}
+	return ""
+}
+
+func (x *PersonalCredential) GetTokenUrl() string {
+	if x != nil {
+		return x.TokenUrl
+	}
+	return ""
+}
+
+func (x *PersonalCredential) GetClientId() string {
+	if x != nil {
+		return x.ClientId
+	}
+	return ""
+}
+
+func (x *PersonalCredential) GetClientSecret() string {
+	if x != nil {
+		return x.ClientSecret
+	}
+	return ""
+}
+
+func (x *PersonalCredential) GetScopes() []string {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
+func (x *PersonalCredential) GetResource() string {
+	if x != nil && x.Resource != nil {
+		return *x.Resource
+	}
+	return ""
+}
+
 // AwsCredential trades a JWT signed by the gateway for a role at STS, and signs
 // each request with SigV4.
 type AwsCredential struct {
@@ -308,7 +417,7 @@ type AwsCredential struct {
 
 func (x *AwsCredential) Reset() {
 	*x = AwsCredential{}
-	mi := &file_waybill_v1_credential_proto_msgTypes[3]
+	mi := &file_waybill_v1_credential_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -320,7 +429,7 @@ func (x *AwsCredential) String() string {
 func (*AwsCredential) ProtoMessage() {}
 
 func (x *AwsCredential) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_credential_proto_msgTypes[3]
+	mi := &file_waybill_v1_credential_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -333,7 +442,7 @@ func (x *AwsCredential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwsCredential.ProtoReflect.Descriptor instead.
 func (*AwsCredential) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_credential_proto_rawDescGZIP(), []int{3}
+	return file_waybill_v1_credential_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *AwsCredential) GetRoleArn() string {
@@ -384,7 +493,7 @@ type GcpCredential struct {
 
 func (x *GcpCredential) Reset() {
 	*x = GcpCredential{}
-	mi := &file_waybill_v1_credential_proto_msgTypes[4]
+	mi := &file_waybill_v1_credential_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -396,7 +505,7 @@ func (x *GcpCredential) String() string {
 func (*GcpCredential) ProtoMessage() {}
 
 func (x *GcpCredential) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_credential_proto_msgTypes[4]
+	mi := &file_waybill_v1_credential_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -409,7 +518,7 @@ func (x *GcpCredential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GcpCredential.ProtoReflect.Descriptor instead.
 func (*GcpCredential) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_credential_proto_rawDescGZIP(), []int{4}
+	return file_waybill_v1_credential_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *GcpCredential) GetAudience() string {
@@ -452,13 +561,14 @@ var File_waybill_v1_credential_proto protoreflect.FileDescriptor
 const file_waybill_v1_credential_proto_rawDesc = "" +
 	"\n" +
 	"\x1bwaybill/v1/credential.proto\x12\n" +
-	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x16waybill/v1/rules.proto\"\xe8\x01\n" +
+	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x16waybill/v1/rules.proto\"\xa6\x02\n" +
 	"\n" +
 	"Credential\x126\n" +
 	"\x06header\x18\x01 \x01(\v2\x1c.waybill.v1.HeaderCredentialH\x00R\x06header\x123\n" +
 	"\x05oauth\x18\x02 \x01(\v2\x1b.waybill.v1.OAuthCredentialH\x00R\x05oauth\x12-\n" +
 	"\x03aws\x18\x03 \x01(\v2\x19.waybill.v1.AwsCredentialH\x00R\x03aws\x12-\n" +
-	"\x03gcp\x18\x04 \x01(\v2\x19.waybill.v1.GcpCredentialH\x00R\x03gcpB\x0f\n" +
+	"\x03gcp\x18\x04 \x01(\v2\x19.waybill.v1.GcpCredentialH\x00R\x03gcp\x12<\n" +
+	"\bpersonal\x18\x05 \x01(\v2\x1e.waybill.v1.PersonalCredentialH\x00R\bpersonalB\x0f\n" +
 	"\x06source\x12\x05\xbaH\x02\b\x01\"\x9d\x03\n" +
 	"\x10HeaderCredential\x12\xb1\x02\n" +
 	"\x04name\x18\x01 \x01(\tB\x97\x02\xbaH\x93\x02\xba\x01\xee\x01\n" +
@@ -471,7 +581,15 @@ const file_waybill_v1_credential_proto_rawDesc = "" +
 	"\tclient_id\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\bclientId\x12+\n" +
 	"\rclient_secret\x18\x03 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\fclientSecret\x12\x16\n" +
 	"\x06scopes\x18\x04 \x03(\tR\x06scopes\x12\x1a\n" +
-	"\bresource\x18\x05 \x01(\tR\bresource\"\xc8\x01\n" +
+	"\bresource\x18\x05 \x01(\tR\bresource\"\x8a\x02\n" +
+	"\x12PersonalCredential\x129\n" +
+	"\x11authorization_url\x18\x01 \x01(\tB\f\xbaH\t\xc8\x01\x01r\x04\x90\xb5\x18\x01R\x10authorizationUrl\x12)\n" +
+	"\ttoken_url\x18\x02 \x01(\tB\f\xbaH\t\xc8\x01\x01r\x04\x90\xb5\x18\x01R\btokenUrl\x12#\n" +
+	"\tclient_id\x18\x03 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\bclientId\x12#\n" +
+	"\rclient_secret\x18\x04 \x01(\tR\fclientSecret\x12\x16\n" +
+	"\x06scopes\x18\x05 \x03(\tR\x06scopes\x12\x1f\n" +
+	"\bresource\x18\x06 \x01(\tH\x00R\bresource\x88\x01\x01B\v\n" +
+	"\t_resource\"\xc8\x01\n" +
 	"\rAwsCredential\x12&\n" +
 	"\brole_arn\x18\x01 \x01(\tB\v\xbaH\br\x06:\x04arn:R\aroleArn\x12+\n" +
 	"\x06region\x18\x02 \x01(\tB\x13\xbaH\x10r\x0e2\f^[a-z0-9-]+$R\x06region\x12-\n" +
@@ -506,24 +624,26 @@ func file_waybill_v1_credential_proto_rawDescGZIP() []byte {
 	return file_waybill_v1_credential_proto_rawDescData
 }
 
-var file_waybill_v1_credential_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_waybill_v1_credential_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_waybill_v1_credential_proto_goTypes = []any{
-	(*Credential)(nil),       // 0: waybill.v1.Credential
-	(*HeaderCredential)(nil), // 1: waybill.v1.HeaderCredential
-	(*OAuthCredential)(nil),  // 2: waybill.v1.OAuthCredential
-	(*AwsCredential)(nil),    // 3: waybill.v1.AwsCredential
-	(*GcpCredential)(nil),    // 4: waybill.v1.GcpCredential
+	(*Credential)(nil),         // 0: waybill.v1.Credential
+	(*HeaderCredential)(nil),   // 1: waybill.v1.HeaderCredential
+	(*OAuthCredential)(nil),    // 2: waybill.v1.OAuthCredential
+	(*PersonalCredential)(nil), // 3: waybill.v1.PersonalCredential
+	(*AwsCredential)(nil),      // 4: waybill.v1.AwsCredential
+	(*GcpCredential)(nil),      // 5: waybill.v1.GcpCredential
 }
 var file_waybill_v1_credential_proto_depIdxs = []int32{
 	1, // 0: waybill.v1.Credential.header:type_name -> waybill.v1.HeaderCredential
 	2, // 1: waybill.v1.Credential.oauth:type_name -> waybill.v1.OAuthCredential
-	3, // 2: waybill.v1.Credential.aws:type_name -> waybill.v1.AwsCredential
-	4, // 3: waybill.v1.Credential.gcp:type_name -> waybill.v1.GcpCredential
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	4, // 2: waybill.v1.Credential.aws:type_name -> waybill.v1.AwsCredential
+	5, // 3: waybill.v1.Credential.gcp:type_name -> waybill.v1.GcpCredential
+	3, // 4: waybill.v1.Credential.personal:type_name -> waybill.v1.PersonalCredential
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_credential_proto_init() }
@@ -537,17 +657,19 @@ func file_waybill_v1_credential_proto_init() {
 		(*Credential_Oauth)(nil),
 		(*Credential_Aws)(nil),
 		(*Credential_Gcp)(nil),
+		(*Credential_Personal)(nil),
 	}
 	file_waybill_v1_credential_proto_msgTypes[1].OneofWrappers = []any{}
 	file_waybill_v1_credential_proto_msgTypes[3].OneofWrappers = []any{}
 	file_waybill_v1_credential_proto_msgTypes[4].OneofWrappers = []any{}
+	file_waybill_v1_credential_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_v1_credential_proto_rawDesc), len(file_waybill_v1_credential_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

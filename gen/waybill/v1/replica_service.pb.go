@@ -10,6 +10,7 @@ import (
 	_ "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -1459,12 +1460,304 @@ func (x *LookUpRequestsResponse) GetRequestPages() string {
 	return ""
 }
 
+// CreateConnectionRequest holds a code, and the person whose browser brought it.
+type CreateConnectionRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The McpServer.
+	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// The person's issuer.
+	Issuer string `protobuf:"bytes,2,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	// The person's subject.
+	Subject string `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
+	// The IdentityProvider that signed them in.
+	Provider string `protobuf:"bytes,4,opt,name=provider,proto3" json:"provider,omitempty"`
+	// The policy version at which it did.
+	Version int64 `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"`
+	// The authorization code.
+	Code string `protobuf:"bytes,6,opt,name=code,proto3" json:"code,omitempty"`
+	// Its PKCE verifier.
+	Verifier      string `protobuf:"bytes,7,opt,name=verifier,proto3" json:"verifier,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateConnectionRequest) Reset() {
+	*x = CreateConnectionRequest{}
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateConnectionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateConnectionRequest) ProtoMessage() {}
+
+func (x *CreateConnectionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateConnectionRequest.ProtoReflect.Descriptor instead.
+func (*CreateConnectionRequest) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *CreateConnectionRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *CreateConnectionRequest) GetIssuer() string {
+	if x != nil {
+		return x.Issuer
+	}
+	return ""
+}
+
+func (x *CreateConnectionRequest) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *CreateConnectionRequest) GetProvider() string {
+	if x != nil {
+		return x.Provider
+	}
+	return ""
+}
+
+func (x *CreateConnectionRequest) GetVersion() int64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *CreateConnectionRequest) GetCode() string {
+	if x != nil {
+		return x.Code
+	}
+	return ""
+}
+
+func (x *CreateConnectionRequest) GetVerifier() string {
+	if x != nil {
+		return x.Verifier
+	}
+	return ""
+}
+
+// CreateConnectionResponse is empty if the account is connected.
+type CreateConnectionResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why it is not, from the same set as a receipt's reason.
+	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	// What to tell the person.
+	Detail        string `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateConnectionResponse) Reset() {
+	*x = CreateConnectionResponse{}
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateConnectionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateConnectionResponse) ProtoMessage() {}
+
+func (x *CreateConnectionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateConnectionResponse.ProtoReflect.Descriptor instead.
+func (*CreateConnectionResponse) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *CreateConnectionResponse) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *CreateConnectionResponse) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+// BorrowTokenRequest names a connection.
+type BorrowTokenRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The McpServer.
+	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// The person's issuer.
+	Issuer string `protobuf:"bytes,2,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	// The person's subject.
+	Subject string `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
+	// The SHA-256 of a token to which the server has answered 401.
+	RejectedHash  []byte `protobuf:"bytes,4,opt,name=rejected_hash,json=rejectedHash,proto3" json:"rejected_hash,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BorrowTokenRequest) Reset() {
+	*x = BorrowTokenRequest{}
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BorrowTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BorrowTokenRequest) ProtoMessage() {}
+
+func (x *BorrowTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BorrowTokenRequest.ProtoReflect.Descriptor instead.
+func (*BorrowTokenRequest) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *BorrowTokenRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *BorrowTokenRequest) GetIssuer() string {
+	if x != nil {
+		return x.Issuer
+	}
+	return ""
+}
+
+func (x *BorrowTokenRequest) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *BorrowTokenRequest) GetRejectedHash() []byte {
+	if x != nil {
+		return x.RejectedHash
+	}
+	return nil
+}
+
+// BorrowTokenResponse is empty if the person has no connection.
+type BorrowTokenResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The bearer token.
+	AccessToken string `protobuf:"bytes,1,opt,name=access_token,json=accessToken,proto3" json:"access_token,omitempty"`
+	// How long it may be reused, while the policy version stays the same.
+	Loan *durationpb.Duration `protobuf:"bytes,2,opt,name=loan,proto3" json:"loan,omitempty"`
+	// Why there is no token, if the server's provider is failing.
+	Trouble       string `protobuf:"bytes,3,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BorrowTokenResponse) Reset() {
+	*x = BorrowTokenResponse{}
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BorrowTokenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BorrowTokenResponse) ProtoMessage() {}
+
+func (x *BorrowTokenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_replica_service_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BorrowTokenResponse.ProtoReflect.Descriptor instead.
+func (*BorrowTokenResponse) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *BorrowTokenResponse) GetAccessToken() string {
+	if x != nil {
+		return x.AccessToken
+	}
+	return ""
+}
+
+func (x *BorrowTokenResponse) GetLoan() *durationpb.Duration {
+	if x != nil {
+		return x.Loan
+	}
+	return nil
+}
+
+func (x *BorrowTokenResponse) GetTrouble() string {
+	if x != nil {
+		return x.Trouble
+	}
+	return ""
+}
+
 var File_waybill_v1_replica_service_proto protoreflect.FileDescriptor
 
 const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\n" +
 	" waybill/v1/replica_service.proto\x12\n" +
-	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fwaybill/v1/access_request.proto\x1a\x14waybill/v1/log.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\x1a\x1dwaybill/v1/token_family.proto\"g\n" +
+	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fwaybill/v1/access_request.proto\x1a\x14waybill/v1/log.proto\x1a\x18waybill/v1/receipt.proto\x1a\x19waybill/v1/resource.proto\x1a\x1dwaybill/v1/token_family.proto\"g\n" +
 	"\x15WatchSnapshotsRequest\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\tR\areplica\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\tR\binstance\x12\x18\n" +
@@ -1560,7 +1853,27 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\x16LookUpRequestsResponse\x125\n" +
 	"\brequests\x18\x01 \x03(\v2\x19.waybill.v1.AccessRequestR\brequests\x12\x12\n" +
 	"\x04room\x18\x02 \x01(\x05R\x04room\x12#\n" +
-	"\rrequest_pages\x18\x03 \x01(\tR\frequestPages*\xb6\x01\n" +
+	"\rrequest_pages\x18\x03 \x01(\tR\frequestPages\"\xc9\x01\n" +
+	"\x17CreateConnectionRequest\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x12\x16\n" +
+	"\x06issuer\x18\x02 \x01(\tR\x06issuer\x12\x18\n" +
+	"\asubject\x18\x03 \x01(\tR\asubject\x12\x1a\n" +
+	"\bprovider\x18\x04 \x01(\tR\bprovider\x12\x18\n" +
+	"\aversion\x18\x05 \x01(\x03R\aversion\x12\x12\n" +
+	"\x04code\x18\x06 \x01(\tR\x04code\x12\x1a\n" +
+	"\bverifier\x18\a \x01(\tR\bverifier\"J\n" +
+	"\x18CreateConnectionResponse\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x16\n" +
+	"\x06detail\x18\x02 \x01(\tR\x06detail\"\x83\x01\n" +
+	"\x12BorrowTokenRequest\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x12\x16\n" +
+	"\x06issuer\x18\x02 \x01(\tR\x06issuer\x12\x18\n" +
+	"\asubject\x18\x03 \x01(\tR\asubject\x12#\n" +
+	"\rrejected_hash\x18\x04 \x01(\fR\frejectedHash\"\x81\x01\n" +
+	"\x13BorrowTokenResponse\x12!\n" +
+	"\faccess_token\x18\x01 \x01(\tR\vaccessToken\x12-\n" +
+	"\x04loan\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04loan\x12\x18\n" +
+	"\atrouble\x18\x03 \x01(\tR\atrouble*\xb6\x01\n" +
 	"\fCommitStatus\x12\x1d\n" +
 	"\x19COMMIT_STATUS_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17COMMIT_STATUS_COMMITTED\x10\x01\x12\x17\n" +
@@ -1572,7 +1885,7 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\x12HOLDER_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rHOLDER_NOBODY\x10\x01\x12\x11\n" +
 	"\rHOLDER_CALLER\x10\x02\x12\x10\n" +
-	"\fHOLDER_OTHER\x10\x032\xd7\x06\n" +
+	"\fHOLDER_OTHER\x10\x032\x86\b\n" +
 	"\x0eReplicaService\x12Y\n" +
 	"\x0eWatchSnapshots\x12!.waybill.v1.WatchSnapshotsRequest\x1a\".waybill.v1.WatchSnapshotsResponse0\x01\x12B\n" +
 	"\aConfirm\x12\x1a.waybill.v1.ConfirmRequest\x1a\x1b.waybill.v1.ConfirmResponse\x12C\n" +
@@ -1581,7 +1894,9 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\fLookUpOwners\x12\x1f.waybill.v1.LookUpOwnersRequest\x1a .waybill.v1.LookUpOwnersResponse\x12T\n" +
 	"\rGetTaskOrigin\x12 .waybill.v1.GetTaskOriginRequest\x1a!.waybill.v1.GetTaskOriginResponse\x12T\n" +
 	"\rGetAttributes\x12 .waybill.v1.GetAttributesRequest\x1a!.waybill.v1.GetAttributesResponse\x12W\n" +
-	"\x0eLookUpRequests\x12!.waybill.v1.LookUpRequestsRequest\x1a\".waybill.v1.LookUpRequestsResponse\x12W\n" +
+	"\x0eLookUpRequests\x12!.waybill.v1.LookUpRequestsRequest\x1a\".waybill.v1.LookUpRequestsResponse\x12]\n" +
+	"\x10CreateConnection\x12#.waybill.v1.CreateConnectionRequest\x1a$.waybill.v1.CreateConnectionResponse\x12N\n" +
+	"\vBorrowToken\x12\x1e.waybill.v1.BorrowTokenRequest\x1a\x1f.waybill.v1.BorrowTokenResponse\x12W\n" +
 	"\x0eGetTokenFamily\x12!.waybill.v1.GetTokenFamilyRequest\x1a\".waybill.v1.GetTokenFamilyResponse\x12W\n" +
 	"\x0ePutTokenFamily\x12!.waybill.v1.PutTokenFamilyRequest\x1a\".waybill.v1.PutTokenFamilyResponseB\xab\x01\n" +
 	"\x0ecom.waybill.v1B\x13ReplicaServiceProtoP\x01Z;github.com/waybill-gateway/waybill/gen/waybill/v1;waybillv1\xa2\x02\x03WXX\xaa\x02\n" +
@@ -1601,92 +1916,102 @@ func file_waybill_v1_replica_service_proto_rawDescGZIP() []byte {
 }
 
 var file_waybill_v1_replica_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_waybill_v1_replica_service_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_waybill_v1_replica_service_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_waybill_v1_replica_service_proto_goTypes = []any{
-	(CommitStatus)(0),              // 0: waybill.v1.CommitStatus
-	(Holder)(0),                    // 1: waybill.v1.Holder
-	(*WatchSnapshotsRequest)(nil),  // 2: waybill.v1.WatchSnapshotsRequest
-	(*ConfirmRequest)(nil),         // 3: waybill.v1.ConfirmRequest
-	(*ConfirmResponse)(nil),        // 4: waybill.v1.ConfirmResponse
-	(*WatchSnapshotsResponse)(nil), // 5: waybill.v1.WatchSnapshotsResponse
-	(*SnapshotResource)(nil),       // 6: waybill.v1.SnapshotResource
-	(*Keyring)(nil),                // 7: waybill.v1.Keyring
-	(*TokenKey)(nil),               // 8: waybill.v1.TokenKey
-	(*CommitRequest)(nil),          // 9: waybill.v1.CommitRequest
-	(*Submission)(nil),             // 10: waybill.v1.Submission
-	(*CommitResponse)(nil),         // 11: waybill.v1.CommitResponse
-	(*Acknowledgement)(nil),        // 12: waybill.v1.Acknowledgement
-	(*ProveExtensionRequest)(nil),  // 13: waybill.v1.ProveExtensionRequest
-	(*ProveExtensionResponse)(nil), // 14: waybill.v1.ProveExtensionResponse
-	(*LookUpOwnersRequest)(nil),    // 15: waybill.v1.LookUpOwnersRequest
-	(*LookUpOwnersResponse)(nil),   // 16: waybill.v1.LookUpOwnersResponse
-	(*GetTaskOriginRequest)(nil),   // 17: waybill.v1.GetTaskOriginRequest
-	(*GetTaskOriginResponse)(nil),  // 18: waybill.v1.GetTaskOriginResponse
-	(*GetAttributesRequest)(nil),   // 19: waybill.v1.GetAttributesRequest
-	(*GetAttributesResponse)(nil),  // 20: waybill.v1.GetAttributesResponse
-	(*LookUpRequestsRequest)(nil),  // 21: waybill.v1.LookUpRequestsRequest
-	(*LookUpRequestsResponse)(nil), // 22: waybill.v1.LookUpRequestsResponse
-	nil,                            // 23: waybill.v1.Keyring.SecretsEntry
-	(*ResourceRef)(nil),            // 24: waybill.v1.ResourceRef
-	(*Resource)(nil),               // 25: waybill.v1.Resource
-	(*timestamppb.Timestamp)(nil),  // 26: google.protobuf.Timestamp
-	(*Result)(nil),                 // 27: waybill.v1.Result
-	(*Tally)(nil),                  // 28: waybill.v1.Tally
-	(*AccessRequest)(nil),          // 29: waybill.v1.AccessRequest
-	(*Ownership)(nil),              // 30: waybill.v1.Ownership
-	(*Receipt)(nil),                // 31: waybill.v1.Receipt
-	(*Principal)(nil),              // 32: waybill.v1.Principal
-	(*GetTokenFamilyRequest)(nil),  // 33: waybill.v1.GetTokenFamilyRequest
-	(*PutTokenFamilyRequest)(nil),  // 34: waybill.v1.PutTokenFamilyRequest
-	(*GetTokenFamilyResponse)(nil), // 35: waybill.v1.GetTokenFamilyResponse
-	(*PutTokenFamilyResponse)(nil), // 36: waybill.v1.PutTokenFamilyResponse
+	(CommitStatus)(0),                // 0: waybill.v1.CommitStatus
+	(Holder)(0),                      // 1: waybill.v1.Holder
+	(*WatchSnapshotsRequest)(nil),    // 2: waybill.v1.WatchSnapshotsRequest
+	(*ConfirmRequest)(nil),           // 3: waybill.v1.ConfirmRequest
+	(*ConfirmResponse)(nil),          // 4: waybill.v1.ConfirmResponse
+	(*WatchSnapshotsResponse)(nil),   // 5: waybill.v1.WatchSnapshotsResponse
+	(*SnapshotResource)(nil),         // 6: waybill.v1.SnapshotResource
+	(*Keyring)(nil),                  // 7: waybill.v1.Keyring
+	(*TokenKey)(nil),                 // 8: waybill.v1.TokenKey
+	(*CommitRequest)(nil),            // 9: waybill.v1.CommitRequest
+	(*Submission)(nil),               // 10: waybill.v1.Submission
+	(*CommitResponse)(nil),           // 11: waybill.v1.CommitResponse
+	(*Acknowledgement)(nil),          // 12: waybill.v1.Acknowledgement
+	(*ProveExtensionRequest)(nil),    // 13: waybill.v1.ProveExtensionRequest
+	(*ProveExtensionResponse)(nil),   // 14: waybill.v1.ProveExtensionResponse
+	(*LookUpOwnersRequest)(nil),      // 15: waybill.v1.LookUpOwnersRequest
+	(*LookUpOwnersResponse)(nil),     // 16: waybill.v1.LookUpOwnersResponse
+	(*GetTaskOriginRequest)(nil),     // 17: waybill.v1.GetTaskOriginRequest
+	(*GetTaskOriginResponse)(nil),    // 18: waybill.v1.GetTaskOriginResponse
+	(*GetAttributesRequest)(nil),     // 19: waybill.v1.GetAttributesRequest
+	(*GetAttributesResponse)(nil),    // 20: waybill.v1.GetAttributesResponse
+	(*LookUpRequestsRequest)(nil),    // 21: waybill.v1.LookUpRequestsRequest
+	(*LookUpRequestsResponse)(nil),   // 22: waybill.v1.LookUpRequestsResponse
+	(*CreateConnectionRequest)(nil),  // 23: waybill.v1.CreateConnectionRequest
+	(*CreateConnectionResponse)(nil), // 24: waybill.v1.CreateConnectionResponse
+	(*BorrowTokenRequest)(nil),       // 25: waybill.v1.BorrowTokenRequest
+	(*BorrowTokenResponse)(nil),      // 26: waybill.v1.BorrowTokenResponse
+	nil,                              // 27: waybill.v1.Keyring.SecretsEntry
+	(*ResourceRef)(nil),              // 28: waybill.v1.ResourceRef
+	(*Resource)(nil),                 // 29: waybill.v1.Resource
+	(*timestamppb.Timestamp)(nil),    // 30: google.protobuf.Timestamp
+	(*Result)(nil),                   // 31: waybill.v1.Result
+	(*Tally)(nil),                    // 32: waybill.v1.Tally
+	(*AccessRequest)(nil),            // 33: waybill.v1.AccessRequest
+	(*Ownership)(nil),                // 34: waybill.v1.Ownership
+	(*Receipt)(nil),                  // 35: waybill.v1.Receipt
+	(*Principal)(nil),                // 36: waybill.v1.Principal
+	(*durationpb.Duration)(nil),      // 37: google.protobuf.Duration
+	(*GetTokenFamilyRequest)(nil),    // 38: waybill.v1.GetTokenFamilyRequest
+	(*PutTokenFamilyRequest)(nil),    // 39: waybill.v1.PutTokenFamilyRequest
+	(*GetTokenFamilyResponse)(nil),   // 40: waybill.v1.GetTokenFamilyResponse
+	(*PutTokenFamilyResponse)(nil),   // 41: waybill.v1.PutTokenFamilyResponse
 }
 var file_waybill_v1_replica_service_proto_depIdxs = []int32{
 	6,  // 0: waybill.v1.WatchSnapshotsResponse.resources:type_name -> waybill.v1.SnapshotResource
-	24, // 1: waybill.v1.WatchSnapshotsResponse.removed:type_name -> waybill.v1.ResourceRef
+	28, // 1: waybill.v1.WatchSnapshotsResponse.removed:type_name -> waybill.v1.ResourceRef
 	7,  // 2: waybill.v1.WatchSnapshotsResponse.keyring:type_name -> waybill.v1.Keyring
-	25, // 3: waybill.v1.SnapshotResource.resource:type_name -> waybill.v1.Resource
+	29, // 3: waybill.v1.SnapshotResource.resource:type_name -> waybill.v1.Resource
 	8,  // 4: waybill.v1.Keyring.token_keys:type_name -> waybill.v1.TokenKey
-	23, // 5: waybill.v1.Keyring.secrets:type_name -> waybill.v1.Keyring.SecretsEntry
-	26, // 6: waybill.v1.TokenKey.start_time:type_name -> google.protobuf.Timestamp
+	27, // 5: waybill.v1.Keyring.secrets:type_name -> waybill.v1.Keyring.SecretsEntry
+	30, // 6: waybill.v1.TokenKey.start_time:type_name -> google.protobuf.Timestamp
 	10, // 7: waybill.v1.CommitRequest.submissions:type_name -> waybill.v1.Submission
-	27, // 8: waybill.v1.Submission.result:type_name -> waybill.v1.Result
-	28, // 9: waybill.v1.Submission.tally:type_name -> waybill.v1.Tally
-	29, // 10: waybill.v1.Submission.requests:type_name -> waybill.v1.AccessRequest
+	31, // 8: waybill.v1.Submission.result:type_name -> waybill.v1.Result
+	32, // 9: waybill.v1.Submission.tally:type_name -> waybill.v1.Tally
+	33, // 10: waybill.v1.Submission.requests:type_name -> waybill.v1.AccessRequest
 	12, // 11: waybill.v1.CommitResponse.acknowledgements:type_name -> waybill.v1.Acknowledgement
 	0,  // 12: waybill.v1.Acknowledgement.status:type_name -> waybill.v1.CommitStatus
-	26, // 13: waybill.v1.Acknowledgement.commit_time:type_name -> google.protobuf.Timestamp
-	30, // 14: waybill.v1.LookUpOwnersRequest.ownership:type_name -> waybill.v1.Ownership
+	30, // 13: waybill.v1.Acknowledgement.commit_time:type_name -> google.protobuf.Timestamp
+	34, // 14: waybill.v1.LookUpOwnersRequest.ownership:type_name -> waybill.v1.Ownership
 	1,  // 15: waybill.v1.LookUpOwnersResponse.holders:type_name -> waybill.v1.Holder
-	30, // 16: waybill.v1.GetTaskOriginRequest.ownership:type_name -> waybill.v1.Ownership
-	31, // 17: waybill.v1.GetTaskOriginResponse.receipt:type_name -> waybill.v1.Receipt
-	32, // 18: waybill.v1.LookUpRequestsRequest.chain:type_name -> waybill.v1.Principal
-	29, // 19: waybill.v1.LookUpRequestsResponse.requests:type_name -> waybill.v1.AccessRequest
-	2,  // 20: waybill.v1.ReplicaService.WatchSnapshots:input_type -> waybill.v1.WatchSnapshotsRequest
-	3,  // 21: waybill.v1.ReplicaService.Confirm:input_type -> waybill.v1.ConfirmRequest
-	9,  // 22: waybill.v1.ReplicaService.Commit:input_type -> waybill.v1.CommitRequest
-	13, // 23: waybill.v1.ReplicaService.ProveExtension:input_type -> waybill.v1.ProveExtensionRequest
-	15, // 24: waybill.v1.ReplicaService.LookUpOwners:input_type -> waybill.v1.LookUpOwnersRequest
-	17, // 25: waybill.v1.ReplicaService.GetTaskOrigin:input_type -> waybill.v1.GetTaskOriginRequest
-	19, // 26: waybill.v1.ReplicaService.GetAttributes:input_type -> waybill.v1.GetAttributesRequest
-	21, // 27: waybill.v1.ReplicaService.LookUpRequests:input_type -> waybill.v1.LookUpRequestsRequest
-	33, // 28: waybill.v1.ReplicaService.GetTokenFamily:input_type -> waybill.v1.GetTokenFamilyRequest
-	34, // 29: waybill.v1.ReplicaService.PutTokenFamily:input_type -> waybill.v1.PutTokenFamilyRequest
-	5,  // 30: waybill.v1.ReplicaService.WatchSnapshots:output_type -> waybill.v1.WatchSnapshotsResponse
-	4,  // 31: waybill.v1.ReplicaService.Confirm:output_type -> waybill.v1.ConfirmResponse
-	11, // 32: waybill.v1.ReplicaService.Commit:output_type -> waybill.v1.CommitResponse
-	14, // 33: waybill.v1.ReplicaService.ProveExtension:output_type -> waybill.v1.ProveExtensionResponse
-	16, // 34: waybill.v1.ReplicaService.LookUpOwners:output_type -> waybill.v1.LookUpOwnersResponse
-	18, // 35: waybill.v1.ReplicaService.GetTaskOrigin:output_type -> waybill.v1.GetTaskOriginResponse
-	20, // 36: waybill.v1.ReplicaService.GetAttributes:output_type -> waybill.v1.GetAttributesResponse
-	22, // 37: waybill.v1.ReplicaService.LookUpRequests:output_type -> waybill.v1.LookUpRequestsResponse
-	35, // 38: waybill.v1.ReplicaService.GetTokenFamily:output_type -> waybill.v1.GetTokenFamilyResponse
-	36, // 39: waybill.v1.ReplicaService.PutTokenFamily:output_type -> waybill.v1.PutTokenFamilyResponse
-	30, // [30:40] is the sub-list for method output_type
-	20, // [20:30] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	34, // 16: waybill.v1.GetTaskOriginRequest.ownership:type_name -> waybill.v1.Ownership
+	35, // 17: waybill.v1.GetTaskOriginResponse.receipt:type_name -> waybill.v1.Receipt
+	36, // 18: waybill.v1.LookUpRequestsRequest.chain:type_name -> waybill.v1.Principal
+	33, // 19: waybill.v1.LookUpRequestsResponse.requests:type_name -> waybill.v1.AccessRequest
+	37, // 20: waybill.v1.BorrowTokenResponse.loan:type_name -> google.protobuf.Duration
+	2,  // 21: waybill.v1.ReplicaService.WatchSnapshots:input_type -> waybill.v1.WatchSnapshotsRequest
+	3,  // 22: waybill.v1.ReplicaService.Confirm:input_type -> waybill.v1.ConfirmRequest
+	9,  // 23: waybill.v1.ReplicaService.Commit:input_type -> waybill.v1.CommitRequest
+	13, // 24: waybill.v1.ReplicaService.ProveExtension:input_type -> waybill.v1.ProveExtensionRequest
+	15, // 25: waybill.v1.ReplicaService.LookUpOwners:input_type -> waybill.v1.LookUpOwnersRequest
+	17, // 26: waybill.v1.ReplicaService.GetTaskOrigin:input_type -> waybill.v1.GetTaskOriginRequest
+	19, // 27: waybill.v1.ReplicaService.GetAttributes:input_type -> waybill.v1.GetAttributesRequest
+	21, // 28: waybill.v1.ReplicaService.LookUpRequests:input_type -> waybill.v1.LookUpRequestsRequest
+	23, // 29: waybill.v1.ReplicaService.CreateConnection:input_type -> waybill.v1.CreateConnectionRequest
+	25, // 30: waybill.v1.ReplicaService.BorrowToken:input_type -> waybill.v1.BorrowTokenRequest
+	38, // 31: waybill.v1.ReplicaService.GetTokenFamily:input_type -> waybill.v1.GetTokenFamilyRequest
+	39, // 32: waybill.v1.ReplicaService.PutTokenFamily:input_type -> waybill.v1.PutTokenFamilyRequest
+	5,  // 33: waybill.v1.ReplicaService.WatchSnapshots:output_type -> waybill.v1.WatchSnapshotsResponse
+	4,  // 34: waybill.v1.ReplicaService.Confirm:output_type -> waybill.v1.ConfirmResponse
+	11, // 35: waybill.v1.ReplicaService.Commit:output_type -> waybill.v1.CommitResponse
+	14, // 36: waybill.v1.ReplicaService.ProveExtension:output_type -> waybill.v1.ProveExtensionResponse
+	16, // 37: waybill.v1.ReplicaService.LookUpOwners:output_type -> waybill.v1.LookUpOwnersResponse
+	18, // 38: waybill.v1.ReplicaService.GetTaskOrigin:output_type -> waybill.v1.GetTaskOriginResponse
+	20, // 39: waybill.v1.ReplicaService.GetAttributes:output_type -> waybill.v1.GetAttributesResponse
+	22, // 40: waybill.v1.ReplicaService.LookUpRequests:output_type -> waybill.v1.LookUpRequestsResponse
+	24, // 41: waybill.v1.ReplicaService.CreateConnection:output_type -> waybill.v1.CreateConnectionResponse
+	26, // 42: waybill.v1.ReplicaService.BorrowToken:output_type -> waybill.v1.BorrowTokenResponse
+	40, // 43: waybill.v1.ReplicaService.GetTokenFamily:output_type -> waybill.v1.GetTokenFamilyResponse
+	41, // 44: waybill.v1.ReplicaService.PutTokenFamily:output_type -> waybill.v1.PutTokenFamilyResponse
+	33, // [33:45] is the sub-list for method output_type
+	21, // [21:33] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_replica_service_proto_init() }
@@ -1710,7 +2035,7 @@ func file_waybill_v1_replica_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_v1_replica_service_proto_rawDesc), len(file_waybill_v1_replica_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   22,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

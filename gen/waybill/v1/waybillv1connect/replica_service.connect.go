@@ -55,6 +55,12 @@ const (
 	// ReplicaServiceLookUpRequestsProcedure is the fully-qualified name of the ReplicaService's
 	// LookUpRequests RPC.
 	ReplicaServiceLookUpRequestsProcedure = "/waybill.v1.ReplicaService/LookUpRequests"
+	// ReplicaServiceCreateConnectionProcedure is the fully-qualified name of the ReplicaService's
+	// CreateConnection RPC.
+	ReplicaServiceCreateConnectionProcedure = "/waybill.v1.ReplicaService/CreateConnection"
+	// ReplicaServiceBorrowTokenProcedure is the fully-qualified name of the ReplicaService's
+	// BorrowToken RPC.
+	ReplicaServiceBorrowTokenProcedure = "/waybill.v1.ReplicaService/BorrowToken"
 	// ReplicaServiceGetTokenFamilyProcedure is the fully-qualified name of the ReplicaService's
 	// GetTokenFamily RPC.
 	ReplicaServiceGetTokenFamilyProcedure = "/waybill.v1.ReplicaService/GetTokenFamily"
@@ -86,6 +92,11 @@ type ReplicaServiceClient interface {
 	GetAttributes(context.Context, *v1.GetAttributesRequest) (*v1.GetAttributesResponse, error)
 	// LookUpRequests returns the access requests and grants that bear on a call.
 	LookUpRequests(context.Context, *v1.LookUpRequestsRequest) (*v1.LookUpRequestsResponse, error)
+	// CreateConnection redeems a code from an MCP server's provider, and keeps the
+	// tokens for the person who came back with it.
+	CreateConnection(context.Context, *v1.CreateConnectionRequest) (*v1.CreateConnectionResponse, error)
+	// BorrowToken returns a person's access token for an MCP server, refreshed if need be.
+	BorrowToken(context.Context, *v1.BorrowTokenRequest) (*v1.BorrowTokenResponse, error)
 	// GetTokenFamily returns a sign-in, or NOT_FOUND.
 	GetTokenFamily(context.Context, *v1.GetTokenFamilyRequest) (*v1.GetTokenFamilyResponse, error)
 	// PutTokenFamily stores a sign-in, unless another replica got there first. It may be repeated.
@@ -151,6 +162,18 @@ func NewReplicaServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(replicaServiceMethods.ByName("LookUpRequests")),
 			connect.WithClientOptions(opts...),
 		),
+		createConnection: connect.NewClient[v1.CreateConnectionRequest, v1.CreateConnectionResponse](
+			httpClient,
+			baseURL+ReplicaServiceCreateConnectionProcedure,
+			connect.WithSchema(replicaServiceMethods.ByName("CreateConnection")),
+			connect.WithClientOptions(opts...),
+		),
+		borrowToken: connect.NewClient[v1.BorrowTokenRequest, v1.BorrowTokenResponse](
+			httpClient,
+			baseURL+ReplicaServiceBorrowTokenProcedure,
+			connect.WithSchema(replicaServiceMethods.ByName("BorrowToken")),
+			connect.WithClientOptions(opts...),
+		),
 		getTokenFamily: connect.NewClient[v1.GetTokenFamilyRequest, v1.GetTokenFamilyResponse](
 			httpClient,
 			baseURL+ReplicaServiceGetTokenFamilyProcedure,
@@ -168,16 +191,18 @@ func NewReplicaServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 
 // replicaServiceClient implements ReplicaServiceClient.
 type replicaServiceClient struct {
-	watchSnapshots *connect.Client[v1.WatchSnapshotsRequest, v1.WatchSnapshotsResponse]
-	confirm        *connect.Client[v1.ConfirmRequest, v1.ConfirmResponse]
-	commit         *connect.Client[v1.CommitRequest, v1.CommitResponse]
-	proveExtension *connect.Client[v1.ProveExtensionRequest, v1.ProveExtensionResponse]
-	lookUpOwners   *connect.Client[v1.LookUpOwnersRequest, v1.LookUpOwnersResponse]
-	getTaskOrigin  *connect.Client[v1.GetTaskOriginRequest, v1.GetTaskOriginResponse]
-	getAttributes  *connect.Client[v1.GetAttributesRequest, v1.GetAttributesResponse]
-	lookUpRequests *connect.Client[v1.LookUpRequestsRequest, v1.LookUpRequestsResponse]
-	getTokenFamily *connect.Client[v1.GetTokenFamilyRequest, v1.GetTokenFamilyResponse]
-	putTokenFamily *connect.Client[v1.PutTokenFamilyRequest, v1.PutTokenFamilyResponse]
+	watchSnapshots   *connect.Client[v1.WatchSnapshotsRequest, v1.WatchSnapshotsResponse]
+	confirm          *connect.Client[v1.ConfirmRequest, v1.ConfirmResponse]
+	commit           *connect.Client[v1.CommitRequest, v1.CommitResponse]
+	proveExtension   *connect.Client[v1.ProveExtensionRequest, v1.ProveExtensionResponse]
+	lookUpOwners     *connect.Client[v1.LookUpOwnersRequest, v1.LookUpOwnersResponse]
+	getTaskOrigin    *connect.Client[v1.GetTaskOriginRequest, v1.GetTaskOriginResponse]
+	getAttributes    *connect.Client[v1.GetAttributesRequest, v1.GetAttributesResponse]
+	lookUpRequests   *connect.Client[v1.LookUpRequestsRequest, v1.LookUpRequestsResponse]
+	createConnection *connect.Client[v1.CreateConnectionRequest, v1.CreateConnectionResponse]
+	borrowToken      *connect.Client[v1.BorrowTokenRequest, v1.BorrowTokenResponse]
+	getTokenFamily   *connect.Client[v1.GetTokenFamilyRequest, v1.GetTokenFamilyResponse]
+	putTokenFamily   *connect.Client[v1.PutTokenFamilyRequest, v1.PutTokenFamilyResponse]
 }
 
 // WatchSnapshots calls waybill.v1.ReplicaService.WatchSnapshots.
@@ -244,6 +269,24 @@ func (c *replicaServiceClient) LookUpRequests(ctx context.Context, req *v1.LookU
 	return nil, err
 }
 
+// CreateConnection calls waybill.v1.ReplicaService.CreateConnection.
+func (c *replicaServiceClient) CreateConnection(ctx context.Context, req *v1.CreateConnectionRequest) (*v1.CreateConnectionResponse, error) {
+	response, err := c.createConnection.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// BorrowToken calls waybill.v1.ReplicaService.BorrowToken.
+func (c *replicaServiceClient) BorrowToken(ctx context.Context, req *v1.BorrowTokenRequest) (*v1.BorrowTokenResponse, error) {
+	response, err := c.borrowToken.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // GetTokenFamily calls waybill.v1.ReplicaService.GetTokenFamily.
 func (c *replicaServiceClient) GetTokenFamily(ctx context.Context, req *v1.GetTokenFamilyRequest) (*v1.GetTokenFamilyResponse, error) {
 	response, err := c.getTokenFamily.CallUnary(ctx, connect.NewRequest(req))
@@ -285,6 +328,11 @@ type ReplicaServiceHandler interface {
 	GetAttributes(context.Context, *v1.GetAttributesRequest) (*v1.GetAttributesResponse, error)
 	// LookUpRequests returns the access requests and grants that bear on a call.
 	LookUpRequests(context.Context, *v1.LookUpRequestsRequest) (*v1.LookUpRequestsResponse, error)
+	// CreateConnection redeems a code from an MCP server's provider, and keeps the
+	// tokens for the person who came back with it.
+	CreateConnection(context.Context, *v1.CreateConnectionRequest) (*v1.CreateConnectionResponse, error)
+	// BorrowToken returns a person's access token for an MCP server, refreshed if need be.
+	BorrowToken(context.Context, *v1.BorrowTokenRequest) (*v1.BorrowTokenResponse, error)
 	// GetTokenFamily returns a sign-in, or NOT_FOUND.
 	GetTokenFamily(context.Context, *v1.GetTokenFamilyRequest) (*v1.GetTokenFamilyResponse, error)
 	// PutTokenFamily stores a sign-in, unless another replica got there first. It may be repeated.
@@ -346,6 +394,18 @@ func NewReplicaServiceHandler(svc ReplicaServiceHandler, opts ...connect.Handler
 		connect.WithSchema(replicaServiceMethods.ByName("LookUpRequests")),
 		connect.WithHandlerOptions(opts...),
 	)
+	replicaServiceCreateConnectionHandler := connect.NewUnaryHandlerSimple(
+		ReplicaServiceCreateConnectionProcedure,
+		svc.CreateConnection,
+		connect.WithSchema(replicaServiceMethods.ByName("CreateConnection")),
+		connect.WithHandlerOptions(opts...),
+	)
+	replicaServiceBorrowTokenHandler := connect.NewUnaryHandlerSimple(
+		ReplicaServiceBorrowTokenProcedure,
+		svc.BorrowToken,
+		connect.WithSchema(replicaServiceMethods.ByName("BorrowToken")),
+		connect.WithHandlerOptions(opts...),
+	)
 	replicaServiceGetTokenFamilyHandler := connect.NewUnaryHandlerSimple(
 		ReplicaServiceGetTokenFamilyProcedure,
 		svc.GetTokenFamily,
@@ -376,6 +436,10 @@ func NewReplicaServiceHandler(svc ReplicaServiceHandler, opts ...connect.Handler
 			replicaServiceGetAttributesHandler.ServeHTTP(w, r)
 		case ReplicaServiceLookUpRequestsProcedure:
 			replicaServiceLookUpRequestsHandler.ServeHTTP(w, r)
+		case ReplicaServiceCreateConnectionProcedure:
+			replicaServiceCreateConnectionHandler.ServeHTTP(w, r)
+		case ReplicaServiceBorrowTokenProcedure:
+			replicaServiceBorrowTokenHandler.ServeHTTP(w, r)
 		case ReplicaServiceGetTokenFamilyProcedure:
 			replicaServiceGetTokenFamilyHandler.ServeHTTP(w, r)
 		case ReplicaServicePutTokenFamilyProcedure:
@@ -419,6 +483,14 @@ func (UnimplementedReplicaServiceHandler) GetAttributes(context.Context, *v1.Get
 
 func (UnimplementedReplicaServiceHandler) LookUpRequests(context.Context, *v1.LookUpRequestsRequest) (*v1.LookUpRequestsResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.LookUpRequests is not implemented"))
+}
+
+func (UnimplementedReplicaServiceHandler) CreateConnection(context.Context, *v1.CreateConnectionRequest) (*v1.CreateConnectionResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.CreateConnection is not implemented"))
+}
+
+func (UnimplementedReplicaServiceHandler) BorrowToken(context.Context, *v1.BorrowTokenRequest) (*v1.BorrowTokenResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.BorrowToken is not implemented"))
 }
 
 func (UnimplementedReplicaServiceHandler) GetTokenFamily(context.Context, *v1.GetTokenFamilyRequest) (*v1.GetTokenFamilyResponse, error) {

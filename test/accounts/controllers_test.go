@@ -1,0 +1,56 @@
+package accounts_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/waybill-gateway/waybill/controlplane"
+	"github.com/waybill-gateway/waybill/controlplane/signin"
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/test/postgres"
+	"github.com/waybill-gateway/waybill/test/rig"
+)
+
+func TestTwoControllersShareSignInsAndRefreshes(t *testing.T) {
+	v := newVendor(t, rig.Options{Database: postgres.URL(t), Peer: true})
+	controllers := []string{v.ControllerURL, v.Peer.URL}
+
+	// The sign-in begins at one, comes back to the other, and is redeemed at the first.
+	l, b := v.newLogin(), newBrowser("dana")
+	callback := strings.Replace(b.next(b.next(l.location(loopback))), v.ControllerURL, v.Peer.URL, 1)
+	_, code, _ := strings.Cut(v.link(b.open(callback), "Continue"), "&code=")
+	token := must(l.redeem(code))
+	l.client.TokenURL = v.Peer.URL + signin.TokenPath
+	_, err := l.redeem(code)
+	v.contains(fmt.Sprint("the code at the other controller: ", err), "invalid_grant")
+	must(waybillv1connect.NewAccessServiceClient(v.SignedIn(token), v.Peer.URL).SignOut(t.Context(), &waybillv1.SignOutRequest{}))
+	v.equal("the token after signing out at the other", v.standing(token), "unauthenticated")
+
+	gatewayToken := v.connect("dana")
+	replica := v.SignedIn(string(must(os.ReadFile(filepath.Join(v.DataDir, controlplane.ReplicaTokenFile)))))
+	for round := range int64(3) {
+		gatewayToken = v.expire()
+		var calls sync.WaitGroup
+		for i := range 12 {
+			calls.Go(func() {
+				lent, err := waybillv1connect.NewReplicaServiceClient(replica, controllers[i%2]).BorrowToken(t.Context(),
+					&waybillv1.BorrowTokenRequest{Server: "notes", Issuer: v.People.URL(), Subject: "dana"})
+				if account, _ := v.provider.Holder(lent.GetAccessToken()); account != "dana" {
+					t.Errorf("controller %d lent no good token: %v %s", i%2, err, lent.GetTrouble())
+				}
+			})
+		}
+		calls.Wait()
+		v.equal("refreshes", v.refreshes.Load(), round+1)
+	}
+
+	// The replicas use the peer, and the deletion goes to the other.
+	v.everywhere(gatewayToken, "account dana")
+	must(v.as(v.Admin).DeleteConnection(t.Context(), &waybillv1.DeleteConnectionRequest{Server: "notes", Person: "corp/dana"}))
+	v.everywhere(gatewayToken, "connection_required")
+}
