@@ -211,6 +211,9 @@ func TestASignInOutlastsEveryRotationButAnEmergency(t *testing.T) {
 
 func TestOnlyHashesAreKept(t *testing.T) {
 	w := newWorld(t)
+	if w.Database != "" {
+		t.Skip("reads SQLite's files")
+	}
 	code := w.code()
 	first := w.issued(w.redeem(code))
 	newest := w.issued(w.refresh(first)).field("refresh_token")

@@ -31,8 +31,11 @@ const resources = `
 {kind: Policy, name: whoami, subject: {provider: corp, groups: [responders]}, actor: {clients: [desktop]},
   target: {accessType: tool, server: calendar, names: [whoami]}, effect: allow}`
 
+const personal = `{kind: McpServer, name: calendar, gateway: default, url: "%[1]s/mcp", credential: {personal: {
+  authorizationUrl: "%[1]s/auth", tokenUrl: "%[1]s/token", clientId: gateway, clientSecret: calendar, scopes: [tools]}}}`
+
 // Each step has a replica to itself, which has served nothing before.
-var steps = []string{"discover", "register", "authorize", "callback", "consent", "redeem", "call", "refresh"}
+var steps = []string{"discover", "register", "authorize", "callback", "consent", "redeem", "call", "refresh", "refusal", "link", "connect", "use"}
 
 func TestADesktopClientInABrowser(t *testing.T) {
 	chromium, err := exec.LookPath("chromium")
@@ -48,17 +51,21 @@ func TestADesktopClientInABrowser(t *testing.T) {
 			corp := peer.Serve(t, "peers/provider.js", "corp", gateway.URL+"/callback")
 			calendar := peer.Serve(t, "peers/provider.js", "calendar", gateway.URL+"/connections/calendar/callback")
 			gateway.SetSecret("corp", "corp secret")
+			gateway.SetSecret("calendar", "calendar secret")
 			gateway.Apply(resources, corp, calendar)
 			stage := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 				step := r.URL.Path[1:]
-				if gateway.Pin(slices.Index(steps, step)); step == "refresh" {
+				switch gateway.Pin(slices.Index(steps, step)); step {
+				case "refresh":
 					gateway.Advance(16 * time.Minute)
+				case "refusal":
+					gateway.Apply(personal, calendar)
 				}
 			}))
 			defer stage.Close()
 
 			var seen struct {
-				Consent, State                                   string
+				Consent, State, Refusal                          string
 				Backgrounds, Violations, RefreshTokens, Accounts []string
 			}
 			output := peer.Run(t, "peers/desktop.js", gateway.URL+"/mcp/calendar", major, chromium, stage.URL)
@@ -73,8 +80,11 @@ func TestADesktopClientInABrowser(t *testing.T) {
 			if len(seen.Violations) > 0 || seen.Backgrounds[0] == seen.Backgrounds[1] {
 				t.Errorf("the page's style gave %q, with the violations %q", seen.Backgrounds, seen.Violations)
 			}
-			if seen.State != "the client's state" || len(slices.Compact(seen.RefreshTokens)) != 2 || !slices.Equal(seen.Accounts, []string{"nobody", "nobody"}) {
+			if seen.State != "the client's state" || len(slices.Compact(seen.RefreshTokens)) != 2 || !slices.Equal(seen.Accounts, []string{"nobody", "nobody", "dana-at-calendar"}) {
 				t.Errorf("the client saw %s", output)
+			}
+			if !strings.Contains(seen.Refusal, string(receipt.ConnectionRequired)) {
+				t.Errorf("with no account connected, the client was told %q", seen.Refusal)
 			}
 			checkReceipts(t, gateway, corp)
 		})
@@ -91,11 +101,13 @@ func checkReceipts(t *testing.T, gateway *rig.Rig, issuer string) {
 		{"call", "tools/call", receipt.Allowed},
 		{"refresh", receipt.RefreshToken, receipt.Allowed},
 		{"refresh", "tools/call", receipt.Allowed},
+		{"refusal", "", receipt.ConnectionRequired}, // the two versions open differently
+		{"use", "tools/call", receipt.Allowed},
 	} {
 		if !slices.ContainsFunc(gateway.Decisions(), func(d *waybillv1.Decision) bool {
 			r := d.GetReceipt()
 			return r.GetReplica() == fmt.Sprint("replica-", slices.Index(steps, want.step)) &&
-				r.GetOperation() == want.operation && r.GetReason() == string(want.reason) &&
+				(want.operation == "" || r.GetOperation() == want.operation) && r.GetReason() == string(want.reason) &&
 				r.GetSubject().GetIssuer() == issuer && receipt.ChainText(r.GetChain()) == "dana (dana@example.com) > desktop"
 		}) {
 			t.Errorf("no receipt names Dana and her client for %v", want)

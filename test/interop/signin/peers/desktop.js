@@ -100,11 +100,25 @@ async function signIn() {
   await transport.finishAuth(major === "v2" ? answer : answer.get("code"));
 }
 
+async function connectAccount() {
+  await step("refusal");
+  seen.refusal = await whoami().catch((error) => error.message);
+  await step("link");
+  await page.goto(seen.refusal.match(/http:\S+\/connections\/[\w?=-]+/)[0]);
+  await page.getByRole("link", { name: "Connect" }).click();
+  await step("connect");
+  await signInAt("calendar", "dana-at-calendar");
+  await page.getByRole("heading", { name: "account is connected" }).waitFor();
+}
+
 try {
   await signIn();
   await step("call");
   seen.accounts = [await whoami()];
   await step("refresh");
+  seen.accounts.push(await whoami());
+  await connectAccount();
+  await step("use");
   seen.accounts.push(await whoami());
   console.log(JSON.stringify(seen));
 } catch (error) {

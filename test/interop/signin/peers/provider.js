@@ -32,8 +32,11 @@ const provider = new Provider(issuer, {
   findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, email: `${sub}@example.com`, groups: ["responders"] }) }),
   pkce: { required: () => true },
   rotateRefreshToken: true,
-  // The library's own pages would load a font from the internet.
-  features: { devInteractions: { enabled: false } },
+  features: {
+    resourceIndicators: { getResourceServerInfo: () => ({ scope: "tools" }) },
+    // The library's own pages would load a font from the internet.
+    devInteractions: { enabled: false },
+  },
   renderError: (context, problem) => (context.body = problem),
 });
 
@@ -45,15 +48,17 @@ async function interact(request, response) {
   }
   const accountId = new URLSearchParams(await text(request)).get("account");
   const grant = new provider.Grant({ accountId, clientId: params.client_id });
-  grant.addOIDCScope(params.scope);
+  if (params.resource) grant.addResourceScope(params.resource, params.scope);
+  else grant.addOIDCScope(params.scope);
   await provider.interactionFinished(request, response, { login: { accountId }, consent: { grantId: await grant.save() } });
 }
 
 async function serveTool(request, response) {
   const token = await provider.AccessToken.find(request.headers.authorization.replace("Bearer ", ""));
+  const account = token?.aud === `${issuer}/mcp` ? token.accountId : "nobody";
   const newServer = () => {
     const tools = new McpServer({ name, version: "1" });
-    tools.registerTool("whoami", {}, () => ({ content: [{ type: "text", text: token?.accountId ?? "nobody" }] }));
+    tools.registerTool("whoami", {}, () => ({ content: [{ type: "text", text: account }] }));
     return tools;
   };
   await toNodeHandler(createMcpHandler(newServer))(request, response);
