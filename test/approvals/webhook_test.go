@@ -15,6 +15,7 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/test/postgres"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
@@ -60,4 +61,21 @@ func TestTheWebhookIsSignedAndRetriedAcrossARestart(t *testing.T) {
 	w.want("a secret that cannot sign is refused", err != nil, true)
 	_, err = w.Secrets.DeleteSecret(t.Context(), &waybillv1.DeleteSecretRequest{Name: "hook"})
 	w.want("deleting it is refused", err != nil, true)
+}
+
+func TestOfTwoControllersOneCallsTheWebhook(t *testing.T) {
+	w := newWorld(t, rig.Options{Database: postgres.URL(t)})
+	var deliveries atomic.Int32
+	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		// The other controller looks for work several times meanwhile.
+		defer deliveries.Add(1)
+		time.Sleep(time.Second)
+	}))
+	w.SetSecret("hook", "whsec_"+base64.StdEncoding.EncodeToString(bytes.Repeat([]byte("k"), 32)))
+	w.Apply(`{kind: Gateway, name: default, url: %q, requestWebhook: {url: %q, secret: hook}}`, w.URL, receiver.URL)
+	w.review("second-look", "show: [id]")
+	w.held(w.call(w.dana, first))
+	rig.Eventually(t, "a delivery", func() bool { return deliveries.Load() > 0 })
+	receiver.Close() // It waits for any other.
+	w.want("deliveries", deliveries.Load(), int32(1))
 }

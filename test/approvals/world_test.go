@@ -47,7 +47,7 @@ func newWorld(t *testing.T, options ...rig.Options) *world {
 	upstream := httptest.NewServer(http.HandlerFunc(w.serve))
 	t.Cleanup(upstream.Close)
 	settings := append(options, rig.Options{})[0]
-	settings.Replicas = 2
+	settings.Replicas, settings.Peer = 2, true
 	w.Rig = rig.New(t, settings)
 	w.Apply(`
 {kind: McpServer, name: tickets, gateway: default, url: "%[1]s/mcp", facts: [{names: ["*"], action: arguments.op, resource: "'incident/' + string(arguments.id)"}]}

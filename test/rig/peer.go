@@ -9,8 +9,8 @@ import (
 	"github.com/waybill-gateway/waybill/test/relay"
 )
 
-// A Peer is a rig's second controller. The replicas use it for as long as it works,
-// while the rig's admin calls go to the first.
+// A Peer is a rig's second controller. Even-numbered replicas use it for as long as
+// it works. The other replicas, and the rig's admin calls, use the first.
 type Peer struct {
 	URL string
 	// Link carries the replicas' calls to it, and DatabaseLink its own to PostgreSQL.
@@ -33,6 +33,7 @@ func (r *Rig) newPeer() *Peer {
 
 // Start starts it again at its old address.
 func (p *Peer) Start() {
+	p.config.URL = p.rig.ControllerURL
 	if p.URL, p.Stop = p.rig.runController(p.URL, p.config); p.Link == nil {
 		p.Link = p.rig.startRelay(strings.TrimPrefix(p.URL, "http://"))
 	}

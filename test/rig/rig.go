@@ -3,6 +3,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -141,7 +142,7 @@ func (r *Rig) StartController() {
 func (r *Rig) runController(url string, config controlplane.Config) (string, func()) {
 	r.t.Helper()
 	port := r.listen(strings.TrimPrefix(url, "http://"))
-	config.GatewayURL, config.URL, config.Logger, config.Now = r.URL, port.URL(), r.logger, r.Now
+	config.GatewayURL, config.URL, config.Logger, config.Now = r.URL, cmp.Or(config.URL, port.URL()), r.logger, r.Now
 	controller, err := controlplane.Open(context.Background(), config)
 	r.must(err)
 	var handler http.Handler = controller
@@ -178,7 +179,8 @@ func (r *Rig) RestartReplicas() {
 		config := r.options.Replica
 		config.ControllerURL, config.TokenFile = r.ControllerURL, filepath.Join(r.DataDir, controlplane.ReplicaTokenFile)
 		if r.Peer != nil {
-			config.ControllerURL, config.FallbackURLs = "http://"+r.Peer.Link.Address(), []string{r.ControllerURL}
+			both := []string{"http://" + r.Peer.Link.Address(), r.ControllerURL}
+			config.ControllerURL, config.FallbackURLs = both[i%2], []string{both[1-i%2]}
 		}
 		config.Name, config.Logger, config.Now = fmt.Sprint("replica-", i), r.logger, r.Now
 		replica, err := dataplane.Start(config)
