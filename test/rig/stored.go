@@ -1,0 +1,28 @@
+package rig
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/waybill-gateway/waybill/controlplane"
+	"github.com/waybill-gateway/waybill/controlplane/store"
+)
+
+// Stored returns the bytes of all that the database holds: SQLite's file, or a
+// copy of PostgreSQL's rows. Stop the controller first.
+func (r *Rig) Stored() (stored []byte) {
+	r.t.Helper()
+	path := filepath.Join(r.DataDir, controlplane.DatabaseFile)
+	if ctx := context.Background(); r.Database != "" {
+		path = filepath.Join(r.t.TempDir(), controlplane.DatabaseFile)
+		from, fromErr := store.Open(ctx, r.Database)
+		to, toErr := store.Open(ctx, path)
+		r.must(errors.Join(fromErr, toErr))
+		r.must(errors.Join(store.Copy(ctx, to, from), to.Close(), from.Close()))
+	}
+	stored, err := os.ReadFile(path)
+	r.must(err)
+	return stored
+}
