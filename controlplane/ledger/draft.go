@@ -30,6 +30,8 @@ type draft struct {
 	reader *store.Reader
 	// alongside, if set, writes other rows in the same transaction.
 	alongside func(store.Tx) error
+	// vouches is set if the answer will say that an earlier commit is durable.
+	vouches bool
 
 	entries []store.Entry
 	leaves  []tlog.Hash
@@ -46,6 +48,9 @@ func (l *Ledger) commit(ctx context.Context, entries int, fill func(*draft) erro
 	err := l.writer.Write(ctx, func(tx store.Tx) (err error) {
 		if d, refusal = l.begin(ctx, tx.Reader, entries); refusal == nil {
 			refusal = fill(d)
+		}
+		if refusal == nil && len(d.entries) == 0 && d.vouches {
+			return tx.AwaitStandbys(ctx)
 		}
 		if refusal != nil || len(d.entries) == 0 {
 			return refusal

@@ -3,6 +3,7 @@ package ledger_test
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -84,5 +85,29 @@ func TestAControllerSignsNothingOnADatabaseThatWentBack(t *testing.T) {
 		if _, err := a.Submit(t.Context(), "default", []*waybillv1.Submission{next}); !errors.Is(err, ledger.ErrDamaged) {
 			t.Errorf("at size %d: %v", restarted.head().Size, err)
 		}
+	}
+}
+
+func TestAResentRecordIsNotAcknowledgedWhileTheStandbyIsAway(t *testing.T) {
+	t.Parallel()
+	server := postgres.Own(t)
+	f := openAt(t, must(server.NewDatabase(t.Context())))
+	sent := submission(f.allow())
+	f.submit(sent)
+	f.sql(`ALTER SYSTEM SET synchronous_standby_names = 'absent'`)
+	must(0, server.Restart())
+
+	answered := make(chan error, 1)
+	go func() {
+		_, err := f.Submit(t.Context(), "default", []*waybillv1.Submission{sent})
+		answered <- err
+	}()
+	watcher := must(pgx.Connect(t.Context(), f.location))
+	defer watcher.Close(t.Context())
+	for must(watcher.Exec(t.Context(), `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'`)).RowsAffected() == 0 && len(answered) == 0 {
+		time.Sleep(10 * time.Millisecond)
+	}
+	if err := <-answered; !errors.Is(err, ledger.ErrUnavailable) {
+		t.Errorf("Submit gave %v", err)
 	}
 }

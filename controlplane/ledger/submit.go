@@ -148,6 +148,7 @@ func (a *admission) repeats(ctx context.Context, r *record) (waybillv1.CommitSta
 			return 0, err
 		}
 		r.position, r.committed, leaf = first.GetIndex(), first.GetCommitTime().AsTime(), first.leaf
+		a.draft.vouches = true
 	} else {
 		return 0, nil
 	}

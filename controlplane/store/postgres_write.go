@@ -146,3 +146,13 @@ func (tx *postgresTx) rollback() {
 		hangUp(tx.writer)
 	}
 }
+
+// AwaitStandbys makes a transaction that writes nothing wait for synchronous standbys
+// as one that writes does. PostgreSQL shows a commit that they lack if its own wait
+// was cut short, as by a restart.
+func (tx Tx) AwaitStandbys(ctx context.Context) error {
+	if _, replicated := tx.transaction.(*postgresTx); !replicated {
+		return nil
+	}
+	return tx.exec(ctx, `UPDATE `+versionTable+` SET version = version WHERE version = $1`, 1)
+}

@@ -5,8 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,7 +13,6 @@ import (
 
 	"golang.org/x/oauth2"
 
-	"github.com/waybill-gateway/waybill/controlplane"
 	"github.com/waybill-gateway/waybill/dataplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
@@ -218,12 +215,8 @@ func TestOnlyHashesAreKept(t *testing.T) {
 	first := w.issued(w.redeem(code))
 	newest := w.issued(w.refresh(first)).field("refresh_token")
 	kept := []byte(w.Logs() + fmt.Sprint(w.Decisions()))
-	files, _ := filepath.Glob(filepath.Join(w.DataDir, controlplane.DatabaseFile+"*"))
 	w.StopController()
-	for _, file := range files {
-		data, _ := os.ReadFile(file) // closing removes some
-		kept = append(kept, data...)
-	}
+	kept = append(kept, w.Stored()...)
 	for _, secret := range []string{code, verifier, first.field("refresh_token"), newest, "ProviderToken"} {
 		if bytes.Contains(kept, []byte(strings.TrimPrefix(secret, "wbr_"))) {
 			t.Errorf("%q is in the database or a log", secret)

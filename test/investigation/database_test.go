@@ -174,6 +174,7 @@ func TestResourcesInForceMustBeAsTheChangesLeftThem(t *testing.T) {
 func TestAnAlteredReceiptIsNeverShown(t *testing.T) {
 	w := newWorld(t)
 	id := w.tool(w.dana, "close_incident", 4711)
+	w.NeedSQLite()
 	db := must(sql.Open("sqlite", filepath.Join(w.DataDir, controlplane.DatabaseFile)+"?_pragma=busy_timeout(30000)"))
 	defer db.Close()
 	must(db.Exec(`DROP TRIGGER entries_no_update; UPDATE entries SET attributes = CAST(replace(attributes, 'responders', 'bystanders') AS BLOB)`))

@@ -180,6 +180,7 @@ func (w *world) read(name string) string {
 
 // tamper works on the database behind the controller's back.
 func (w *world) tamper(work func(*sql.DB)) {
+	w.NeedSQLite()
 	w.StopController()
 	db := must(sql.Open("sqlite", filepath.Join(w.DataDir, controlplane.DatabaseFile)))
 	for _, table := range []string{"entries", "commits", "changes", "resources"} {

@@ -17,6 +17,7 @@ import (
 // The limit on file size is the whole process's, so this test runs alone.
 func TestAFullDiskStopsCallsAndLosesNoReceipt(t *testing.T) {
 	w := newWorld(t, rig.Options{Replica: impatient})
+	w.NeedSQLite()
 	token := w.PersonToken("dana")
 	w.expect(receipt.Allowed, token, "triage", hello)
 

@@ -56,7 +56,7 @@ func TestNoCredentialIsInAnyOutputOrStoredFile(t *testing.T) {
 	w.Advance(13 * time.Hour)
 	tryEverything()
 
-	places := map[string]string{"replies": output.String(), "receipts": fmt.Sprint(w.Decisions()), "logs": w.Logs()}
+	places := map[string]string{"replies": output.String(), "receipts": fmt.Sprint(w.Decisions()), "logs": w.Logs(), "database": string(w.Stored())}
 	files, _ := filepath.Glob(filepath.Join(w.DataDir, "*"))
 	for _, file := range files {
 		stored, _ := os.ReadFile(file)

@@ -10,8 +10,8 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/store"
 )
 
-// Stored returns the bytes of all that the database holds: SQLite's file, or a
-// copy of PostgreSQL's rows. Stop the controller first.
+// Stored returns the bytes of all that the database holds: a copy of PostgreSQL's
+// rows, or SQLite's file, which is whole once the controller has stopped.
 func (r *Rig) Stored() (stored []byte) {
 	r.t.Helper()
 	path := filepath.Join(r.DataDir, controlplane.DatabaseFile)
@@ -25,4 +25,12 @@ func (r *Rig) Stored() (stored []byte) {
 	stored, err := os.ReadFile(path)
 	r.must(err)
 	return stored
+}
+
+// NeedSQLite skips a test that works on SQLite's files, if the store is another.
+func (r *Rig) NeedSQLite() {
+	r.t.Helper()
+	if r.Database != "" {
+		r.t.Skip("this test works on SQLite's files")
+	}
 }
