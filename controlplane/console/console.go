@@ -23,8 +23,8 @@ import (
 // Root begins the path of every page.
 const Root = "/console/"
 
-// maxFormBytes holds the largest resource, percent-encoded.
-const maxFormBytes = 4 << 20
+// A form may hold the largest resource, percent-encoded. A stranger's may hold a JWT.
+const maxFormBytes, maxStrangerBytes = 4 << 20, 32 << 10
 
 var securityHeaders = map[string]string{
 	"Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
@@ -60,8 +60,9 @@ type Console struct {
 // New returns a console.
 func New(config Config) *Console {
 	c := &Console{config: config, sessions: sessions{config.DB, config.Now}, api: newClients(config.API), routes: http.NewServeMux()}
-	public := func(method, path string, serve page) { c.routes.Handle(method+" "+Root+path, c.handler(serve)) }
-	private := func(method, path string, serve page) { public(method, path, signedIn(serve)) }
+	route := func(method, path string, serve page) { c.routes.Handle(method+" "+Root+path, c.handler(serve)) }
+	public := func(method, path string, serve page) { route(method, path, anyone(serve)) }
+	private := func(method, path string, serve page) { route(method, path, signedIn(serve)) }
 	const get, post = http.MethodGet, http.MethodPost
 
 	c.routes.Handle("GET /{$}", http.RedirectHandler(Root, http.StatusSeeOther))
@@ -137,19 +138,32 @@ func (c *Console) handler(serve page) http.Handler {
 			w.Header().Set(name, value)
 		}
 		v := &visit{Console: c, w: w, r: r, ctx: r.Context()}
-		r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
-		var err error
-		if c.origins.Check(r) != nil {
-			err = refuse(connect.CodePermissionDenied, "another site sent this form, so nothing was changed")
-		} else if err = r.ParseForm(); err != nil {
-			err = connect.NewError(connect.CodeInvalidArgument, err)
-		} else {
-			err = serve(v)
-		}
-		if err != nil {
+		if err := serve(v); err != nil {
 			v.fail(err)
 		}
 	})
+}
+
+// anyone serves a page that needs no session.
+func anyone(serve page) page {
+	return func(v *visit) error {
+		if err := v.readForm(maxStrangerBytes); err != nil {
+			return err
+		}
+		return serve(v)
+	}
+}
+
+// readForm reads the query, and a form unless another site sent it.
+func (v *visit) readForm(limit int64) error {
+	if v.origins.Check(v.r) != nil {
+		return refuse(connect.CodePermissionDenied, "another site sent this form, so nothing was changed")
+	}
+	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, limit)
+	if err := v.r.ParseForm(); err != nil {
+		return connect.NewError(connect.CodeInvalidArgument, err)
+	}
+	return nil
 }
 
 // adminOnly spares others a form that the API would refuse. It guards nothing.

@@ -47,9 +47,9 @@ type tab struct {
 
 // A view is what a page's template is given.
 type view struct {
-	Title, FormToken string
-	Admin, Auditor   bool
-	Page             any
+	Title, FormToken         string
+	SignedIn, Admin, Auditor bool
+	Page                     any
 }
 
 // notices follow a change. An address can only choose among them.
@@ -66,7 +66,7 @@ var notices = map[string]string{
 func (v *visit) render(status int, name, title string, page any) error {
 	f := frame{Title: title, Notice: notices[v.r.URL.Query().Get("done")], FormToken: v.session.formToken()}
 	var body, whole strings.Builder
-	if err := templates().ExecuteTemplate(&body, name+".html", view{title, f.FormToken, v.isAdmin(), v.isAuditor(), page}); err != nil {
+	if err := templates().ExecuteTemplate(&body, name+".html", view{title, f.FormToken, v.caller != nil, v.isAdmin(), v.isAuditor(), page}); err != nil {
 		return err
 	}
 	if f.Body = template.HTML(body.String()); v.caller != nil {

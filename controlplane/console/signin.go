@@ -32,6 +32,9 @@ func signedIn(serve page) page {
 		if v.session, err = v.sessions.find(v.ctx, asCookie, cookie.Value); err != nil {
 			return err
 		}
+		if err := v.readForm(maxFormBytes); err != nil {
+			return err
+		}
 		if v.posted() && subtle.ConstantTimeCompare([]byte(v.r.PostForm.Get(formTokenField)), []byte(v.session.formToken())) != 1 {
 			return refuse(connect.CodePermissionDenied, "this form is not from the present session, so nothing was changed: open it again")
 		}

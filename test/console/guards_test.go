@@ -198,6 +198,7 @@ func TestTheCookieIsSafeAndHoldsNoCredential(t *testing.T) {
 			}
 		}
 	}
+	w.expect(w.stranger().submit("sign-in", url.Values{"token": {strings.Repeat("x", 33<<10)}}), http.StatusBadRequest, "too large")
 	replicaToken := string(must(os.ReadFile(filepath.Join(w.DataDir, controlplane.ReplicaTokenFile))))
 	for _, token := range []string{"", "wrong", replicaToken, w.PersonToken("ada")} {
 		w.expect(w.stranger().submit("sign-in", url.Values{"token": {token}}), http.StatusUnauthorized, `aria-invalid="true"`)
@@ -219,6 +220,9 @@ func TestASessionOutlastsARestartButNotItsCredential(t *testing.T) {
 		}},
 		"rotation": {w.adminToken, func(*visitor) {
 			must(waybillv1connect.NewAccessServiceClient(w.SignedIn(w.adminToken()), w.ControllerURL).RotateAdminToken(t.Context(), new(waybillv1.RotateAdminTokenRequest)))
+		}},
+		"a revocation": {func() string { return w.AdminJWT("aud") }, func(*visitor) {
+			w.Revoke(&waybillv1.RevokeRequest{Provider: "corp", Subjects: []string{"aud"}})
 		}},
 		"eight hours":  {w.adminToken, func(*visitor) { w.Advance(8 * time.Hour) }},
 		"a JWT's hour": {func() string { return w.AdminJWT("ada") }, func(*visitor) { w.Advance(2 * time.Hour) }},

@@ -167,6 +167,9 @@ func TestAnApproverFollowsTheLinkInARefusal(t *testing.T) {
 	dana := w.PersonToken("dana")
 	_, refusal := w.callTool(dana, "refund", "invoice/7", 900)
 	link := regexp.MustCompile(`http://\S+/console/requests/[0-9a-f-]+`).FindString(refusal)
+	if link == "" {
+		t.Fatalf("no link is in %s", refusal)
+	}
 	w.People.RemovePerson("ada")
 	w.People.SetPerson("lee", object{"groups": []string{"finance"}})
 

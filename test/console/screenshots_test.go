@@ -60,7 +60,7 @@ func TestScreenshotsOfTheDemo(t *testing.T) {
 	root, _, _ := strings.Cut(link, "link?")
 	b := newBrowser(t)
 	b.open(link)
-	b.captureAll(root, "demo-", "receipts", "map", "bridges", "bridges/ops", "bridges/ops/edit", "servers", "servers/tickets", "policies", "policies/second-look", "providers", "providers/corp/edit", "requests")
+	b.captureAll(root, "demo-", "receipts", "map", "bridges", "bridges/ops", "bridges/ops/edit", "servers", "servers/tickets", "policies", "policies/second-look", "providers", "providers/corp/edit", "policies/_add", "requests")
 	b.follow("Review")
 	b.capture("demo-request")
 	for name, query := range map[string]string{"allow": "outcome=allow&skill=close_incident", "deny": "reason=no_matching_policy"} {
@@ -100,7 +100,7 @@ func TestScreenshotsOfABusyGateway(t *testing.T) {
 		}
 	}
 	w.approve(w.openRequest("invoice/1"))
-	w.Revoke(&waybillv1.RevokeRequest{Provider: "cluster", Subjects: []string{"system:serviceaccount:agents:scraper"}, Reason: "Its key was in a public image"})
+	w.Revoke(&waybillv1.RevokeRequest{Provider: "cluster", Subjects: []string{"system:serviceaccount:agents:scraper"}})
 	b.open(w.link(w.AdminJWT("ada")))
 	b.captureAll(w.page(""), "busy-", "receipts", "map", "grants", "replicas", "revocations", "revocations/_add")
 	b.fill("provider", "corp", "subjects", "kim@example.com\nnobody", "reason", "A lost laptop")

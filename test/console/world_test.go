@@ -154,7 +154,9 @@ func (v *visitor) submit(path string, form url.Values, headers ...string) answer
 	return v.send(http.MethodPost, v.page(path), form, headers...)
 }
 
-func (v *visitor) signedIn() bool { return v.open("requests").Request.URL.Path == "/console/requests" }
+func (v *visitor) signedIn() bool {
+	return strings.Contains(v.open("requests").text, "Waiting for you")
+}
 
 // value returns that of the first control with a name.
 func (a answer) value(name string) string {

@@ -14,7 +14,7 @@ function inUse(region) {
 // Replaces a region's content with that of the same region in a fresh page.
 async function refresh(region) {
   const response = await fetch(region.dataset.refresh);
-  if (response.redirected) return location.reload(); // to sign in again
+  if (response.redirected || response.status === 403) return location.reload(); // The session or the role has ended.
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html").getElementById(region.id);
   if (!response.ok || !fresh) throw new Error(response.statusText);
   if (!inUse(region) && fresh.innerHTML !== region.innerHTML) region.replaceChildren(...fresh.childNodes);
