@@ -92,7 +92,7 @@ var kinds = []*kind{{
 }}
 
 // referrers are the fields that name a resource, and its kind.
-var referrers = map[string]string{"gateway": "Gateway", "provider": "IdentityProvider", "bridge": "Bridge", "server": "McpServer"}
+var referrers = map[string]string{"gateway": "Gateway", "provider": "IdentityProvider", "bridge": "Bridge", "server": "McpServer", "client": "Client"}
 
 // A setup is what the two sides of a bridge or a server need to be told.
 type setup struct {

@@ -24,6 +24,7 @@ type revocable struct {
 
 var revocables = []revocable{
 	{"principal", "A person or an agent", []string{"provider", "subjects", "reason"}},
+	{"client", "A client", []string{"client", "reason"}},
 	{"chain", "One chain", []string{"chain", "reason"}},
 	{"agent", "An agent behind a bridge", []string{"bridge", "agent", "reason"}},
 }

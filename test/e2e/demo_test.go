@@ -43,14 +43,15 @@ func TestTheDemosCommandsWorkWhenPasted(t *testing.T) {
 		waybill receipts changes
 		{ cat resources/review.yaml; echo 'mode: observe'; } | waybill apply -f -
 		ask "$dana" close-incident
-		waybill receipts list --observed second-look -o json`
+		waybill receipts list --observed second-look -o json
+		curl -sSL -b cookies -c cookies -H 'Sec-Fetch-Site: none' "$(waybill console --token-file lee-admin.jwt)"`
 
 	output, err := m.command("sh", "-ec", script).CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s\n%s", err, script, output)
 	}
 	contains(t, string(output), "Checkout is slow", "incident could not do that", "-31403", `action=unknown resource="incident/4711"`, "1 of 1 left", "approved request", `Policy "responders-ask-triage" created`)
-	contains(t, string(output), `"state":"void"`, `saying "not now"`, `"observed":true`)
+	contains(t, string(output), `"state":"void"`, `saying "not now"`, `"observed":true`, "<b>corp/lee</b>")
 	must(t, demo.Stop(syscall.SIGINT))
 	if left, _ := os.ReadDir(m.home); len(left) > 0 {
 		t.Errorf("the demo left %v", left)

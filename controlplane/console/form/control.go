@@ -2,6 +2,7 @@ package form
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -21,7 +22,11 @@ import (
 	"github.com/waybill-gateway/waybill/internal/termtext"
 )
 
-const checked = "true"
+const (
+	checked = "true"
+	// emptyText is typed to set an optional string to nothing, which is not to leave it out.
+	emptyText = `""`
+)
 
 // control reads a field that one control holds.
 func (r reader) control(f *Field, d protoreflect.FieldDescriptor, into protoreflect.Message) {
@@ -51,7 +56,7 @@ func encode(widget string, items []string) (text, exact string) {
 	}
 	lines := make([]string, len(items))
 	for i, item := range items {
-		lines[i] = visible(item)
+		lines[i] = cmp.Or(visible(item), emptyText)
 	}
 	if text = strings.Join(lines, "\n"); !slices.Equal(decode(widget, text, ""), items) {
 		encoded, _ := json.Marshal(items)
@@ -70,6 +75,9 @@ func decode(widget, text, exact string) (items []string) {
 			return items
 		}
 	}
+	if text == emptyText && widget != List {
+		return []string{""}
+	}
 	if items = []string{text}; widget == List {
 		items = strings.Split(text, "\n")
 		for i, item := range items {
@@ -84,6 +92,9 @@ func (r reader) parse(text string, d protoreflect.FieldDescriptor, into protoref
 	case protoreflect.StringKind:
 		if strings.ToValidUTF8(text, "") != text {
 			return protoreflect.Value{}, errors.New("must be UTF-8")
+		}
+		if text == "" && !d.HasPresence() && !d.IsList() {
+			text = emptyText // Nothing else could be meant.
 		}
 		return protoreflect.ValueOfString(text), nil
 	case protoreflect.BoolKind:

@@ -124,3 +124,11 @@ func TestAnErrorLandsBesideItsField(t *testing.T) {
 		}
 	}
 }
+
+func TestTwoQuotesSetAnOptionalStringToNothing(t *testing.T) {
+	got := new(waybillv1.PersonalCredential)
+	form.Read(got, url.Values{"resource": {`""`}, "clientId": {`""`}}, form.Options{})
+	if want := (&waybillv1.PersonalCredential{Resource: new(""), ClientId: `""`}); !proto.Equal(got, want) {
+		t.Errorf("got %v", got)
+	}
+}
