@@ -2,13 +2,10 @@ package accounts_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 
-	"github.com/waybill-gateway/waybill/controlplane"
 	"github.com/waybill-gateway/waybill/controlplane/signin"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
@@ -18,7 +15,7 @@ import (
 
 func TestTwoControllersShareSignInsAndRefreshes(t *testing.T) {
 	v := newVendor(t, rig.Options{Database: postgres.URL(t), Peer: true})
-	controllers := []string{v.ControllerURL, v.Peer.URL}
+	controllers := []waybillv1connect.ReplicaServiceClient{v.asReplica(v.ControllerURL), v.asReplica(v.Peer.URL)}
 
 	// The sign-in begins at one, comes back to the other, and is redeemed at the first.
 	l, b := v.newLogin(), newBrowser("dana")
@@ -32,13 +29,12 @@ func TestTwoControllersShareSignInsAndRefreshes(t *testing.T) {
 	v.equal("the token after signing out at the other", v.standing(token), "unauthenticated")
 
 	gatewayToken := v.connect("dana")
-	replica := v.SignedIn(string(must(os.ReadFile(filepath.Join(v.DataDir, controlplane.ReplicaTokenFile)))))
 	for round := range int64(3) {
 		gatewayToken = v.expire()
 		var calls sync.WaitGroup
 		for i := range 12 {
 			calls.Go(func() {
-				lent, err := waybillv1connect.NewReplicaServiceClient(replica, controllers[i%2]).BorrowToken(t.Context(),
+				lent, err := controllers[i%2].BorrowToken(t.Context(),
 					&waybillv1.BorrowTokenRequest{Server: "notes", Issuer: v.People.URL(), Subject: "dana"})
 				if account, _ := v.provider.Holder(lent.GetAccessToken()); account != "dana" {
 					t.Errorf("controller %d lent no good token: %v %s", i%2, err, lent.GetTrouble())

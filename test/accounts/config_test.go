@@ -1,0 +1,57 @@
+package accounts_test
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/waybill-gateway/waybill/controlplane"
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/manifest"
+	"github.com/waybill-gateway/waybill/test/rig"
+)
+
+func (w *world) asReplica(controllerURL string) waybillv1connect.ReplicaServiceClient {
+	token := must(os.ReadFile(filepath.Join(w.DataDir, controlplane.ReplicaTokenFile)))
+	return waybillv1connect.NewReplicaServiceClient(w.SignedIn(string(token)), controllerURL)
+}
+
+func TestUnsafeSettingsAreRefused(t *testing.T) {
+	w := newWorld(t, rig.Options{})
+	const provider = `{kind: IdentityProvider, name: p, issuer: "https://login.invalid", audiences: [a], subjects: ["*"], principalKind: `
+	const server = `{kind: McpServer, name: s, gateway: default, url: "https://s.invalid", credential: {personal: {clientId: c, `
+	for text, want := range map[string]string{
+		provider + `agent, login: {clientId: c}}`:                                                           "only to a provider of people",
+		provider + `person, login: {clientId: waybill-admin}}`:                                              "login.clientId",
+		provider + `person, login: {clientId: c, clientSecret: missing}}`:                                   "login.clientSecret",
+		provider + `person, login: {clientId: c, scopes: ["two words"]}}`:                                   "login.scopes[0]",
+		provider + `person, login: {clientId: c}, tokenFile: token}`:                                        "with a tokenFile",
+		server + `authorizationUrl: "http://a.invalid", tokenUrl: "https://a.invalid"}}}`:                   "authorizationUrl: must be https",
+		server + `authorizationUrl: "https://a.invalid", tokenUrl: "http://a.invalid"}}}`:                   "tokenUrl: must be https",
+		server + `authorizationUrl: "https://a.invalid", tokenUrl: "https://a.invalid", clientSecret: x}}}`: "personal.clientSecret",
+	} {
+		resource := must(manifest.Parse("test.yaml", []byte(text)))[0].Resource
+		_, err := w.Resources.ApplyResources(t.Context(), &waybillv1.ApplyResourcesRequest{Resources: []*waybillv1.Resource{resource}, DryRun: true})
+		w.contains(fmt.Sprint(err), want)
+	}
+}
+
+func TestAReplicaGetsOnlyWhatItsGatewayNeeds(t *testing.T) {
+	v := newVendor(t, rig.Options{})
+	stream := must(v.asReplica(v.ControllerURL).WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{Replica: "r", Instance: "r"}))
+	stream.Receive()
+	v.equal("its secrets", fmt.Sprint(slices.Collect(maps.Keys(stream.Msg().GetKeyring().GetSecrets()))), "[login]")
+	_ = stream.Close()
+
+	v.connect("dana")
+	v.Apply(`{kind: Gateway, name: other, url: "https://other.invalid"}`)
+	created := must(waybillv1connect.NewReplicaTokenServiceClient(v.Admin, v.ControllerURL).CreateReplicaToken(t.Context(),
+		&waybillv1.CreateReplicaTokenRequest{Name: "other", Gateway: "other"}))
+	lent := must(waybillv1connect.NewReplicaServiceClient(v.SignedIn(created.GetToken()), v.ControllerURL).BorrowToken(t.Context(),
+		&waybillv1.BorrowTokenRequest{Server: "notes", Issuer: v.People.URL(), Subject: "dana"}))
+	v.equal("what another gateway is lent", lent.GetAccessToken(), "")
+}
