@@ -27,8 +27,10 @@ effect: review
 review:
   approvers: {provider: corp, groups: [responders]}
   show: [id]
----
-# Approving takes no role. This one lets Lee use the rest of the console.
+`
+
+// roles is too.
+const roles = `# Approving takes no role. This one lets Lee use the rest of the console.
 kind: RoleBinding
 name: demo-admins
 role: admin

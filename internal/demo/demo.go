@@ -86,8 +86,10 @@ func (s *stage) apply(ctx context.Context, resources waybillv1connect.ResourceSe
 	if err := s.WriteResources(s.path("resources")); err != nil {
 		return err
 	}
-	if err := os.WriteFile(s.path("resources", "review.yaml"), []byte(review), 0o600); err != nil {
-		return err
+	for name, text := range map[string]string{"review.yaml": review, "roles.yaml": roles} {
+		if err := os.WriteFile(s.path("resources", name), []byte(text), 0o600); err != nil {
+			return err
+		}
 	}
 	documents, err := manifest.Load(s.path("resources"))
 	if err != nil {
