@@ -165,7 +165,7 @@ func TestAChangeBindsASignInUnderWay(t *testing.T) {
 
 	w.Apply(w.Providers())
 	w.refused(w.refresh(tokens), "invalid_grant", receipt.ProviderMismatch, danaAndDesktop)
-	if page := b.authorize(); !strings.Contains(page.text, "signs no one in") {
+	if page := b.authorize(); !strings.Contains(page.text, "`login`") {
 		t.Errorf("with no login, the page is %s", page.text)
 	}
 }

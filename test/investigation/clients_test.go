@@ -14,9 +14,9 @@ func TestTheCommandLineKnowsClients(t *testing.T) {
 	const check = `check --subject corp/dana --target tool:tickets/refund --arguments {"id":1}`
 	w.expect(0, check+" --expect allow")
 	w.expect(0, check+" --client desktop --expect deny", "in-person")
-	w.expect(1, check+" --client dekstop", `no Client "dekstop"`)
+	w.expect(1, check+" --client laptop", `no Client "laptop"`)
 
-	w.expect(1, "revoke --client dekstop --reason drill", "does not exist")
+	w.expect(1, "revoke --client laptop --reason drill", "does not exist")
 	w.expect(0, "revoke --client desktop --reason drill --wait 30s", `"desktop" of waybill:client`)
 	w.expect(0, check+" --client desktop --expect deny", "revoked")
 }
