@@ -49,15 +49,15 @@ func TestAStartThatWouldGoWrongSaysWhyAndNoPassword(t *testing.T) {
 	shared, alone := startOn(t, postgres.URL(t)), startOn(t, "")
 	shared.stop()
 	alone.stop()
-	host := shared.database[strings.Index(shared.database, "@"):]
+	_, host, _ := strings.Cut(shared.database, "@")
 	for _, test := range []struct{ dir, database, key, want string }{
 		{t.TempDir(), shared.database, "", "--key-file must hold"},
 		{t.TempDir(), shared.database, filepath.Join(alone.dir, controlplane.KeyFile), "does not decrypt"},
 		{shared.dir, "", "", "set --database"},
 		{alone.dir, postgres.URL(t), "", "holds a log"},
-		{t.TempDir(), "postgres://waybill:hunter2" + host, "", "password authentication failed"},
-		{t.TempDir(), "postgres://waybill:1/hunter2" + host, "", "percent-encode"},
-		{t.TempDir(), "postgres://waybill:hunter2%zz" + host, "", "not valid"},
+		{t.TempDir(), "postgres://waybill:hunter2@" + host, "", "password authentication failed"},
+		{t.TempDir(), "postgres://waybill:1/hunter2@" + host, "", "percent-encode"},
+		{t.TempDir(), "postgres://waybill:hunter2%zz@" + host, "", "not valid"},
 		{t.TempDir(), shared.database + "&password=hunter2&sslmode=odd&connect_timeout=odd", "", "not valid"},
 		{t.TempDir(), "password=hunter2", "", "postgres://"},
 	} {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -158,14 +159,12 @@ func (s postgresSession) query(ctx context.Context, query string, args, targets 
 	return cmp.Or(err, rows.Err())
 }
 
-// searchable mends text that PostgreSQL would refuse, so that looking for it finds nothing.
+// searchable puts NULL for text that PostgreSQL would refuse, so that looking for it finds nothing.
 func searchable(args []any) []any {
 	for i, arg := range args {
-		if text, ok := arg.(string); ok {
-			if mended := strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD"); mended != text {
-				args = slices.Clone(args)
-				args[i] = mended
-			}
+		if text, ok := arg.(string); ok && (!utf8.ValidString(text) || strings.Contains(text, "\x00")) {
+			args = slices.Clone(args)
+			args[i] = nil
 		}
 	}
 	return args
