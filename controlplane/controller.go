@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/waybill-gateway/waybill/controlplane/approval"
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
@@ -29,6 +30,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	"github.com/waybill-gateway/waybill/controlplane/vault"
 	"github.com/waybill-gateway/waybill/internal/identity"
+	"github.com/waybill-gateway/waybill/internal/quota"
 )
 
 // The files in the data folder.
@@ -61,6 +63,8 @@ type Config struct {
 	// URL is the controller's own, as browsers reach it. Without it, nothing links to the console.
 	URL    string
 	Logger *slog.Logger
+	// Metrics may be nil.
+	Metrics prometheus.Registerer
 	// Now is the clock. The default is time.Now.
 	Now func() time.Time
 }
@@ -73,6 +77,10 @@ type Controller struct {
 	logger  *slog.Logger
 	now     func() time.Time
 	routes  http.Handler
+
+	health  health
+	quota   *quota.Quota
+	metrics metrics
 
 	dataDir     string
 	directories directories
@@ -138,7 +146,11 @@ func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 	c.connections = &connection.Keeper{DB: c.db, Log: c.log, Catalog: c.catalog, Vault: keys, Logger: c.logger, Now: c.now}
 	c.closers = append(c.closers, c.connections.Close)
 	c.desk = c.newDesk(keys)
+	c.quota = quota.New(quota.Limits{CallsPerCaller: maxCallsPerCaller}, maxRequestBytes)
+	c.metrics = c.newMetrics(config.Metrics)
 	c.routes = c.newRoutes()
+	c.checkLog(ctx)
+	jobs.Go(func() { c.keepHealth(c.draining) })
 	return c, nil
 }
 
@@ -172,7 +184,10 @@ func (c *Controller) lock(folder string) error {
 }
 
 // Drain ends the open streams, and leaves other calls to finish.
-func (c *Controller) Drain() { c.drain() }
+func (c *Controller) Drain() {
+	c.Retire()
+	c.drain()
+}
 
 // Close waits for the calls in progress, and releases the data folder.
 func (c *Controller) Close() (err error) {

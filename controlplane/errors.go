@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
@@ -28,7 +29,9 @@ func (c *Controller) answer(ctx context.Context, err error) error {
 	if denial, ok := errors.AsType[*connect.Error](err); ok && denial.Code() == connect.CodePermissionDenied {
 		c.logRefusal(ctx, v, denial.Message())
 	}
-	return c.word(v.procedure, err)
+	err = c.word(v.procedure, err)
+	c.metrics.countCall(v.procedure, err)
+	return err
 }
 
 // word turns an error into what its caller is told. The text of one that is not
@@ -116,6 +119,7 @@ func (e edge) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 			}
 			// A change that another overtook, perhaps at another controller, is made anew.
 			if response, err := next(ctx, request); !errors.Is(err, ledger.ErrAmended) {
+				sendBy(ctx, time.Now().Add(sendTimeout))
 				return response, e.answer(ctx, err)
 			}
 		}
@@ -126,7 +130,7 @@ func (e edge) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.St
 	return func(ctx context.Context, conn connect.StreamingHandlerConn) error {
 		ctx, release := e.supervise(ctx)
 		if conn.Spec().StreamType == connect.StreamTypeServer {
-			conn = checkedConn{conn, func() error { return e.recheck(ctx) }}
+			conn = checkedConn{conn, ctx, e.Controller}
 		}
 		err := next(ctx, conn)
 		switch reason := release(); {
@@ -146,13 +150,16 @@ func (edge) WrapStreamingClient(next connect.StreamingClientFunc) connect.Stream
 // A checkedConn takes only a valid request, and sends only while its caller has the right.
 type checkedConn struct {
 	connect.StreamingHandlerConn
-	recheck func() error
+	ctx        context.Context
+	controller *Controller
 }
 
 func (c checkedConn) Send(response any) error {
-	if err := c.recheck(); err != nil {
+	if err := c.controller.recheck(c.ctx); err != nil {
 		return err
 	}
+	sendBy(c.ctx, time.Now().Add(sendTimeout))
+	defer sendBy(c.ctx, time.Time{})
 	return c.StreamingHandlerConn.Send(response)
 }
 

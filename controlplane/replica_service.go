@@ -25,6 +25,8 @@ func (s replicaService) WatchSnapshots(ctx context.Context, request *waybillv1.W
 	if err != nil {
 		return err
 	}
+	s.metrics.replicaStreams.Inc()
+	defer s.metrics.replicaStreams.Dec()
 	for sent := new(catalog.State); ; {
 		// The head is read first, so that no change falls between the state and the wait.
 		head, err := s.log.Head(ctx)
@@ -43,6 +45,7 @@ func (s replicaService) WatchSnapshots(ctx context.Context, request *waybillv1.W
 			return err
 		}
 		see()
+		update.LogFault = s.health.fault()
 		if err := stream.Send(update); err != nil {
 			return err
 		}
@@ -73,10 +76,12 @@ func (s replicaService) Commit(ctx context.Context, stream *connect.BidiStream[w
 		if err := s.recheck(ctx); err != nil {
 			return err
 		}
+		begun := time.Now()
 		response, err := s.log.Submit(ctx, gateway, request.GetSubmissions())
 		if err != nil {
 			return err
 		}
+		s.metrics.countBatch(len(request.GetSubmissions()), begun)
 		if err := stream.Send(response); err != nil {
 			return err
 		}

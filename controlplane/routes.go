@@ -12,6 +12,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/console"
 	"github.com/waybill-gateway/waybill/controlplane/signin"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/listener"
 )
 
 // maxRequestBytes limits one message. It holds an apply of 100,000 ordinary policies.
@@ -50,9 +51,10 @@ func (c *Controller) newRoutes() http.Handler {
 	mux.Handle(api.NewRosterServiceHandler(rosterService{c}, strict))
 	mux.Handle(api.NewConnectionServiceHandler(connectionService{c}, strict))
 	mux.Handle(api.NewReplicaServiceHandler(replicaService{c}, strict))
-	mux.Handle(grpchealth.NewHandler(grpchealth.NewStaticChecker(services...), common))
+	mux.Handle(grpchealth.NewHandler(c.health.watch(services), common))
 	mux.Handle(grpcreflect.NewHandlerV1(reflector, common))
 	mux.Handle(grpcreflect.NewHandlerV1Alpha(reflector, common))
+	listener.MountProbes(mux, c.Health)
 	return mux
 }
 
@@ -69,6 +71,10 @@ func (c *Controller) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		_ = connect.NewErrorWriter().Write(w, request, errDraining())
 		return
 	}
+	if path := request.URL.Path; path == "/healthz" || path == "/readyz" {
+		c.routes.ServeHTTP(w, request)
+		return
+	}
 	if strings.HasPrefix(request.URL.Path, signin.Prefix) {
 		c.desk.ServeHTTP(w, request)
 		return
@@ -82,5 +88,11 @@ func (c *Controller) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		_ = connect.NewErrorWriter().Write(w, request, c.answer(ctx, err))
 		return
 	}
+	leave, err := c.enter(w, request, v)
+	if err != nil {
+		_ = connect.NewErrorWriter().Write(w, request, c.answer(ctx, err))
+		return
+	}
+	defer leave()
 	c.routes.ServeHTTP(w, request.WithContext(context.WithValue(ctx, responseKey{}, w)))
 }

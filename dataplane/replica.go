@@ -23,9 +23,9 @@ import (
 
 	"github.com/waybill-gateway/waybill/dataplane/gate"
 	"github.com/waybill-gateway/waybill/dataplane/link"
-	"github.com/waybill-gateway/waybill/dataplane/quota"
 	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/http1"
+	"github.com/waybill-gateway/waybill/internal/quota"
 )
 
 // What a Config's zero values mean.
@@ -144,9 +144,6 @@ func (r *Replica) Ready(ctx context.Context) error {
 		return fmt.Errorf("no snapshot from the controller: %w", ctx.Err())
 	}
 }
-
-// Health says why /readyz fails, if it does.
-func (r *Replica) Health() error { return r.gate.Ready() }
 
 // Retire fails /readyz. Calls and streams go on.
 func (r *Replica) Retire() { r.gate.Retire() }

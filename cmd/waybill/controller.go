@@ -25,7 +25,7 @@ admin.token for the command line, and replica.token for that gateway's replicas.
 	config := addControllerSettings(command)
 	address := addListenFlags(command, "controller", "", defaultControllerAddress)
 	addServingFlags(command, &address.Serving, 0)
-	logs := addLogFlags(command)
+	logs, metrics := addLogFlags(command), addMetricsFlags(command)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		tuneMemory(command.Context())
@@ -38,6 +38,11 @@ admin.token for the command line, and replica.token for that gateway's replicas.
 		}
 		defer port.Close()
 		config.Logger, config.URL = logs.logger(command), consoleURL(config.URL, address, port)
+		var stopMetrics func()
+		if config.Metrics, stopMetrics, err = metrics.start(command, config.Logger); err != nil {
+			return err
+		}
+		defer stopMetrics()
 		controller, err := controlplane.Open(command.Context(), *config)
 		if err != nil {
 			return err

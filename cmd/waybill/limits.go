@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/waybill-gateway/waybill/dataplane/quota"
 	"github.com/waybill-gateway/waybill/internal/listener"
+	"github.com/waybill-gateway/waybill/internal/quota"
 )
 
 // replicaDrainDelay is long enough for Kubernetes, or a probe every second or two, to

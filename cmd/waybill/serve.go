@@ -58,6 +58,7 @@ gateway moves.`,
 			return err
 		}
 		defer stopMonitoring()
+		controller.Metrics = replica.Metrics
 		config := standalone.Config{Controller: *controller, Replica: *replica, Admin: admin, Gateway: gateway}
 		return standalone.Run(command.Context(), config, func(ctx context.Context) error {
 			fmt.Fprintln(command.OutOrStdout(), "data in", termtext.Line(controller.DataDir))

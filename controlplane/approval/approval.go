@@ -25,6 +25,8 @@ import (
 const (
 	// MaxOpen is how many requests one subject and actor may have open at a gateway.
 	MaxOpen = 20
+	// MaxOpenInAll is how many may be open for all callers and gateways together.
+	MaxOpenInAll = 10_000
 	// MaxRetries is how many times, for each of a grant's uses, a server may have a call repeated.
 	MaxRetries = 10
 	// OpenFor is how long a request waits for an answer.

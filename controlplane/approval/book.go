@@ -109,12 +109,13 @@ func (b *Book) standing(ctx context.Context, binding, retry []byte) (strongest *
 // room returns how many more requests a caller may open.
 func (b *Book) room(ctx context.Context, who caller) (int, error) {
 	open, err := b.reader.CountRequests(ctx, who[:], receipt.RequestOpen, b.now.UnixNano())
+	all, allErr := b.reader.CountAllRequests(ctx, receipt.RequestOpen, b.now.UnixNano())
 	for _, r := range b.opened {
 		if callerOf(r.GetGateway(), r.GetChain()) == who {
 			open++
 		}
 	}
-	return MaxOpen - open, err
+	return min(MaxOpen-open, MaxOpenInAll-all-len(b.opened)), cmp.Or(err, allErr)
 }
 
 // LookUp answers a replica of gateway.

@@ -63,6 +63,7 @@ func (l *Ledger) commit(ctx context.Context, entries int, fill func(*draft) erro
 		return nil, refusal
 	case err != nil:
 		l.unsure.Store(true)
+		l.writeFailed.Store(true)
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	case made != nil:
 		l.advancing.Lock()

@@ -19,6 +19,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/waybill-gateway/waybill/controlplane/index"
 	"github.com/waybill-gateway/waybill/controlplane/store"
 )
@@ -67,6 +69,9 @@ type Ledger struct {
 	advancing sync.Mutex
 	// unsure is set from a failed commit until memory has caught up with the store.
 	unsure atomic.Bool
+	// writeFailed is set from then until Check has been able to write.
+	writeFailed atomic.Bool
+	repairs     rate.Sometimes
 	// turn is held by this controller's writer.
 	turn chan struct{}
 
@@ -85,7 +90,7 @@ type Ledger struct {
 // Open reads the head of the log, and indexes the entries that the stored index lacks.
 func Open(ctx context.Context, config Config) (*Ledger, error) {
 	l := &Ledger{reader: config.Reader, writer: config.Writer, key: config.Key, logger: config.Logger, now: config.Now, turn: make(chan struct{}, 1)}
-	l.shared = l.writer.Shared()
+	l.shared, l.repairs.Interval = l.writer.Shared(), repairInterval
 	l.head.Store(&Head{grown: make(chan struct{}), amended: make(chan struct{})})
 	var err error
 	if l.index, err = index.Open(ctx, l.reader, l.writer, cmp.Or(config.SegmentSize, index.MaxSegment)); err != nil {

@@ -41,6 +41,11 @@ func (r *Reader) CountRequests(ctx context.Context, caller []byte, state string,
 	return one(ctx, r, column[int], `SELECT count(*) FROM requests WHERE caller = $1 AND state = $2 AND expires > $3`, caller, state, after)
 }
 
+// CountAllRequests is CountRequests for every caller together.
+func (r *Reader) CountAllRequests(ctx context.Context, state string, after int64) (int, error) {
+	return one(ctx, r, column[int], `SELECT count(*) FROM requests WHERE state = $1 AND expires > $2`, state, after)
+}
+
 // Requests visits the requests that expire after a time and whose ids sort before
 // one, newest first, until visit returns false.
 func (r *Reader) Requests(ctx context.Context, after int64, beforeID string, visit func(Request) bool) error {

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/waybill-gateway/waybill/dataplane/quota"
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	"github.com/waybill-gateway/waybill/dataplane/token"
 	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/internal/quota"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/waybill-gateway/waybill/dataplane/quota"
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	"github.com/waybill-gateway/waybill/internal/chain"
 	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/internal/quota"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
@@ -29,7 +29,7 @@ type flight struct {
 	version int64
 
 	// What is read of the body is charged to ticket, waiting no longer than ctx lasts.
-	meter
+	meter  quota.Meter
 	ticket *quota.Ticket
 	ctx    context.Context
 }
@@ -69,7 +69,7 @@ func (f *flight) end() {
 
 func (f *flight) Read(p []byte) (int, error) {
 	n, err := f.ReadCloser.Read(p)
-	if unpaid := f.pay(f.advance(n)); unpaid != nil {
+	if unpaid := f.pay(f.meter.Advance(n)); unpaid != nil {
 		return 0, unpaid
 	}
 	return n, err
@@ -84,10 +84,9 @@ func (f *flight) pay(cost int64) error {
 
 // Recycle says that what was read of a stream so far is no longer held.
 func (f *flight) Recycle() {
-	if f.paid > 0 {
+	if f.meter.Reset() {
 		f.ticket.Release(quota.ReplyBytes)
 	}
-	f.read, f.paid = 0, 0
 }
 
 // Close closes the body first, so that its connection can be used again.

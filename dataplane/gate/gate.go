@@ -21,8 +21,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/waybill-gateway/waybill/dataplane/link"
-	"github.com/waybill-gateway/waybill/dataplane/quota"
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
+	"github.com/waybill-gateway/waybill/internal/quota"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/waybill-gateway/waybill/dataplane/quota"
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
+	"github.com/waybill-gateway/waybill/internal/quota"
 )
 
 // metrics take their labels from fixed sets and from the configuration, never from a caller.
@@ -47,6 +47,8 @@ func newMetrics(g *Gate, registry prometheus.Registerer) *metrics {
 		}
 		return 0
 	})
+	with.NewCounterFunc(prometheus.CounterOpts{Name: "log_forks_total", Help: "Times that the log did not extend a checkpoint that this replica saw."},
+		func() float64 { return float64(g.link.Forks()) })
 	return &metrics{
 		decisions:  counter("decisions_total", "Committed receipts.", "outcome", "reason"),
 		results:    counter("results_total", "How allowed calls ended.", "upstream", "status", "reason"),

@@ -62,7 +62,7 @@ func (p *Pass) Send(ctx context.Context) (*http.Response, error) {
 		flight.end()
 		return nil, err
 	}
-	flight.ReadCloser, flight.grpc, response.Body = response.Body, request.GRPC, flight
+	flight.ReadCloser, flight.meter.GRPC, response.Body = response.Body, request.GRPC, flight
 
 	switch p.httpStatus = response.StatusCode; {
 	case p.httpStatus == http.StatusServiceUnavailable:

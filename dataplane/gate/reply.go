@@ -15,7 +15,7 @@ import (
 func (p *Pass) ReadReply(response *http.Response) ([]byte, error) {
 	defer response.Body.Close()
 	if f, ok := response.Body.(*flight); ok && response.ContentLength <= p.gate.config.MaxBodyBytes {
-		if err := f.pay(f.expect(response.ContentLength)); err != nil {
+		if err := f.pay(f.meter.Expect(response.ContentLength)); err != nil {
 			return nil, err
 		}
 	}

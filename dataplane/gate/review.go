@@ -110,7 +110,7 @@ func (d *docket) hold(obstacles, missing []*waybillv1.AccessRequest, found *wayb
 		refusal = held(d.obstacle.GetPolicy(), "request %s was denied, and cannot be made again before %s",
 			d.obstacle.GetId(), d.obstacle.GetExpireTime().AsTime().Format(time.RFC3339))
 	} else if len(missing) > int(found.GetRoom()) {
-		return held(missing[0].GetPolicy(), "this caller has too many open requests to make another")
+		return held(missing[0].GetPolicy(), "there are too many open requests, of this caller's or in all, to make another")
 	} else {
 		d.obstacle, d.requests = obstacles[0], missing
 		for _, joined := range obstacles {

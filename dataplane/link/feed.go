@@ -27,6 +27,8 @@ type feed struct {
 	heard atomic.Pointer[time.Time]
 	// obstacle is what has kept it from a snapshot since, if that was not silence.
 	obstacle atomic.Pointer[error]
+	// logFault is the controller's last word on why it cannot record, or empty.
+	logFault atomic.Pointer[string]
 }
 
 // An edition is a snapshot, or nil before the first, and word of the next one.
@@ -77,6 +79,7 @@ func (l *Link) watch(ctx context.Context, e *errand) error {
 	}
 	for first := true; stream.Receive(); first = false {
 		e.rest()
+		l.feed.logFault.Store(new(stream.Msg().GetLogFault()))
 		if update := stream.Msg(); first || update.GetVersion() != l.feed.latest.Load().snapshot.Version {
 			next, err := l.feed.builder.Apply(update, first)
 			if err != nil {

@@ -10,9 +10,12 @@ var (
 	errTokenRefused = errors.New("the controller refuses this replica's token, which is unknown or has been revoked")
 )
 
-// Trouble says why the link is not in touch, in words that anyone may read, or is nil.
+// Trouble says why no call could be recorded, in words that anyone may read, or is nil.
 func (l *Link) Trouble() error {
 	if l.InTouch() {
+		if fault := *l.feed.logFault.Load(); fault != "" {
+			return errors.New("the controller says: " + fault)
+		}
 		return nil
 	}
 	if obstacle := l.feed.obstacle.Load(); obstacle != nil {

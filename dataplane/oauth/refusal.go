@@ -14,8 +14,8 @@ import (
 // bad subject or actor token is invalid_request, and a bad assertion invalid_client.
 func tokenError(err error, byAssertion bool) (status int, code string) {
 	switch reason := reasonOf(err); {
-	case reason.HTTPStatus() == http.StatusServiceUnavailable:
-		return http.StatusServiceUnavailable, "temporarily_unavailable"
+	case reason.HTTPStatus() == http.StatusServiceUnavailable, reason == receipt.RateLimited:
+		return reason.HTTPStatus(), "temporarily_unavailable"
 	case reason == receipt.InternalError:
 		return http.StatusInternalServerError, "server_error"
 	case reason == receipt.MissingToken || reason == receipt.UnknownClient || byAssertion && errors.Is(err, gate.ErrActorToken):

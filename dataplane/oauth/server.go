@@ -31,10 +31,23 @@ func Mount(mux *http.ServeMux, g *gate.Gate, desk *browser.Desk, now func() time
 	s := &server{gate: g, desk: desk, now: now}
 	s.signIn = browser.NewFlow(desk, "authorize", s.askConsent)
 	mux.HandleFunc("GET "+authorizePath, s.serveAuthorize)
-	mux.HandleFunc("POST "+consentPath, s.serveConsent)
-	share(mux, http.MethodPost, token.EndpointPath, s.serveToken)
-	share(mux, http.MethodPost, registerPath, s.serveRegister)
+	mux.HandleFunc("POST "+consentPath, s.withRoom(s.serveConsent))
+	share(mux, http.MethodPost, token.EndpointPath, s.withRoom(s.serveToken))
+	share(mux, http.MethodPost, registerPath, s.withRoom(s.serveRegister))
 	s.publish(mux)
+}
+
+// withRoom refuses a request before its body is read, if there is no room for it.
+func (s *server) withRoom(serve http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		leave, err := s.gate.EnterUnknown(r, maxFormBytes)
+		if err != nil {
+			refuse(w, err)
+			return
+		}
+		defer leave()
+		serve(w, r)
+	}
 }
 
 // share serves an endpoint that reads no cookie, and so may be called from any web page.

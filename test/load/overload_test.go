@@ -20,7 +20,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/waybill-gateway/waybill/dataplane"
-	"github.com/waybill-gateway/waybill/dataplane/quota"
+	"github.com/waybill-gateway/waybill/internal/quota"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/rig"
 )

@@ -39,9 +39,11 @@ func TestAFullDiskStopsCallsAndLosesNoReceipt(t *testing.T) {
 	if got := w.post(token, "triage", hello); got.status != http.StatusServiceUnavailable || w.calls() != 1 {
 		t.Fatalf("got %d %s after %d dispatches", got.status, got.body, w.calls())
 	}
+	w.AwaitReadiness("the log cannot be written")
 	if err := makeRoom(); err != nil {
 		t.Fatal(err)
 	}
+	w.AwaitReadiness("ok")
 	rig.Eventually(t, "calls to flow again", func() bool { return w.post(token, "triage", hello).status == http.StatusOK })
 	w.verifyProof(w.lastCall())
 }

@@ -71,6 +71,7 @@ CREATE TABLE requests (
 ) STRICT;
 CREATE INDEX requests_by_binding ON requests (binding, expires);
 CREATE INDEX requests_by_caller ON requests (caller, state, expires);
+CREATE INDEX requests_by_state ON requests (state, expires);
 CREATE INDEX requests_by_expiry ON requests (expires);
 CREATE INDEX requests_to_announce ON requests (announce) WHERE announce IS NOT NULL;
 
@@ -135,6 +136,9 @@ CREATE TABLE segments (
 ) STRICT;
 CREATE TABLE postings (id INTEGER PRIMARY KEY, data BLOB NOT NULL) STRICT;
 CREATE TABLE owners (id INTEGER PRIMARY KEY, data BLOB NOT NULL) STRICT;
+
+-- A row that is written and deleted, to learn whether a full disk has room again.
+CREATE TABLE probe (id INTEGER PRIMARY KEY, filler BLOB NOT NULL) STRICT;
 
 CREATE TRIGGER entries_no_update BEFORE UPDATE ON entries
 BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;

@@ -328,7 +328,9 @@ type WatchSnapshotsResponse struct {
 	// Resources that are gone, or no longer this gateway's.
 	Removed []*ResourceRef `protobuf:"bytes,3,rep,name=removed,proto3" json:"removed,omitempty"`
 	// All of the gateway's keys and secrets, whenever the version is new.
-	Keyring       *Keyring `protobuf:"bytes,4,opt,name=keyring,proto3" json:"keyring,omitempty"`
+	Keyring *Keyring `protobuf:"bytes,4,opt,name=keyring,proto3" json:"keyring,omitempty"`
+	// Why the log cannot be written, if it cannot. The replica then fails /readyz.
+	LogFault      string `protobuf:"bytes,1000,opt,name=log_fault,json=logFault,proto3" json:"log_fault,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -389,6 +391,13 @@ func (x *WatchSnapshotsResponse) GetKeyring() *Keyring {
 		return x.Keyring
 	}
 	return nil
+}
+
+func (x *WatchSnapshotsResponse) GetLogFault() string {
+	if x != nil {
+		return x.LogFault
+	}
+	return ""
 }
 
 // SnapshotResource is a resource as a replica gets it.
@@ -1766,12 +1775,13 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\binstance\x18\x01 \x01(\tR\binstance\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\x12\x18\n" +
 	"\aleaving\x18\x03 \x01(\bR\aleaving\"\x11\n" +
-	"\x0fConfirmResponse\"\xd0\x01\n" +
+	"\x0fConfirmResponse\"\xee\x01\n" +
 	"\x16WatchSnapshotsResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12:\n" +
 	"\tresources\x18\x02 \x03(\v2\x1c.waybill.v1.SnapshotResourceR\tresources\x121\n" +
 	"\aremoved\x18\x03 \x03(\v2\x17.waybill.v1.ResourceRefR\aremoved\x12-\n" +
-	"\akeyring\x18\x04 \x01(\v2\x13.waybill.v1.KeyringR\akeyring\"^\n" +
+	"\akeyring\x18\x04 \x01(\v2\x13.waybill.v1.KeyringR\akeyring\x12\x1c\n" +
+	"\tlog_fault\x18\xe8\a \x01(\tR\blogFault\"^\n" +
 	"\x10SnapshotResource\x120\n" +
 	"\bresource\x18\x01 \x01(\v2\x14.waybill.v1.ResourceR\bresource\x12\x18\n" +
 	"\acreated\x18\x02 \x01(\x03R\acreated\"\xe1\x02\n" +

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/waybill-gateway/waybill/dataplane/quota"
 	"github.com/waybill-gateway/waybill/internal/memory"
+	"github.com/waybill-gateway/waybill/internal/quota"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 

@@ -31,7 +31,7 @@ func (q *Quota) Enter(t *Ticket, who Caller, requestBytes int64, now func() time
 	if refusal == nil && requestBytes > 0 {
 		refusal = t.take(RequestBytes, requestBytes)
 	}
-	if refusal == nil && q.limits.CallerRate > 0 && who != (Caller{}) {
+	if refusal == nil && q.limits.CallerRate > 0 && who.known() {
 		refusal = q.checkRate(t.caller, now())
 	}
 	if refusal != nil {
@@ -83,8 +83,8 @@ func (t *Ticket) Aim(upstream string, stream bool) *receipt.Refusal {
 	return nil
 }
 
-// GrowRequest takes n more bytes for a request of unknown length.
-func (t *Ticket) GrowRequest(n int64) *receipt.Refusal {
+// growRequest takes n more bytes for a request of unknown length.
+func (t *Ticket) growRequest(n int64) *receipt.Refusal {
 	if !t.lock() {
 		return nil
 	}

@@ -1,4 +1,4 @@
-// Package quota shares a replica's capacity among callers and upstreams.
+// Package quota shares a server's capacity among callers and upstreams.
 //
 // There are four pools: calls, streams, the bytes of requests and those of replies.
 // One rule divides each: a caller may hold as much as it leaves free, and an upstream
@@ -8,6 +8,8 @@ package quota
 
 import (
 	"cmp"
+	"encoding/binary"
+	"hash/maphash"
 	"math"
 	"sync"
 	"time"
@@ -24,7 +26,7 @@ const (
 	DefaultCallsPerUpstream = 4096
 )
 
-// Limits are one replica's.
+// Limits are one server's.
 type Limits struct {
 	// Memory sizes the pools. The default is the process's limit.
 	Memory                           int64
@@ -34,7 +36,7 @@ type Limits struct {
 	CallerBurst int
 }
 
-// A Pool is something that calls hold, and that a replica has only so much of.
+// A Pool is something that calls hold, and that a server has only so much of.
 type Pool int
 
 // The pools.
@@ -62,9 +64,19 @@ type account struct {
 	limiter *rate.Limiter
 }
 
-// A Caller names a subject and an actor together. The zero value stands for all who
-// are not yet known, such as those who ask for a token.
+// A Caller is a hash of who calls.
 type Caller [16]byte
+
+var seed = maphash.MakeSeed()
+
+// Unknown returns the Caller that stands for all who call an endpoint before they are
+// known, such as those who ask for a token. It has no limit on its rate.
+func Unknown(endpoint string) (who Caller) {
+	binary.BigEndian.PutUint64(who[8:], maphash.String(seed, endpoint))
+	return who
+}
+
+func (c Caller) known() bool { return binary.BigEndian.Uint64(c[:8]) != 0 }
 
 // A Quota is safe for concurrent use.
 type Quota struct {
@@ -145,7 +157,7 @@ func (q *Quota) checkRate(caller *account, now time.Time) *receipt.Refusal {
 }
 
 // The refusals of each pool: for a caller's share, an upstream's, and the whole.
-var callerFull, upstreamFull, poolFull = refusals(receipt.RateLimited, "this caller"), refusals(receipt.Overloaded, "the upstream"), refusals(receipt.Overloaded, "this replica")
+var callerFull, upstreamFull, poolFull = refusals(receipt.RateLimited, "this caller"), refusals(receipt.Overloaded, "the upstream"), refusals(receipt.Overloaded, "this server")
 
 func refusals(reason receipt.Reason, who string) (all [Pools]*receipt.Refusal) {
 	for pool, what := range [Pools]string{"calls in flight", "open streams", "large requests in flight", "large replies in flight"} {

@@ -1,0 +1,72 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/waybill-gateway/waybill/internal/http1"
+	"github.com/waybill-gateway/waybill/internal/listener"
+	"github.com/waybill-gateway/waybill/internal/quota"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+const (
+	// maxCallsPerCaller counts streams too.
+	maxCallsPerCaller = 256
+	// sendTimeout is how long a caller has to take one message.
+	sendTimeout = 2 * time.Minute
+)
+
+// enter finds room for a visit before its body is read. A replica needs only its
+// connection, so that no other caller can keep receipts from being committed.
+func (c *Controller) enter(w http.ResponseWriter, r *http.Request, v *visit) (leave func(), err error) {
+	switch {
+	case v.holds(replica) && listener.Crowded(r.Context()):
+		return nil, wordOverload(quota.ErrCrowded)
+	case v.holds(replica):
+		return func() {}, nil
+	}
+	who, ticket := receipt.HashParts("caller", v.author), new(quota.Ticket)
+	if refusal := c.quota.EnterRequest(ticket, quota.Caller(who[:]), r, maxRequestBytes, time.Now); refusal != nil {
+		return nil, wordOverload(refusal)
+	}
+	r.Body = wordedBody{r.Body}
+	if r.ProtoMajor == 2 {
+		// HTTP/1 bodies have this limit from their connection.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(http1.IdleTimeout))
+	}
+	return ticket.Leave, nil
+}
+
+func wordOverload(refusal *receipt.Refusal) error {
+	code := connect.CodeUnavailable
+	if refusal.Reason == receipt.RateLimited {
+		code = connect.CodeResourceExhausted
+	}
+	worded := connect.NewError(code, refusal)
+	refusal.SetRetryAfter(worded.Meta())
+	return worded
+}
+
+// A wordedBody gives Connect the error for a body that outgrows its room.
+type wordedBody struct{ io.ReadCloser }
+
+func (b wordedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if refusal, ok := errors.AsType[*receipt.Refusal](err); ok {
+		err = wordOverload(refusal)
+	}
+	return n, err
+}
+
+// sendBy gives up on a caller that has not taken what is sent by then. Zero is never.
+func sendBy(ctx context.Context, deadline time.Time) {
+	if w, ok := ctx.Value(responseKey{}).(http.ResponseWriter); ok && ctx.Err() == nil {
+		_ = http.NewResponseController(w).SetWriteDeadline(deadline)
+	}
+}
