@@ -13,7 +13,7 @@ func newControllerCommand() *cobra.Command {
 		Use:   "controller",
 		Short: "Run a controller, which holds the resources and the receipt log",
 		Long: `Run a controller. It serves Connect, gRPC, reflection and health on one port,
-and the web console at /console/.
+with /healthz, /readyz and the web console at /console/.
 
 Its first start makes the Gateway "default", and two files in the data folder:
 admin.token for the command line, and replica.token for that gateway's replicas.`,
