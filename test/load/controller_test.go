@@ -34,7 +34,8 @@ func TestADamagedLogFailsReadinessUntilItIsMended(t *testing.T) {
 	w := newWorld(t, dataplane.Config{})
 	w.AwaitReadiness("ok")
 	w.StopController()
-	w.sql(`DROP TRIGGER entries_no_delete; INSERT INTO entries (position, leaf, tag) SELECT 1000000, leaf, tag FROM entries LIMIT 1`)
+	w.sql(`DROP TRIGGER entries_no_delete; CREATE TEMP TABLE stray AS SELECT * FROM entries LIMIT 1;
+		UPDATE stray SET position = 1000000; INSERT INTO entries SELECT * FROM stray`)
 	w.StartController()
 	w.AwaitReadiness("does not match its last checkpoint")
 	w.sql(`DELETE FROM entries WHERE position = 1000000`)
