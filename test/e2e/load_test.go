@@ -66,8 +66,8 @@ func (f *fleet) call(url, token string, body []byte) (status int, size int64, er
 	return response.StatusCode, size, err
 }
 
-func toolCall(tool, value string) []byte {
-	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":{"id":1,"value":%s}}}`, tool, value)
+func toolCall(value string) []byte {
+	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":{"id":1,"value":%s}}}`, value)
 }
 
 func toolResult(text string) string {
@@ -113,7 +113,7 @@ func TestARollingRestartFailsNoCall(t *testing.T) {
 			for turn := caller; !done.Load(); turn++ {
 				if !inService[turn%3].Load() {
 					time.Sleep(time.Millisecond)
-				} else if status, _, err := f.call(urls[turn%3], token, toolCall("echo", "0")); status != http.StatusOK || err != nil {
+				} else if status, _, err := f.call(urls[turn%3], token, toolCall("0")); status != http.StatusOK || err != nil {
 					t.Errorf("a call failed: %d, %v", status, err)
 				} else {
 					answered.Add(1)
@@ -149,8 +149,8 @@ func TestLargeBodiesStayWithinTheMemoryLimit(t *testing.T) {
 	text := strings.Repeat("x", size)
 	result := toolResult(text)
 	// The second kind of large request takes far more memory than its bytes if it is decoded whole.
-	small := toolCall("echo", "0")
-	bodies := [][]byte{toolCall("echo", `"`+text+`"`), small, toolCall("echo", "["+strings.Repeat("{},", size/3)+"0]"), small}
+	small := toolCall("0")
+	bodies := [][]byte{toolCall(`"`+text+`"`), small, toolCall("["+strings.Repeat("{},", size/3)+"0]"), small}
 	var turn atomic.Int64
 	f := newFleet(t, func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
