@@ -35,7 +35,7 @@ func deny(name string, more ...string) string {
 
 func TestServeStopsCleanlyAndKeepsItsData(t *testing.T) {
 	m := newMachine(t)
-	contains(t, m.fail("", "get", "all"), "run `waybill serve` first")
+	contains(t, m.fail("", "get", "all"), "run `waybill serve` or `waybill login` first")
 	for i, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
 		server := m.serve()
 		contains(t, m.run(deny("p"), "apply", "-f", "-"), []string{"created", "unchanged"}[i])
