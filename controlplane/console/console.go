@@ -106,7 +106,7 @@ func New(config Config) *Console {
 // Serves reports whether a path is the console's. The controller's bare address leads to it.
 func Serves(path string) bool { return path == "/" || strings.HasPrefix(path+"/", Root) }
 
-// RequestPages, with a request's id after it, is the URL of its page. It is empty if the controller's URL is not known.
+// RequestPages returns the URL of a request's page, less its id, or "" if the controller's is not known.
 func (c *Console) RequestPages() string {
 	if c.config.URL == "" {
 		return ""

@@ -131,7 +131,7 @@ func (v *visit) followLink() error {
 		err = v.admit(linked, Root)
 	}
 	if connect.CodeOf(err) == connect.CodeUnauthenticated {
-		return v.showSignIn(http.StatusUnauthorized, signInView{Notice: "This link has been used, or has lapsed. `waybill console` prints another."})
+		return v.showSignIn(http.StatusUnauthorized, signInView{Notice: "This link has been used, or has lapsed. The command “waybill console” prints another."})
 	}
 	return err
 }

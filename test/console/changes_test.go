@@ -100,7 +100,7 @@ func TestTheLogPagesAndRefusesAFilterThatItDoesNotKnow(t *testing.T) {
 	if w.expect(last, http.StatusOK, "<b>51</b> allowed"); strings.Count(last.text, `href="/console/receipts/`) != 1 {
 		t.Errorf("the second page is not one row:\n%s", last.text)
 	}
-	w.expect(aud.open("receipts?resouce=invoice/2"), http.StatusBadRequest, "no filter named")
+	w.expect(aud.open("receipts?resources=invoice/2"), http.StatusBadRequest, "no filter named")
 	w.expect(aud.open("map?since=yesterday"), http.StatusBadRequest, "must be an age")
 	w.expect(aud.open("receipts?outcome=denied"), http.StatusBadRequest)
 	w.expect(aud.open("receipts/"+receipt.NewID()), http.StatusNotFound)

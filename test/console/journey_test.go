@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -224,7 +225,7 @@ func TestEditingInABrowserChangesOnlyWhatWasTyped(t *testing.T) {
 	b.follow("Save")
 	got := resource.WithVersion(w.get("McpServer", "odd"), 0)
 	facts := got.GetMcpServer().GetFacts()
-	if want.GetMcpServer().Facts = append(want.GetMcpServer().GetFacts()[1:], facts[1]); !proto.Equal(got, want) || facts[1].GetNames()[0] != "new" || facts[1].GetResource() != "'r'" {
+	if want.GetMcpServer().Facts = slices.Concat(want.GetMcpServer().GetFacts()[1:], facts[1:]); !proto.Equal(got, want) || facts[1].GetNames()[0] != "new" || facts[1].GetResource() != "'r'" {
 		t.Errorf("after removing a row and adding one, it is %v", got)
 	}
 }

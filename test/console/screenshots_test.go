@@ -4,7 +4,9 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,6 +17,7 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
+	"github.com/waybill-gateway/waybill/controlplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 )
 
@@ -44,7 +47,7 @@ func (b *browser) capture(name string) {
 func (b *browser) captureAll(root, prefix string, paths ...string) {
 	for _, path := range paths {
 		b.open(root + path)
-		b.capture(prefix + strings.ReplaceAll(path, "/", "."))
+		b.capture(prefix + strings.NewReplacer("/", ".", "?", ".", "&", ".").Replace(path))
 	}
 }
 
@@ -79,10 +82,15 @@ func TestScreenshotsOfTheDemo(t *testing.T) {
 
 func TestScreenshotsOfANewGateway(t *testing.T) {
 	needScreenshots(t)
-	w, b := newWorld(t), newBrowser(t)
-	b.captureAll(w.page(""), "empty-", "sign-in")
-	b.open(w.link(w.adminToken()))
-	b.captureAll(w.page(""), "empty-", "receipts", "map", "requests", "grants", "revocations", "policies", "nowhere", "servers/_add", "bridges/_add")
+	dir := t.TempDir()
+	controller := must(controlplane.Open(t.Context(), controlplane.Config{DataDir: dir, Logger: slog.New(slog.DiscardHandler)}))
+	server := httptest.NewServer(controller)
+	t.Cleanup(func() { server.Close(); controller.Close() })
+	b, root := newBrowser(t), server.URL+"/console/"
+	b.captureAll(root, "empty-", "link?code=used", "sign-in")
+	b.fill("token", strings.TrimSpace(string(must(os.ReadFile(filepath.Join(dir, controlplane.AdminTokenFile))))))
+	b.follow("Sign in with the token")
+	b.captureAll(root, "empty-", "replicas", "gateways", "receipts?actor=nobody&since=soon", "receipts", "map", "requests", "grants", "revocations", "policies", "nowhere", "servers/_add", "bridges/_add")
 	b.fill("name", "my bridge")
 	b.follow("Add A2A bridge")
 	b.capture("empty-errors")
@@ -106,4 +114,12 @@ func TestScreenshotsOfABusyGateway(t *testing.T) {
 	b.fill("provider", "corp", "subjects", "kim@example.com\nnobody", "reason", "A lost laptop")
 	b.follow("Revoke now")
 	b.capture("busy-revoked")
+
+	long := strings.Repeat("W", 200)
+	held, _ := w.callTool(w.PersonToken(long), "refund", long, long)
+	b.open(w.page("receipts/" + held.GetId()))
+	b.capture("long-receipt")
+	b.follow("This request")
+	b.capture("long-request")
+	b.captureAll(w.page(""), "long-", "receipts", "map", "requests")
 }
