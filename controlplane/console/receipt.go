@@ -158,7 +158,6 @@ func yamlText(r *waybillv1.Resource) (string, error) {
 // An inclusion is what came of checking a receipt's proof.
 type inclusion struct {
 	Failure error
-	Log     string
 	Size    int64
 }
 
@@ -175,5 +174,5 @@ func checkInclusion(found *waybillv1.GetReceiptResponse, logKey string) inclusio
 		return inclusion{Failure: errors.New("the proof is of another receipt")}
 	}
 	tree, err := receipt.OpenCheckpoint(found.GetProof().GetCheckpoint(), key)
-	return inclusion{Failure: err, Log: key.Name(), Size: tree.N}
+	return inclusion{Failure: err, Size: tree.N}
 }
