@@ -90,6 +90,9 @@ func (e *errand) attempt(ctx context.Context, do func(context.Context) error) er
 // settled reports whether an outcome is an answer, which asking again would not change.
 func settled(err error) bool { return err == nil || connect.CodeOf(err) == connect.CodeNotFound }
 
+// superseded reports whether another controller has become current since the attempt began.
+func (e *errand) superseded() bool { return e.urls[e.current.Load()] != e.url }
+
 // expect starts the wait for an answer. An attempt begins with one.
 func (e *errand) expect() {
 	if e.watchdog != nil {

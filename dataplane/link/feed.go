@@ -79,6 +79,10 @@ func (l *Link) watch(ctx context.Context, e *errand) error {
 	}
 	for first := true; stream.Receive(); first = false {
 		e.rest()
+		if fault := stream.Msg().GetLogFault(); fault != "" && e.superseded() {
+			// Readiness must follow the controller that records have moved to.
+			return errors.New(fault)
+		}
 		l.feed.logFault.Store(new(stream.Msg().GetLogFault()))
 		if update := stream.Msg(); first || update.GetVersion() != l.feed.latest.Load().snapshot.Version {
 			next, err := l.feed.builder.Apply(update, first)

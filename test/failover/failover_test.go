@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/waybill-gateway/waybill/dataplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
@@ -173,6 +175,21 @@ func TestAControllerWithoutItsDatabaseKeepsNoReplicaReady(t *testing.T) {
 	rig.Eventually(t, "the replicas to notice", bothAre(false))
 	w.Peer.DatabaseLink.Mend()
 	rig.Eventually(t, "readiness again", bothAre(true))
+}
+
+func TestAReplicaLeavesAControllerThatAloneCannotWrite(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, postgres.URL(t), dataplane.Config{})
+	conn := must(pgx.Connect(t.Context(), w.Database))
+	defer conn.Close(t.Context())
+	w.during(func() {
+		for _, table := range []string{"commits", "probe"} {
+			must(conn.Exec(t.Context(), `ALTER TABLE `+table+` ADD CHECK (current_setting('application_name') <> 'peer') NOT VALID`))
+		}
+	})
+	rig.Eventually(t, "the snapshots to move", func() bool { return strings.Contains(w.Logs(), `answers again" stream=snapshots`) })
+	w.Pin(0)
+	w.AwaitReadiness("ok")
 }
 
 func TestChangesAtBothControllersAllSucceedAndBind(t *testing.T) {

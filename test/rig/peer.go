@@ -27,6 +27,7 @@ func (r *Rig) newPeer() *Peer {
 	r.must(err)
 	p := &Peer{URL: "http://127.0.0.1:0", DatabaseLink: r.startRelay(database.Host), rig: r}
 	database.Host = p.DatabaseLink.Address()
+	database.RawQuery += "&application_name=peer"
 	p.config = controlplane.Config{DataDir: r.t.TempDir(), Database: database.String(), KeyFile: filepath.Join(r.DataDir, controlplane.KeyFile)}
 	return p
 }
