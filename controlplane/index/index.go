@@ -51,15 +51,8 @@ type Index struct {
 // A tail holds the keys of a run of entries that is not yet stored.
 type tail struct {
 	store.Segment
-	// newest maps a term's hash to its last posting, counted from 1.
-	newest   map[uint64]uint32
-	postings []posting
-	owners   map[Key]Owner
-}
-
-type posting struct {
-	earlier uint32
-	offset  uint16
+	chains
+	owners map[Key]Owner
 }
 
 // Open returns the stored index. Entries from Size on must be added again.
@@ -73,17 +66,16 @@ func Open(ctx context.Context, reader *store.Reader, writer store.Writer, segmen
 	for _, segment := range segments {
 		start, x.lastStoredID = segment.Stop, max(x.lastStoredID, segment.LastID)
 	}
-	x.tails = []*tail{newTail(start, &tail{})}
+	x.tails = []*tail{x.newTail(start, &tail{})}
 	return x, nil
 }
 
-// newTail returns an empty tail with as much room as the last one took.
-func newTail(start int64, last *tail) *tail {
+// newTail returns an empty tail with a little more room than the last one took.
+func (x *Index) newTail(start int64, last *tail) *tail {
 	return &tail{
-		Segment:  store.Segment{Start: start, Stop: start, FirstID: noIDs.first, LastID: noIDs.last},
-		newest:   make(map[uint64]uint32, len(last.newest)),
-		postings: make([]posting, 0, len(last.postings)),
-		owners:   make(map[Key]Owner, len(last.owners)),
+		Segment: store.Segment{Start: start, Stop: start, FirstID: noIDs.first, LastID: noIDs.last},
+		chains:  chains{make([]uint32, chainsPerEntry*x.segmentSize), make([]posting, 0, len(last.postings)+len(last.postings)/16)},
+		owners:  make(map[Key]Owner, len(last.owners)),
 	}
 }
 
@@ -101,15 +93,14 @@ func (x *Index) Add(entries ...Keys) {
 	for _, keys := range entries {
 		t := x.tails[len(x.tails)-1]
 		for _, hash := range keys.hashes {
-			t.postings = append(t.postings, posting{earlier: t.newest[hash], offset: uint16(t.Stop - t.Start)})
-			t.newest[hash] = uint32(len(t.postings))
+			t.add(hash, uint16(t.Stop-t.Start))
 		}
 		for _, claim := range keys.Claims {
 			t.owners[claim.Key] = t.owners[claim.Key].Join(claim.Owner)
 		}
 		t.FirstID, t.LastID = min(t.FirstID, keys.ids.first), max(t.LastID, keys.ids.last)
 		if t.Stop++; t.Stop-t.Start == x.segmentSize {
-			x.tails = append(x.tails, newTail(t.Stop, t))
+			x.tails = append(x.tails, x.newTail(t.Stop, t))
 			select {
 			case x.full <- struct{}{}:
 			default:

@@ -22,17 +22,6 @@ func bucketOf(hash uint64) int64 { return int64(hash >> (64 - bucketBits)) }
 
 func blockID(segment store.Segment, bucket int64) int64 { return segment.Start<<bucketBits | bucket }
 
-// appendOffsets appends the offsets of the tail's postings, from the given one back
-// to the entry at position start.
-func (t *tail) appendOffsets(offsets []byte, next uint32, start int64) []byte {
-	for last := -1; next != 0 && t.Start+int64(t.postings[next-1].offset) >= start; next = t.postings[next-1].earlier {
-		if offset := t.postings[next-1].offset; int(offset) != last {
-			offsets, last = binary.BigEndian.AppendUint16(offsets, offset), int(offset)
-		}
-	}
-	return offsets
-}
-
 func appendList(block []byte, hash uint64, offsets []byte) []byte {
 	block = binary.BigEndian.AppendUint64(block, hash)
 	return append(binary.BigEndian.AppendUint16(block, uint16(len(offsets)/2-1)), offsets...)
@@ -53,9 +42,7 @@ func lists(block []byte) iter.Seq2[uint64, []byte] {
 
 func (x *Index) storePostings(ctx context.Context, t *tail) error {
 	var blocks [buckets][]byte
-	var offsets []byte
-	for hash, newest := range t.newest {
-		offsets = t.appendOffsets(offsets[:0], newest, 0)
+	for hash, offsets := range t.lists {
 		blocks[bucketOf(hash)] = appendList(blocks[bucketOf(hash)], hash, offsets)
 	}
 	return x.writePostings(ctx, t.Segment, func(_ store.Tx, bucket int64) ([]byte, error) { return blocks[bucket], nil })

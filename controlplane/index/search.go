@@ -95,7 +95,7 @@ func (x *Index) MayHold(id string) bool {
 	at, _ := term.idTime()
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	return slices.ContainsFunc(x.tails, func(t *tail) bool { return t.newest[hash] != 0 }) || at <= x.lastStoredID
+	return slices.ContainsFunc(x.tails, func(t *tail) bool { return t.offsets(hash, 0) != nil }) || at <= x.lastStoredID
 }
 
 // parts returns those that may hold a match, in the query's order.
@@ -151,7 +151,7 @@ func (x *Index) offsets(ctx context.Context, p part, hash uint64, start int64) (
 	if p.tail != nil {
 		x.mu.RLock()
 		defer x.mu.RUnlock()
-		return p.tail.appendOffsets(nil, p.tail.newest[hash], start), nil
+		return p.tail.offsets(hash, start-p.Start), nil
 	}
 	block, err := x.reader.Block(ctx, store.Postings, blockID(p.Segment, bucketOf(hash)))
 	for listed, offsets := range lists(block) {
