@@ -4,16 +4,25 @@ import (
 	"context"
 	"os"
 	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
 
 	"github.com/waybill-gateway/waybill/internal/memory"
 )
 
-// headroomBytes is how much more garbage a server makes between collections.
-const headroomBytes = 32 << 20
+const (
+	// headroomBytes is how much more garbage a server makes between collections.
+	headroomBytes = 32 << 20
+	// A server is at rest once it allocates under restBytes in a restPeriod.
+	restBytes  = 1 << 20
+	restPeriod = 5 * time.Second
+)
 
 // tuneMemory suits the garbage collector to a server, and to its cgroup's limit.
 func tuneMemory(ctx context.Context) {
 	memory.Adopt()
+	go releaseAtRest(ctx)
 	// The runtime counts the reserve against its limit.
 	if memory.Limit() >= 8*headroomBytes {
 		reserveHeadroom(ctx)
@@ -30,4 +39,25 @@ func reserveHeadroom(ctx context.Context) {
 	}
 	reserve := make([]byte, headroomBytes)
 	context.AfterFunc(ctx, func() { runtime.KeepAlive(reserve) })
+}
+
+// releaseAtRest gives garbage back to the system when a busy spell is over. The
+// runtime would keep it for the next one.
+func releaseAtRest(ctx context.Context) {
+	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	var released, before uint64
+	for ticks := time.Tick(restPeriod); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		metrics.Read(allocated)
+		now := allocated[0].Value.Uint64()
+		if now-before < restBytes && now-released > 4*restBytes {
+			debug.FreeOSMemory()
+			released = now
+		}
+		before = now
+	}
 }
