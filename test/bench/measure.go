@@ -14,6 +14,9 @@ import (
 	"github.com/waybill-gateway/waybill/test/process"
 )
 
+// restTime is long enough for a server to notice that the load is over.
+const restTime = 11 * time.Second
+
 // A result is what one scenario measured.
 type result struct {
 	scenario
@@ -29,7 +32,9 @@ type series struct {
 	proxy  string
 	rounds []round
 	// The proxy's resident bytes before the first call and at most, and the controller's at most.
-	idleBytes, peakBytes, controllerBytes float64
+	firstBytes, peakBytes, controllerBytes float64
+	// restBytes are those that it keeps once the load is over.
+	restBytes float64
 }
 
 // median returns that of a figure over the rounds. The figure is given the round's number too.
@@ -59,7 +64,7 @@ func measure(ctx context.Context, settings settings, c scenario) (result, error)
 	var err error
 	for i, p := range s.proxies {
 		r.series[i].proxy = p.name
-		if r.series[i].idleBytes, err = memory(p.process, "VmRSS"); err != nil {
+		if r.series[i].firstBytes, err = memory(p.process, "VmRSS"); err != nil {
 			return result{}, err
 		}
 	}
@@ -80,7 +85,12 @@ func measure(ctx context.Context, settings settings, c scenario) (result, error)
 	if err != nil {
 		return result{}, err
 	}
+	if c.rests {
+		time.Sleep(restTime)
+	}
 	for i, p := range s.proxies {
+		rest, restErr := memory(p.process, "VmRSS")
+		r.series[i].restBytes, err = rest, errors.Join(err, restErr)
 		peak, peakErr := memory(p.process, "VmHWM")
 		controller, controllerErr := memory(p.controller, "VmHWM")
 		r.series[i].peakBytes, r.series[i].controllerBytes, err = peak, controller, errors.Join(err, peakErr, controllerErr)
@@ -184,10 +194,10 @@ func (p proxy) settledCPU() (proxy, controller time.Duration, err error) {
 	const interval, quiet = 30 * time.Millisecond, time.Millisecond
 	for start := time.Now(); time.Since(start) < process.Patience; time.Sleep(interval) {
 		before := proxy + controller
-		if proxy, err = cpuTime(p.process); err != nil {
+		if proxy, err = cpuTime(p.process.PID()); err != nil {
 			return 0, 0, err
 		}
-		if controller, err = cpuTime(p.controller); err != nil || (before > 0 && proxy+controller-before < quiet) {
+		if controller, err = cpuTime(p.backing()...); err != nil || (before > 0 && proxy+controller-before < quiet) {
 			return proxy, controller, err
 		}
 	}

@@ -27,8 +27,8 @@ func report(out io.Writer, s settings, results []result) {
 			tasks = append(tasks, []string{r.name, t.name, fmt.Sprintf("%.2f", t.median.Seconds()*1e3), fmt.Sprintf("%.2f", t.slowest.Seconds()*1e3)})
 		}
 		if waybill := r.series[0]; r.idle > 0 {
-			each := (waybill.peakBytes - waybill.idleBytes) / float64(r.idle) / 1e3
-			idle = append(idle, []string{r.name, fmt.Sprint(r.idle), megabytes(waybill.idleBytes), megabytes(waybill.peakBytes), fmt.Sprintf("%.0f", each)})
+			each := (waybill.peakBytes - waybill.firstBytes) / float64(r.idle) / 1e3
+			idle = append(idle, []string{r.name, fmt.Sprint(r.idle), megabytes(waybill.firstBytes), megabytes(waybill.peakBytes), fmt.Sprintf("%.0f", each)})
 		} else {
 			timed = append(timed, timedRows(r)...)
 		}
@@ -56,7 +56,10 @@ func timedRows(r result) (rows [][]string) {
 				return other.perCall(other.proxyCPU) / played.perCall(cpu(played))
 			})
 		}
-		var controllerCPU, together, controllerMemory string
+		var controllerCPU, together, controllerMemory, idleMemory string
+		if r.rests {
+			idleMemory = megabytes(s.restBytes)
+		}
 		if s.controllerBytes > 0 {
 			controllerCPU = cell("%.0f", controllerMicros)
 			together = ratio(func(r round) time.Duration { return r.proxyCPU + r.controllerCPU })
@@ -69,7 +72,7 @@ func timedRows(r result) (rows [][]string) {
 			cell("%.0f", func(_ int, r round) float64 { return float64(r.calls) / r.elapsed.Seconds() }),
 			cell("%.2f", func(_ int, r round) float64 { return r.p50.Seconds() * 1e3 }),
 			cell("%.2f", func(_ int, r round) float64 { return r.p99.Seconds() * 1e3 }),
-			megabytes(s.idleBytes), megabytes(s.peakBytes), controllerMemory,
+			idleMemory, megabytes(s.peakBytes), controllerMemory,
 		})
 	}
 	return rows

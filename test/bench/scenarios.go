@@ -30,6 +30,10 @@ type scenario struct {
 	length time.Duration
 	// alone leaves out the peers, for a job that they do not do.
 	alone bool
+	// postgres has the controller keep its log there, and counts the database's CPU as its own.
+	postgres bool
+	// rests has memory read again once the load is over.
+	rests bool
 	// secure has the callers use TLS.
 	secure bool
 	// strangers has each call come from a new caller, with a token not seen before.
@@ -51,10 +55,12 @@ type scenario struct {
 func scenarios() []scenario {
 	send := jsonRPC.send("plain", kilobyte)
 	all := []scenario{
-		{name: "send", about: "the main case: a 1 KB SendMessage that starts a task", traffic: send, length: 4},
+		{name: "send", about: "the main case: a 1 KB SendMessage that starts a task", traffic: send, length: 4, rests: true},
 		{name: "lone", about: "the same on one connection", traffic: send, connections: 1, afterwards: (*stage).timeFloor},
 		{name: "connections-8", about: "the same on 8 connections", traffic: send, connections: 8},
 		{name: "connections-1024", about: "the same on 1,024 connections", traffic: send, connections: 1024, length: 2},
+		{name: "postgres", about: "the same with the log in PostgreSQL", traffic: send, postgres: true, length: 2},
+		{name: "postgres-lone", about: "the same on one connection", traffic: send, postgres: true, connections: 1, alone: true},
 		{name: "tls", about: "the same with TLS from the callers", traffic: send, secure: true},
 		{name: "first-seen", about: "the same, each from a new caller with a new token", traffic: send, strangers: true},
 		{name: "policies-10", about: "the same among 10 policies", traffic: send, alone: true, policies: 10, afterwards: (*stage).timeAdmin},

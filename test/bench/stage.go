@@ -24,6 +24,7 @@ import (
 	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/localidp"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/postgres"
 	"github.com/waybill-gateway/waybill/test/process"
 )
 
@@ -33,6 +34,8 @@ type proxy struct {
 	process       *process.Process
 	// controller is set for Waybill.
 	controller *process.Process
+	// database is the id of PostgreSQL's first process, if the controller uses it.
+	database int
 }
 
 // A stage is all that one scenario runs on. Each gets new processes and an empty log.
@@ -78,7 +81,7 @@ func (s *stage) start(ctx context.Context) (err error) {
 	}
 	s.cleanups = append(s.cleanups, func() { _ = s.upstream.server.Close() })
 
-	if err := s.startController(); err != nil {
+	if err := s.startController(ctx); err != nil {
 		return err
 	}
 	if err := s.startReplica(); err != nil {
@@ -91,12 +94,21 @@ func (s *stage) start(ctx context.Context) (err error) {
 }
 
 // startController starts one with default settings, and applies the scenario's resources.
-func (s *stage) startController() error {
-	controller, err := s.launchWaybill(s.otherCPU, "controller")
+func (s *stage) startController(ctx context.Context) (err error) {
+	s.proxies = []proxy{{name: "Waybill"}}
+	var flags []string
+	if s.postgres {
+		location, err := s.startPostgres(ctx)
+		if err != nil {
+			return err
+		}
+		flags = []string{"--database", location}
+	}
+	controller, err := s.launchWaybill(s.otherCPU, "controller", flags...)
 	if err != nil {
 		return err
 	}
-	s.proxies = []proxy{{name: "Waybill", controller: controller}}
+	s.proxies[0].controller = controller
 	if s.controllerURL, err = controller.URL("controller"); err != nil {
 		return err
 	}
@@ -105,6 +117,19 @@ func (s *stage) startController() error {
 	}
 	s.cleanups = append(s.cleanups, s.admin.CloseIdleConnections)
 	return s.applyResources()
+}
+
+// startPostgres starts a server with its default settings, on this process's core.
+func (s *stage) startPostgres(ctx context.Context) (location string, err error) {
+	server, err := postgres.Start("")
+	if err != nil {
+		return "", err
+	}
+	s.cleanups = append(s.cleanups, func() { _ = server.Close() })
+	if s.proxies[0].database, err = server.PID(); err != nil {
+		return "", err
+	}
+	return server.NewDatabase(ctx)
 }
 
 func (s *stage) applyResources() error {

@@ -4,30 +4,45 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/waybill-gateway/waybill/test/process"
 )
 
-// cpuTime returns how long the threads of a process have run, in user and kernel
+// cpuTime returns how long the threads of some processes have run, in user and kernel
 // mode. schedstat counts nanoseconds, where stat counts hundredths of a second.
-func cpuTime(p *process.Process) (total time.Duration, err error) {
-	if p == nil {
-		return 0, nil
-	}
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.PID()))
-	for _, path := range threads {
-		var ran time.Duration
-		text, _ := os.ReadFile(path)
-		if _, err := fmt.Sscan(string(text), &ran); err == nil {
-			total += ran
+func cpuTime(pids ...int) (total time.Duration, err error) {
+	for _, pid := range pids {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
+		for _, path := range threads {
+			var ran time.Duration
+			text, _ := os.ReadFile(path)
+			if _, err := fmt.Sscan(string(text), &ran); err == nil {
+				total += ran
+			}
 		}
 	}
-	if total == 0 {
-		return 0, fmt.Errorf("no CPU time for process %d; the benchmark needs Linux's schedstat\n%s", p.PID(), p.Output())
+	if total == 0 && len(pids) > 0 {
+		return 0, fmt.Errorf("no CPU time for processes %v; the benchmark needs Linux's schedstat", pids)
 	}
 	return total, nil
+}
+
+// backing returns the processes that a proxy depends on: its controller, and any of PostgreSQL's.
+func (p proxy) backing() (pids []int) {
+	if p.controller != nil {
+		pids = append(pids, p.controller.PID())
+	}
+	if p.database != 0 {
+		children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", p.database))
+		for child := range strings.FieldsSeq(string(children)) {
+			pid, _ := strconv.Atoi(child)
+			pids = append(pids, pid)
+		}
+	}
+	return pids
 }
 
 // memory returns the bytes of a process that are resident now ("VmRSS") or were

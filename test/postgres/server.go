@@ -122,6 +122,15 @@ func (s *Server) run(program string, args ...string) error {
 // Start starts a server that was stopped, and waits until it takes connections.
 func (s *Server) Start() error { return s.run("pg_ctl", "start", "-D", "data", "-l", "log") }
 
+// PID returns the id of the running server's first process, which is the parent of its others.
+func (s *Server) PID() (pid int, err error) {
+	text, err := os.ReadFile(filepath.Join(s.Dir, "data", "postmaster.pid"))
+	if err == nil {
+		_, err = fmt.Sscan(string(text), &pid)
+	}
+	return pid, err
+}
+
 // Stop ends every session and shuts the server down cleanly.
 func (s *Server) Stop() error { return s.run("pg_ctl", "stop", "-D", "data", "-m", "fast") }
 
