@@ -89,7 +89,7 @@ func (s replicaService) Commit(ctx context.Context, stream *connect.BidiStream[w
 }
 
 func (s replicaService) LookUpOwners(ctx context.Context, request *waybillv1.LookUpOwnersRequest) (*waybillv1.LookUpOwnersResponse, error) {
-	return s.log.Holders(ctx, gatewayOf(ctx), request.GetOwnership())
+	return s.log.Holders(ctx, gatewayOf(ctx), request.GetOwnerships()...)
 }
 
 func (s replicaService) GetTaskOrigin(ctx context.Context, request *waybillv1.GetTaskOriginRequest) (*waybillv1.GetTaskOriginResponse, error) {

@@ -58,7 +58,7 @@ func owns(owner, id string) *waybillv1.Ownership {
 }
 
 func (h *harness) holder(replica api.ReplicaServiceClient, owner, id string) waybillv1.Holder {
-	return must(replica.LookUpOwners(h.Context(), &waybillv1.LookUpOwnersRequest{Ownership: owns(owner, id)})).GetHolders()[0]
+	return must(replica.LookUpOwners(h.Context(), &waybillv1.LookUpOwnersRequest{Ownerships: []*waybillv1.Ownership{owns(owner, id)}})).GetHolders()[0]
 }
 
 func (h *harness) status(sent *waybillv1.Submission) waybillv1.CommitStatus {

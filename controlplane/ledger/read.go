@@ -137,14 +137,18 @@ func (l *Ledger) skillStatus(ctx context.Context, head *Head, admission *Entry) 
 	return "not_asked", nil
 }
 
-// Holders says who has each key of an ownership, as seen from a gateway.
-func (l *Ledger) Holders(ctx context.Context, gateway string, ownership *waybillv1.Ownership) (*waybillv1.LookUpOwnersResponse, error) {
+// Holders says who has each key of some ownerships, as seen from a gateway.
+func (l *Ledger) Holders(ctx context.Context, gateway string, ownerships ...*waybillv1.Ownership) (*waybillv1.LookUpOwnersResponse, error) {
 	head, err := l.Head(ctx)
 	if err != nil {
 		return nil, err
 	}
 	response := &waybillv1.LookUpOwnersResponse{LogSize: head.Size}
-	for _, claim := range index.Claims(gateway, ownership) {
+	var claims []index.Claim
+	for _, ownership := range ownerships {
+		claims = append(claims, index.Claims(gateway, ownership)...)
+	}
+	for _, claim := range claims {
 		owner, err := l.index.Owner(ctx, claim.Key, 0)
 		if err != nil {
 			return nil, err

@@ -150,7 +150,7 @@ func (c *call) readPage(ctx context.Context, pass *gate.Pass, found *listing) (*
 	if err := a.reply.doc.Err(); err != nil {
 		return nil, within("the agent's reply", err)
 	}
-	owned, err := pass.Owns(ctx, handles)
+	owned, err := pass.Owns(handles)
 	for i := 0; i < len(owned) && err == nil; i++ {
 		if owned[i] {
 			err = found.add(handles[i].ID, tasks[i], c.window, c.Gate.MaxBodyBytes())

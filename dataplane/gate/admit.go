@@ -40,7 +40,7 @@ func (g *Gate) judge(ctx context.Context, pass *Pass, hop *Hop) (err error) {
 	if err != nil {
 		return err
 	}
-	if err = pass.checkOwners(ctx, hop); err == nil && hop.FeedsTask {
+	if err = pass.checkOwners(hop); err == nil && hop.FeedsTask {
 		err = pass.decideAsOrigin(ctx, hop)
 	}
 	if err != nil || hop.Forward == nil {

@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"unicode"
@@ -33,7 +32,7 @@ func CheckName(what, name string) error {
 
 // checkOwners refuses a hop that names what is not the caller's, and has the
 // receipt claim what the caller invents.
-func (p *Pass) checkOwners(ctx context.Context, hop *Hop) error {
+func (p *Pass) checkOwners(hop *Hop) error {
 	p.owned = slices.Concat(hop.Owned, hop.Claimed)
 	if len(p.owned) == 0 {
 		return nil
@@ -41,12 +40,12 @@ func (p *Pass) checkOwners(ctx context.Context, hop *Hop) error {
 	if len(p.owned) > maxHandles {
 		return receipt.Refuse(receipt.MalformedRequest, "the request names more than %d tasks and contexts", maxHandles)
 	}
-	found, err := p.gate.link.Owners(ctx, p.ownership(p.owned))
+	holders, logSize, err := p.gate.link.Owners(p.ownership(p.owned))
 	if err != nil {
 		return err
 	}
 	var free []Handle
-	for i, holder := range found.GetHolders() {
+	for i, holder := range holders {
 		switch handle := p.owned[i]; {
 		case holder == waybillv1.Holder_HOLDER_CALLER:
 		case holder == waybillv1.Holder_HOLDER_NOBODY && i >= len(hop.Owned):
@@ -58,20 +57,20 @@ func (p *Pass) checkOwners(ctx context.Context, hop *Hop) error {
 			return receipt.Refuse(receipt.NotOwner, "this caller has no %s %q", handle.Kind, handle.ID)
 		}
 	}
-	p.docket.receipt.Owns, p.docket.freeAtSize = p.ownership(free), found.GetLogSize()
+	p.docket.receipt.Owns, p.docket.freeAtSize = p.ownership(free), logSize
 	return nil
 }
 
 // Owns reports, for each handle, whether it is the caller's.
-func (p *Pass) Owns(ctx context.Context, handles []Handle) ([]bool, error) {
+func (p *Pass) Owns(handles []Handle) ([]bool, error) {
 	owned := make([]bool, 0, len(handles))
 	for some := range slices.Chunk(handles, maxHandles) {
-		found, err := p.gate.link.Owners(ctx, p.ownership(some))
+		holders, _, err := p.gate.link.Owners(p.ownership(some))
 		if err != nil {
 			// The call has been sent, so this must not be a 503.
 			return nil, receipt.Refuse(receipt.ResultNotRecorded, "no controller could say what in the reply is the caller's")
 		}
-		for _, holder := range found.GetHolders() {
+		for _, holder := range holders {
 			owned = append(owned, holder == waybillv1.Holder_HOLDER_CALLER)
 		}
 	}

@@ -47,6 +47,7 @@ type Link struct {
 	controller  waybillv1connect.ReplicaServiceClient
 	feed        feed
 	queue       queue
+	questions   questions
 	witness     *witness.Witness
 
 	// instance tells this run of the replica from any other of its name.
@@ -131,15 +132,6 @@ func sleep(ctx context.Context, pause time.Duration) bool {
 	case <-time.After(pause/2 + rand.N(pause/2)):
 		return true
 	}
-}
-
-// Owners returns whose some ids are.
-func (l *Link) Owners(ctx context.Context, ownership *waybillv1.Ownership) (*waybillv1.LookUpOwnersResponse, error) {
-	response, err := ask(ctx, l, l.controller.LookUpOwners, &waybillv1.LookUpOwnersRequest{Ownership: ownership})
-	if err != nil || len(response.GetHolders()) != len(ownership.GetKeys()) {
-		return nil, ErrUnavailable
-	}
-	return response, nil
 }
 
 // TaskOrigin returns the receipt of the call that began a task, or nil if the log has none.

@@ -24,7 +24,7 @@ func (c *call) reply(ctx context.Context, end context.CancelCauseFunc, response 
 		if !c.method.standing {
 			defer c.hold(ctx, end)()
 		}
-		c.relay(ctx, response.Body)
+		c.relay(response.Body)
 		return nil
 	}
 
@@ -38,7 +38,7 @@ func (c *call) reply(ctx context.Context, end context.CancelCauseFunc, response 
 	case succeeded && c.id == nil:
 		body = nil
 	case succeeded:
-		message, err := c.vet(ctx, body)
+		message, err := c.vet(body)
 		if err != nil {
 			return err
 		}
@@ -49,7 +49,7 @@ func (c *call) reply(ctx context.Context, end context.CancelCauseFunc, response 
 	default:
 		// The status and the body of a refusal tell a client which revision to try, or
 		// that its session is lost. The body need not be JSON-RPC.
-		if message, err := c.vet(ctx, body); err == nil {
+		if message, err := c.vet(body); err == nil {
 			body, outcome = message.data, message.outcome
 		} else if bytes.Contains(body, []byte(`"result"`)) {
 			body = nil // It may hold a list that was not filtered.

@@ -36,7 +36,7 @@ type relay struct {
 }
 
 // relay passes on events until the stream ends, records how it did, and tells the caller.
-func (c *call) relay(ctx context.Context, body io.Reader) {
+func (c *call) relay(body io.Reader) {
 	r := relay{call: c, sealer: c.sealer(c.pass.Snapshot(), c.pass.Route())}
 	r.stream = sse.Open(c.w, sse.Options{Heartbeat: c.heartbeat, Scrub: c.pass.Scrub})
 	defer r.stream.Close()
@@ -44,7 +44,7 @@ func (c *call) relay(ctx context.Context, body io.Reader) {
 	events := sse.NewReader(body, c.gate.MaxBodyBytes())
 	event, err := events.Next()
 	for ; err == nil; event, err = events.Next() {
-		if err = r.send(ctx, event); err != nil {
+		if err = r.send(event); err != nil {
 			break
 		}
 	}
@@ -60,14 +60,14 @@ func (c *call) relay(ctx context.Context, body io.Reader) {
 	}
 }
 
-func (r *relay) send(ctx context.Context, event sse.Event) error {
+func (r *relay) send(event sse.Event) error {
 	if len(event.Type) > 0 && string(event.Type) != "message" {
 		// MCP gives other types no meaning, so what they hold cannot be vetted.
 		event.Data = nil
 	}
 	if len(bytes.TrimSpace(event.Data)) > 0 {
 		r.pass.Scrub(event.Data)
-		message, err := r.vet(ctx, event.Data)
+		message, err := r.vet(event.Data)
 		if err != nil {
 			return err
 		}

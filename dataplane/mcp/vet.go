@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"context"
 	"slices"
 
 	"github.com/waybill-gateway/waybill/dataplane/gate"
@@ -33,7 +32,7 @@ type vetted struct {
 // It goes by the message's shape, and never by the request. A resumed GET replays
 // answers to requests that another replica saw, and a caller that uses one id twice
 // can have a server answer one request on the stream of another.
-func (c *call) vet(ctx context.Context, data []byte) (vetted, error) {
+func (c *call) vet(data []byte) (vetted, error) {
 	message, err := jsonrpc.Parse(data, receipt.UpstreamInvalid)
 	if message.Doc == nil {
 		message, err = jsonrpc.Parse(strictjson.MendSurrogates(data), receipt.UpstreamInvalid)
@@ -46,12 +45,12 @@ func (c *call) vet(ctx context.Context, data []byte) (vetted, error) {
 	case message.Error.Exists():
 		v.outcome = gate.Outcome{Failed: true, ErrorCode: int32(message.Error.Get("code").Int())}
 	case v.answers:
-		v.outcome, err = c.vetResult(ctx, message.Result)
+		v.outcome, err = c.vetResult(message.Result)
 	case message.Method == "notifications/resources/updated":
 		visible = c.reaches(policy.AccessResource, message.Params.Get("uri"))
 	case message.Method == "notifications/tasks" || message.Method == "notifications/tasks/status":
 		var owned []bool
-		owned, err = c.pass.Owns(ctx, []gate.Handle{gate.Task(message.Params.Get("taskId").Text())})
+		owned, err = c.pass.Owns([]gate.Handle{gate.Task(message.Params.Get("taskId").Text())})
 		visible = slices.Contains(owned, true)
 	}
 	if err == nil && visible {
@@ -60,7 +59,7 @@ func (c *call) vet(ctx context.Context, data []byte) (vetted, error) {
 	return v, err
 }
 
-func (c *call) vetResult(ctx context.Context, result strictjson.Value) (outcome gate.Outcome, err error) {
+func (c *call) vetResult(result strictjson.Value) (outcome gate.Outcome, err error) {
 	var private bool
 	var task strictjson.Value
 	for name, value := range result.Members() {
@@ -70,7 +69,7 @@ func (c *call) vetResult(ctx context.Context, result strictjson.Value) (outcome 
 			private = true
 			value.Filter(func(entry strictjson.Value) bool { return c.reaches(list.accessType, entry.Get(list.key)) })
 		case string(name) == "tasks" && kind == strictjson.Array:
-			private, err = true, c.keepOwned(ctx, value)
+			private, err = true, c.keepOwned(value)
 		case string(name) == "nextCursor":
 			c.hideCursor(value)
 		case string(name) == "cacheScope":
@@ -108,12 +107,12 @@ func (c *call) reaches(accessType string, name strictjson.Value) bool {
 		c.pass.Reaches(policy.Target{AccessType: accessType, Server: c.hop.Target.Server, Name: name.Text()})
 }
 
-func (c *call) keepOwned(ctx context.Context, tasks strictjson.Value) error {
+func (c *call) keepOwned(tasks strictjson.Value) error {
 	var handles []gate.Handle
 	for task := range tasks.Elements() {
 		handles = append(handles, gate.Task(task.Get("taskId").Text()))
 	}
-	owned, err := c.pass.Owns(ctx, handles)
+	owned, err := c.pass.Owns(handles)
 	if err != nil {
 		return err
 	}

@@ -1038,11 +1038,11 @@ func (x *ProveExtensionResponse) GetProofs() [][]byte {
 	return nil
 }
 
-// LookUpOwnersRequest asks about ids on behalf of one would-be owner.
+// LookUpOwnersRequest asks about ids on behalf of would-be owners.
 type LookUpOwnersRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The owner, and the keys to look up.
-	Ownership     *Ownership `protobuf:"bytes,1,opt,name=ownership,proto3" json:"ownership,omitempty"`
+	// Each owner, and the keys to look up for it.
+	Ownerships    []*Ownership `protobuf:"bytes,1,rep,name=ownerships,proto3" json:"ownerships,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1077,9 +1077,9 @@ func (*LookUpOwnersRequest) Descriptor() ([]byte, []int) {
 	return file_waybill_v1_replica_service_proto_rawDescGZIP(), []int{13}
 }
 
-func (x *LookUpOwnersRequest) GetOwnership() *Ownership {
+func (x *LookUpOwnersRequest) GetOwnerships() []*Ownership {
 	if x != nil {
-		return x.Ownership
+		return x.Ownerships
 	}
 	return nil
 }
@@ -1837,9 +1837,11 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\n" +
 	"checkpoint\x18\x01 \x01(\tR\n" +
 	"checkpoint\x12\x16\n" +
-	"\x06proofs\x18\x02 \x03(\fR\x06proofs\"J\n" +
-	"\x13LookUpOwnersRequest\x123\n" +
-	"\townership\x18\x01 \x01(\v2\x15.waybill.v1.OwnershipR\townership\"_\n" +
+	"\x06proofs\x18\x02 \x03(\fR\x06proofs\"L\n" +
+	"\x13LookUpOwnersRequest\x125\n" +
+	"\n" +
+	"ownerships\x18\x01 \x03(\v2\x15.waybill.v1.OwnershipR\n" +
+	"ownerships\"_\n" +
 	"\x14LookUpOwnersResponse\x12,\n" +
 	"\aholders\x18\x01 \x03(\x0e2\x12.waybill.v1.HolderR\aholders\x12\x19\n" +
 	"\blog_size\x18\x02 \x01(\x03R\alogSize\"d\n" +
@@ -1986,7 +1988,7 @@ var file_waybill_v1_replica_service_proto_depIdxs = []int32{
 	12, // 11: waybill.v1.CommitResponse.acknowledgements:type_name -> waybill.v1.Acknowledgement
 	0,  // 12: waybill.v1.Acknowledgement.status:type_name -> waybill.v1.CommitStatus
 	30, // 13: waybill.v1.Acknowledgement.commit_time:type_name -> google.protobuf.Timestamp
-	34, // 14: waybill.v1.LookUpOwnersRequest.ownership:type_name -> waybill.v1.Ownership
+	34, // 14: waybill.v1.LookUpOwnersRequest.ownerships:type_name -> waybill.v1.Ownership
 	1,  // 15: waybill.v1.LookUpOwnersResponse.holders:type_name -> waybill.v1.Holder
 	34, // 16: waybill.v1.GetTaskOriginRequest.ownership:type_name -> waybill.v1.Ownership
 	35, // 17: waybill.v1.GetTaskOriginResponse.receipt:type_name -> waybill.v1.Receipt
