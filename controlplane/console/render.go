@@ -127,6 +127,7 @@ var failures = map[connect.Code]failure{
 	connect.CodeNotFound:           {http.StatusNotFound, "Not found"},
 	connect.CodeAborted:            {http.StatusConflict, "Something changed meanwhile"},
 	connect.CodeFailedPrecondition: {http.StatusConflict, "That cannot be done now"},
+	connect.CodeResourceExhausted:  {http.StatusTooManyRequests, "Try again shortly"},
 	connect.CodeUnavailable:        {http.StatusServiceUnavailable, "Try again shortly"},
 }
 
