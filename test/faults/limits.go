@@ -67,7 +67,8 @@ func (c *cluster) pastSizes() {
 	past("A JWT over 16 KiB", receipt.InvalidToken, exchange(text(16<<10+1)))
 	past("A name of 257 bytes", "256", c.tool("do_"+text(254), 0, "0"))
 	past("An id of 257 bytes", "256", c.message("SendMessage", text(257), ""))
-	past("257 tasks named", "256", c.message("SendMessage", "m", `,"referenceTaskIds":[`+series(`"task-%d"`, 257)+"]"))
+	past("101 tasks referred to", "100 tasks", c.message("SendMessage", "m", `,"referenceTaskIds":[`+series(`"task-%d"`, 101)+"]"))
+	past("65 extensions", "64 extensions", c.message("SendMessage", "m", ""), func(r *http.Request) { r.Header.Set("A2a-Extensions", series("urn:%d", 65)) })
 	read := func(size int) *call {
 		return c.rpc("/mcp/tools", "resources/read", `{"uri":"file:///`+text(size-8)+`"}`)
 	}
