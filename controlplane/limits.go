@@ -32,7 +32,7 @@ func (c *Controller) enter(w http.ResponseWriter, r *http.Request, v *visit) (le
 		return func() {}, nil
 	}
 	who, ticket := receipt.HashParts("caller", v.author), new(quota.Ticket)
-	if refusal := c.quota.EnterRequest(ticket, quota.Caller(who[:]), r, maxRequestBytes, time.Now); refusal != nil {
+	if refusal := c.quota.EnterRPC(ticket, quota.Caller(who[:]), r, maxRequestBytes, time.Now); refusal != nil {
 		return nil, wordOverload(refusal)
 	}
 	r.Body = wordedBody{r.Body}

@@ -13,6 +13,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/signin"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/listener"
+	"github.com/waybill-gateway/waybill/internal/quota"
 )
 
 // maxRequestBytes limits one message. It holds an apply of 100,000 ordinary policies.
@@ -20,7 +21,7 @@ const maxRequestBytes = 32 << 20
 
 func (c *Controller) newRoutes() http.Handler {
 	common := connect.WithHandlerOptions(
-		connect.WithReadMaxBytes(maxRequestBytes),
+		quota.LimitMessages(maxRequestBytes),
 		// Compressing costs more than it saves, and on the commit stream delays every call.
 		connect.WithCompressMinBytes(1<<31-1),
 		connect.WithInterceptors(edge{c}),

@@ -13,6 +13,7 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/internal/quota"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
@@ -33,14 +34,15 @@ func Mount(mux *http.ServeMux, g *gate.Gate) {
 				return
 			}
 			defer leave()
+			quota.LimitRPCBody(r, limit)
 			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout))
 			handler.ServeHTTP(w, r)
 		})
 	}
 	noting := connect.WithInterceptors(connect.UnaryInterceptorFunc(noteDecoded))
-	_, decisions := waybillv1connect.NewDecisionServiceHandler(service{g}, noting, connect.WithReadMaxBytes(maxRequestBytes))
+	_, decisions := waybillv1connect.NewDecisionServiceHandler(service{g}, noting, quota.LimitMessages(maxRequestBytes))
 	mount(waybillv1connect.DecisionServiceAuthorizeProcedure, receipt.Authorize, maxRequestBytes, decisions)
-	_, grants := waybillv1connect.NewGrantServiceHandler(service{g}, noting, connect.WithReadMaxBytes(maxDescriptionBytes))
+	_, grants := waybillv1connect.NewGrantServiceHandler(service{g}, noting, quota.LimitMessages(maxDescriptionBytes))
 	mount(waybillv1connect.GrantServiceRequestAccessProcedure, receipt.RequestAccess, maxDescriptionBytes, grants)
 }
 

@@ -23,17 +23,22 @@ var ErrCrowded = receipt.Refuse(receipt.Overloaded, "this server has too many co
 // EnterRequest is Enter for a request whose body, of at most limit bytes, is unread.
 // Reading a body of unknown length fails with a refusal once there is no room for it.
 func (q *Quota) EnterRequest(t *Ticket, who Caller, r *http.Request, limit int64, now func() time.Time) *receipt.Refusal {
+	return q.enterRequest(t, who, r, limit, 1, now)
+}
+
+// enterRequest charges each byte of the body as inflation bytes, up to limit in all.
+func (q *Quota) enterRequest(t *Ticket, who Caller, r *http.Request, limit, inflation int64, now func() time.Time) *receipt.Refusal {
 	if listener.Crowded(r.Context()) {
 		return ErrCrowded
 	}
 	body := Meter{GRPC: r.ProtoMajor == 2 && strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc")}
 	var cost int64
 	if r.ContentLength <= limit { // or else it will be refused unread
-		cost = body.Expect(r.ContentLength)
+		cost = body.Expect(min(r.ContentLength*inflation, limit))
 	}
 	refusal := q.Enter(t, who, cost, now)
 	if refusal == nil && r.ContentLength < 0 {
-		r.Body = &meteredBody{ReadCloser: r.Body, meter: body, ticket: t}
+		r.Body = &meteredBody{ReadCloser: r.Body, meter: body, ticket: t, limit: limit, inflation: inflation}
 	}
 	return refusal
 }
@@ -70,13 +75,14 @@ func (m *Meter) Reset() (paid bool) {
 
 type meteredBody struct {
 	io.ReadCloser
-	meter  Meter
-	ticket *Ticket
+	meter            Meter
+	ticket           *Ticket
+	limit, inflation int64
 }
 
 func (b *meteredBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if cost := b.meter.Advance(n); cost > 0 {
+	if cost := b.meter.Advance(int(min(int64(n)*b.inflation, b.limit-b.meter.read))); cost > 0 {
 		if refusal := b.ticket.growRequest(cost); refusal != nil {
 			return 0, refusal
 		}

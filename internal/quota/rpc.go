@@ -1,0 +1,78 @@
+package quota
+
+import (
+	"compress/gzip"
+	"io"
+	"net/http"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+// Connect reads a message that is over its limit to the end, and inflates it to the end,
+// only to say how large it was. This file makes it stop at the limit.
+
+const (
+	// envelopeBytes is what a message may be wrapped in.
+	envelopeBytes = 5
+	// maxInflation is the most that DEFLATE can make of one byte.
+	maxInflation = 1032
+)
+
+// EnterRPC is EnterRequest for a Connect handler. A compressed body pays for the most that it could hold.
+func (q *Quota) EnterRPC(t *Ticket, who Caller, r *http.Request, limit int64, now func() time.Time) *receipt.Refusal {
+	inflation := int64(1)
+	for _, name := range []string{"Content-Encoding", "Connect-Content-Encoding", "Grpc-Encoding"} {
+		if r.Header.Get(name) == "gzip" {
+			inflation = maxInflation
+		}
+	}
+	LimitRPCBody(r, limit)
+	return q.enterRequest(t, who, r, limit+envelopeBytes, inflation, now)
+}
+
+// LimitRPCBody has a body fail once it is past one message of limit bytes, or unread if it says that it will be.
+func LimitRPCBody(r *http.Request, limit int64) {
+	if r.Body = http.MaxBytesReader(nil, r.Body, limit+envelopeBytes); r.ContentLength > limit+envelopeBytes {
+		r.Body = refusedBody{r.Body, limit}
+	}
+}
+
+type refusedBody struct {
+	io.Closer
+	limit int64
+}
+
+func (b refusedBody) Read([]byte) (int, error) { return 0, &http.MaxBytesError{Limit: b.limit} }
+
+// LimitMessages has a Connect handler refuse a message of over limit bytes, compressed or not.
+func LimitMessages(limit int64) connect.HandlerOption {
+	return connect.WithHandlerOptions(
+		connect.WithReadMaxBytes(int(limit)),
+		connect.WithCompression("gzip",
+			func() connect.Decompressor { return &inflater{limit: limit} },
+			func() connect.Compressor { return gzip.NewWriter(io.Discard) }),
+	)
+}
+
+// An inflater fails once it has given more than limit bytes of a message.
+type inflater struct {
+	gzip.Reader
+	limit, given int64
+}
+
+func (i *inflater) Reset(compressed io.Reader) error {
+	i.given = 0
+	return i.Reader.Reset(compressed)
+}
+
+func (i *inflater) Read(p []byte) (int, error) {
+	if i.given > i.limit {
+		return 0, &http.MaxBytesError{Limit: i.limit}
+	}
+	n, err := i.Reader.Read(p)
+	i.given += int64(n)
+	return n, err
+}
