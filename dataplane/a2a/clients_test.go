@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	sdk "github.com/a2aproject/a2a-go/v2/a2a"
@@ -196,6 +197,26 @@ func TestAnothersTaskIsAMissingOne(t *testing.T) {
 		_, _ = f.client(dialect, f.PersonToken("eli", "responders")).SendMessage(f.ctx, say("hi", invent))
 		f.wantReceipt("SendMessage", receipt.NotOwner)
 	})
+}
+
+func TestCallsThatShareALookUpEachGetTheirOwnAnswer(t *testing.T) {
+	f := setUp(t)
+	dana, eli := f.client("1.0 JSON-RPC", f.token), f.client("1.0 JSON-RPC", f.PersonToken("eli", "responders"))
+	owners := map[*a2aclient.Client]*sdk.Task{dana: f.send(dana, say("ask")), eli: f.send(eli, say("ask"))}
+	var calls sync.WaitGroup
+	for range 40 {
+		for caller := range owners {
+			for owner, task := range owners {
+				calls.Go(func() {
+					_, err := caller.GetTask(f.ctx, &sdk.GetTaskRequest{ID: task.ID})
+					if (caller == owner) != (err == nil) || err != nil && !errors.Is(err, sdk.ErrTaskNotFound) {
+						t.Errorf("asking for a task that is one's own (%v) gave %v", caller == owner, err)
+					}
+				})
+			}
+		}
+	}
+	calls.Wait()
 }
 
 func TestListShowsOnlyTheCallersOwn(t *testing.T) {
