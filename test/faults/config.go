@@ -31,5 +31,11 @@ func configChurn(t *trial) {
 	t.note("%d changes, at %.1f a second", changes, rate)
 	t.claim(rate > 0.95*changesPerSecond, "only %.1f changes a second were made", rate)
 	probes.Wait()
+	// Then changes follow each other as fast as they can be made.
+	began, first = time.Now(), c.version.Load()
+	for turn := 0; time.Since(began) < t.outage; turn++ {
+		c.apply(turnPolicies, turn)
+	}
+	t.note("Then %d changes back to back in %s", c.version.Load()-first, short(time.Since(began)))
 	c.audit(noFailure)
 }

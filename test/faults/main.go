@@ -45,7 +45,7 @@ type scenario struct {
 // Timed scenarios have the machine to themselves. Then each store runs its drills in
 // turn, beside its soak.
 var (
-	timed  = []scenario{{name: "limits", run: limits}, {name: "bodies", run: largestBodies}}
+	timed  = []scenario{{name: "limits", run: limits}, {name: "bodies", run: largestBodies}, {name: "config", run: configChurn}}
 	soaks  = []scenario{{name: "soak", run: soak}}
 	drills = []scenario{
 		{name: "kills", run: kills},
@@ -57,7 +57,6 @@ var (
 		{name: "one-stalled", run: oneControllerStalled, only: onPostgres},
 		{name: "database", run: databaseRestart, only: onPostgres},
 		{name: "disk", run: fullDisk},
-		{name: "config", run: configChurn},
 		{name: "provider", run: providerOutage},
 	}
 )
@@ -71,7 +70,7 @@ func main() {
 	flag.IntVar(&s.restarts, "restarts", 4, "how often to restart or lose a controller, or restart PostgreSQL")
 	flag.IntVar(&s.bodies, "bodies", 64, "how many callers send or fetch the largest body at once")
 	flag.DurationVar(&s.outage, "outage", 8*time.Second, "how long a fault lasts; calls wait for 5 s")
-	flag.DurationVar(&s.churn, "churn", 30*time.Second, "how long the configuration keeps changing")
+	flag.DurationVar(&s.churn, "churn", 20*time.Second, "how long the configuration keeps changing")
 	flag.DurationVar(&s.soak, "soak", 10*time.Minute, "how long the soak lasts")
 	flag.StringVar(&s.binary, "binary", "", "the waybill to test, if not one built from this tree")
 	flag.Parse()
