@@ -4,6 +4,7 @@ import (
 	"compress/gzip"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"connectrpc.com/connect"
@@ -15,7 +16,7 @@ import (
 // only to say how large it was. This file makes it stop at the limit.
 
 const (
-	// envelopeBytes is what a message may be wrapped in.
+	// envelopeBytes is what gRPC and streams wrap a message in.
 	envelopeBytes = 5
 	// maxInflation is the most that DEFLATE can make of one byte.
 	maxInflation = 1032
@@ -35,7 +36,11 @@ func (q *Quota) EnterRPC(t *Ticket, who Caller, r *http.Request, limit int64, no
 
 // LimitRPCBody has a body fail once it is past one message of limit bytes, or unread if it says that it will be.
 func LimitRPCBody(r *http.Request, limit int64) {
-	if r.Body = http.MaxBytesReader(nil, r.Body, limit+envelopeBytes); r.ContentLength > limit+envelopeBytes {
+	most := limit
+	if kind := r.Header.Get("Content-Type"); strings.HasPrefix(kind, "application/grpc") || strings.HasPrefix(kind, "application/connect+") {
+		most += envelopeBytes
+	}
+	if r.Body = http.MaxBytesReader(nil, r.Body, most); r.ContentLength > most {
 		r.Body = refusedBody{r.Body, limit}
 	}
 }

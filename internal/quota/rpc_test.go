@@ -31,7 +31,7 @@ func TestAnRPCIsPaidForAndReadOnlyUpToItsLimit(t *testing.T) {
 		"at the limit":                   {limit, false, false, http.StatusOK, 1, limit - freeBytes},
 		"at the limit, compressed":       {limit, true, false, http.StatusOK, 1, limit - freeBytes},
 		"at it, compressed and chunked":  {limit, true, true, http.StatusOK, 1, limit - freeBytes},
-		"one byte over":                  {limit + 1, false, false, http.StatusTooManyRequests, 1, limit - freeBytes},
+		"one byte over":                  {limit + 1, false, false, http.StatusTooManyRequests, 0, 0},
 		"far over, with a stated length": {8 * limit, false, false, http.StatusTooManyRequests, 0, 0},
 		"far over, chunked":              {8 * limit, false, true, http.StatusTooManyRequests, 0.2, limit - freeBytes},
 		"far over, compressed":           {8 * limit, true, false, http.StatusTooManyRequests, 1, limit - freeBytes},
