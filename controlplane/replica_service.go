@@ -66,7 +66,7 @@ func (s replicaService) Confirm(ctx context.Context, request *waybillv1.ConfirmR
 
 func (s replicaService) Commit(ctx context.Context, stream *connect.BidiStream[waybillv1.CommitRequest, waybillv1.CommitResponse]) error {
 	gateway := gatewayOf(ctx)
-	for {
+	for lag := new(ledger.Lag); ; {
 		request, err := stream.Receive()
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -83,6 +83,9 @@ func (s replicaService) Commit(ctx context.Context, stream *connect.BidiStream[w
 		}
 		s.metrics.countBatch(len(request.GetSubmissions()), begun)
 		if err := stream.Send(response); err != nil {
+			return err
+		}
+		if err := s.log.NoteLag(ctx, lag, request.GetSubmissions(), response); err != nil {
 			return err
 		}
 	}

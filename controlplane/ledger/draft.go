@@ -139,6 +139,9 @@ func (l *Ledger) alone(ctx context.Context, kind receipt.Record, done proto.Mess
 // From that commit on, a receipt decided on an older version is turned back. Unless
 // the change follows the version in force, it returns ErrAmended.
 func (l *Ledger) Amend(ctx context.Context, change *waybillv1.Change, write func(store.Tx) error) error {
+	if err := l.awaitRespite(ctx); err != nil {
+		return err
+	}
 	return l.alone(ctx, receipt.ChangeRecord, change, func(d *draft, position int64) error {
 		if d.version != receipt.VersionBefore(change) {
 			return ErrAmended

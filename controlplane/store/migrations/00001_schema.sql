@@ -127,6 +127,11 @@ CREATE TABLE replicas (
     stopped   INTEGER NOT NULL
 ) STRICT;
 
+-- Times before which no change is made, so that a replica that is behind can catch up.
+CREATE TABLE respites (
+    ends INTEGER PRIMARY KEY
+) STRICT;
+
 -- What package index writes behind the commit.
 CREATE TABLE segments (
     start    INTEGER PRIMARY KEY,
