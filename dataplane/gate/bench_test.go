@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -48,10 +49,19 @@ func (g bench) hop(agent string) (*gate.Hop, error) {
 	}}, err
 }
 
-// newBench makes count live grants, all of them the caller's, and as many revocations.
-func newBench(b *testing.B, count int) bench {
+// newBench makes so many other policies, and count live grants, all of them the
+// caller's, and as many revocations.
+func newBench(b *testing.B, policies, count int) bench {
 	r, logger := rig.New(b), slog.New(slog.DiscardHandler)
-	r.Apply(resources)
+	var others strings.Builder
+	for i := range policies {
+		subject, agent := fmt.Sprint("person-", i), "triage"
+		if i%2 == 0 {
+			subject, agent = "dana", fmt.Sprint("agent-", i)
+		}
+		fmt.Fprintf(&others, "\n---\n{kind: Policy, name: p%d, effect: allow, subject: {provider: corp, subjects: [%s]}, actor: {any: true}, target: {accessType: agent, bridge: ops, names: [%s]}}", i, subject, agent)
+	}
+	r.Apply("%s", resources+others.String())
 	client, err := apiclient.New(filepath.Join(r.DataDir, controlplane.ReplicaTokenFile), "")
 	if err != nil {
 		b.Fatal(err)
@@ -88,13 +98,13 @@ func newBench(b *testing.B, count int) bench {
 	return g
 }
 
-// BenchmarkGate times a hop through the gate, all but its commit, with no grants or
-// revocations and with 10,000 of each. The two take short turns and report medians,
-// so that a busy machine slows both alike.
+// BenchmarkGate times a hop through the gate, all but its commit, among 10 policies,
+// among 10,000, and with 10,000 grants and revocations. They take short turns and
+// report medians, so that a busy machine slows all alike.
 func BenchmarkGate(b *testing.B) {
 	const hopsPerTurn = 20
-	gates := []bench{newBench(b, 0), newBench(b, 10_000)}
-	var turns [2][]time.Duration
+	gates := []bench{newBench(b, 10, 0), newBench(b, 10_000, 0), newBench(b, 10, 10_000)}
+	var turns [3][]time.Duration
 	for b.Loop() {
 		for i, g := range gates {
 			began := time.Now()
@@ -114,9 +124,8 @@ func BenchmarkGate(b *testing.B) {
 		slices.Sort(turns)
 		return float64(turns[len(turns)/2]) / hopsPerTurn
 	}
-	none, many := median(turns[0]), median(turns[1])
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(none, "ns/hop-with-none")
-	b.ReportMetric(many, "ns/hop-with-10000")
-	b.ReportMetric(100*(many/none-1), "%-added")
+	b.ReportMetric(median(turns[0]), "ns/hop")
+	b.ReportMetric(median(turns[1]), "ns/hop-with-policies")
+	b.ReportMetric(median(turns[2]), "ns/hop-with-grants")
 }

@@ -31,10 +31,11 @@ type result struct {
 type series struct {
 	proxy  string
 	rounds []round
-	// The proxy's resident bytes before the first call and at most, and the controller's at most.
-	firstBytes, peakBytes, controllerBytes float64
-	// restBytes are those that it keeps once the load is over.
-	restBytes float64
+	// The proxy's resident bytes before the first call and at most.
+	firstBytes, peakBytes float64
+	// restBytes are those that it keeps once the load is over. Of them, ownBytes are not
+	// pages of its program's file, which the system can drop and share.
+	restBytes, ownBytes float64
 }
 
 // median returns that of a figure over the rounds. The figure is given the round's number too.
@@ -90,10 +91,10 @@ func measure(ctx context.Context, settings settings, c scenario) (result, error)
 	}
 	for i, p := range s.proxies {
 		rest, restErr := memory(p.process, "VmRSS")
-		r.series[i].restBytes, err = rest, errors.Join(err, restErr)
+		own, ownErr := memory(p.process, "RssAnon")
 		peak, peakErr := memory(p.process, "VmHWM")
-		controller, controllerErr := memory(p.controller, "VmHWM")
-		r.series[i].peakBytes, r.series[i].controllerBytes, err = peak, controller, errors.Join(err, peakErr, controllerErr)
+		r.series[i].restBytes, r.series[i].ownBytes, r.series[i].peakBytes = rest, own, peak
+		err = errors.Join(err, restErr, ownErr, peakErr)
 	}
 	if err = errors.Join(err, s.checkReceipts(ctx, began, r.calls)); err == nil && c.afterwards != nil {
 		r.timings, err = c.afterwards(s, ctx)

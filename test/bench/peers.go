@@ -28,13 +28,10 @@ type peer struct {
 	verifies bool
 }
 
-// yardstick is the peer that ratios are taken against.
-const yardstick = "HAProxy"
-
 const grpcUnauthenticated = "16"
 
 var peers = []peer{
-	{name: yardstick, program: "haproxy", config: "haproxy.cfg", flags: "-f", versionFlag: "-v", verifies: true},
+	{name: "HAProxy", program: "haproxy", config: "haproxy.cfg", flags: "-f", versionFlag: "-v", verifies: true},
 	{name: "Envoy", program: "envoy", config: "envoy.yaml", flags: "--concurrency 1 --disable-hot-restart -l warn -c", versionFlag: "--version", verifies: true},
 	{name: "nginx", program: "nginx", config: "nginx.conf", flags: "-c", versionFlag: "-v"},
 }

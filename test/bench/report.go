@@ -19,63 +19,70 @@ func report(out io.Writer, s settings, results []result) {
 	}
 	fmt.Fprintf(out, "%s; %s. Medians of %d rounds.\n", procField("/proc/cpuinfo", "model name"), strings.Join(tools, ", "), s.rounds)
 
-	var timed, idle, tasks [][]string
-	var calls int
+	var proxies, calls, idle, tasks [][]string
+	var total int
 	for _, r := range results {
-		calls += r.calls
+		total += r.calls
 		for _, t := range r.timings {
 			tasks = append(tasks, []string{r.name, t.name, fmt.Sprintf("%.2f", t.median.Seconds()*1e3), fmt.Sprintf("%.2f", t.slowest.Seconds()*1e3)})
 		}
 		if waybill := r.series[0]; r.idle > 0 {
 			each := (waybill.peakBytes - waybill.firstBytes) / float64(r.idle) / 1e3
 			idle = append(idle, []string{r.name, fmt.Sprint(r.idle), megabytes(waybill.firstBytes), megabytes(waybill.peakBytes), fmt.Sprintf("%.0f", each)})
-		} else {
-			timed = append(timed, timedRows(r)...)
+			continue
+		}
+		calls = append(calls, r.row())
+		if r.rests {
+			proxies = append(proxies, r.proxyRows()...)
 		}
 	}
-	table(out, timed, "Scenario", "Proxy", "CPU µs per call", "Controller µs", "Against "+yardstick, "With controller",
-		"Calls/s", "p50 ms", "p99 ms", "Idle MB", "Peak MB", "Controller MB")
+	table(out, proxies, "Proxy", "CPU µs", "Calls/s", "p50 ms", "p99 ms", "Peak MB", "Idle MB", "Of that, own")
+	table(out, calls, "Scenario", "Replica µs", "Controller µs", "Against HAProxy", "With controller", "Against Envoy", "Calls/s", "p50 ms", "p99 ms", "Peak MB")
 	table(out, idle, "Scenario", "Streams", "Replica MB before", "With streams", "KB per stream")
 	table(out, tasks, "Scenario", "Task", "Median ms", "Slowest ms")
-	fmt.Fprintf(out, "\nEvery call above got the right answer, and each of Waybill's %d has its receipt.\n", calls)
+	fmt.Fprintf(out, "\nEvery call above got the right answer, and each of Waybill's %d has its receipt.\n", total)
 }
 
-func timedRows(r result) (rows [][]string) {
-	compared := slices.IndexFunc(r.series, func(s series) bool { return s.proxy == yardstick })
+// row sums up Waybill's part in a scenario.
+func (r result) row() []string {
+	s := r.series[0]
+	together := func(n int, played round) float64 { return proxyMicros(n, played) + controllerMicros(n, played) }
+	return append([]string{
+		r.name, s.cell("%.0f", proxyMicros), s.cell("%.0f", controllerMicros),
+		r.ratio("HAProxy", proxyMicros), r.ratio("HAProxy", together), r.ratio("Envoy", proxyMicros),
+	}, s.serviceCells()...)
+}
+
+func (r result) proxyRows() (rows [][]string) {
 	for _, s := range r.series {
-		cell := func(format string, figure func(int, round) float64) string {
-			return fmt.Sprintf(format, s.median(figure))
-		}
-		// ratio compares calls per CPU-second within each round, so that drift cancels out.
-		ratio := func(cpu func(round) time.Duration) string {
-			if compared < 0 {
-				return ""
-			}
-			return cell("%.2fx", func(n int, played round) float64 {
-				other := r.series[compared].rounds[n]
-				return other.perCall(other.proxyCPU) / played.perCall(cpu(played))
-			})
-		}
-		var controllerCPU, together, controllerMemory, idleMemory string
-		if r.rests {
-			idleMemory = megabytes(s.restBytes)
-		}
-		if s.controllerBytes > 0 {
-			controllerCPU = cell("%.0f", controllerMicros)
-			together = ratio(func(r round) time.Duration { return r.proxyCPU + r.controllerCPU })
-			controllerMemory = megabytes(s.controllerBytes)
-		}
-		rows = append(rows, []string{
-			r.name, s.proxy,
-			cell("%.0f", proxyMicros), controllerCPU,
-			ratio(func(r round) time.Duration { return r.proxyCPU }), together,
-			cell("%.0f", func(_ int, r round) float64 { return float64(r.calls) / r.elapsed.Seconds() }),
-			cell("%.2f", func(_ int, r round) float64 { return r.p50.Seconds() * 1e3 }),
-			cell("%.2f", func(_ int, r round) float64 { return r.p99.Seconds() * 1e3 }),
-			idleMemory, megabytes(s.peakBytes), controllerMemory,
-		})
+		rows = append(rows, slices.Concat([]string{s.proxy, s.cell("%.0f", proxyMicros)}, s.serviceCells(), []string{megabytes(s.restBytes), megabytes(s.ownBytes)}))
 	}
 	return rows
+}
+
+// ratio compares Waybill's calls per CPU-second with a peer's within each round, so
+// that drift cancels out.
+func (r result) ratio(peer string, micros func(int, round) float64) string {
+	other := slices.IndexFunc(r.series, func(s series) bool { return s.proxy == peer })
+	if other < 0 {
+		return ""
+	}
+	return r.series[0].cell("%.2fx", func(n int, played round) float64 {
+		return proxyMicros(n, r.series[other].rounds[n]) / micros(n, played)
+	})
+}
+
+func (s series) serviceCells() []string {
+	return []string{
+		s.cell("%.0f", func(_ int, r round) float64 { return float64(r.calls) / r.elapsed.Seconds() }),
+		s.cell("%.2f", func(_ int, r round) float64 { return r.p50.Seconds() * 1e3 }),
+		s.cell("%.2f", func(_ int, r round) float64 { return r.p99.Seconds() * 1e3 }),
+		megabytes(s.peakBytes),
+	}
+}
+
+func (s series) cell(format string, figure func(int, round) float64) string {
+	return fmt.Sprintf(format, s.median(figure))
 }
 
 func proxyMicros(_ int, r round) float64      { return r.perCall(r.proxyCPU) }

@@ -32,7 +32,7 @@ type scenario struct {
 	alone bool
 	// postgres has the controller keep its log there, and counts the database's CPU as its own.
 	postgres bool
-	// rests has memory read again once the load is over.
+	// rests has memory read again once the load is over, and every proxy reported.
 	rests bool
 	// secure has the callers use TLS.
 	secure bool

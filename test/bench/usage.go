@@ -45,12 +45,9 @@ func (p proxy) backing() (pids []int) {
 	return pids
 }
 
-// memory returns the bytes of a process that are resident now ("VmRSS") or were
-// at most ("VmHWM").
+// memory returns the bytes of a process that are resident now ("VmRSS"), were at
+// most ("VmHWM"), or belong to no file ("RssAnon").
 func memory(p *process.Process, field string) (float64, error) {
-	if p == nil {
-		return 0, nil
-	}
 	var kibibytes float64
 	_, err := fmt.Sscan(procField(fmt.Sprintf("/proc/%d/status", p.PID()), field), &kibibytes)
 	return kibibytes * 1024, err

@@ -78,7 +78,7 @@ func run(ctx context.Context, b *bench, parent, sizeList string) (err error) {
 	}
 	for _, size := range sizes {
 		fmt.Printf("\n## %d receipts\n\n", size)
-		if err := b.fill(ctx, size); err != nil {
+		if err := b.measureFill(ctx, size); err != nil {
 			return err
 		}
 		for _, measure := range []func(context.Context) error{b.measureSearches, b.measureConsole, b.measureEvidence, b.measureCommits} {

@@ -116,7 +116,6 @@ func (t *traffic) vouched(provider string, claims map[string]any) *waybillv1.Pri
 
 // fill commits receipts until the log holds size of them.
 func (b *bench) fill(ctx context.Context, size int) error {
-	began, before := time.Now(), b.made
 	group, ctx := errgroup.WithContext(ctx)
 	stream, err := b.replica.Commit(ctx)
 	if err != nil {
@@ -145,11 +144,18 @@ func (b *bench) fill(ctx context.Context, size int) error {
 		}
 		return errors.Join(stream.CloseRequest(), stream.CloseResponse())
 	})
-	if err := group.Wait(); err != nil {
+	return group.Wait()
+}
+
+// measureFill fills the log up to a size, and times the last million receipts or fewer.
+func (b *bench) measureFill(ctx context.Context, size int) error {
+	if err := b.fill(ctx, size-1_000_000); err != nil {
 		return err
 	}
-	fmt.Printf("Filled at %.0f receipts a second.\n", float64(b.made-before)/time.Since(began).Seconds())
-	return nil
+	began, before := time.Now(), b.made
+	err := b.fill(ctx, size)
+	fmt.Printf("Filled from %d at %.0f receipts a second.\n", before, float64(b.made-before)/time.Since(began).Seconds())
+	return err
 }
 
 func committed(response *waybillv1.CommitResponse, err error) error {
