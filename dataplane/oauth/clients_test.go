@@ -184,3 +184,21 @@ func TestAClientsCallsCanBeExplainedAndChecked(t *testing.T) {
 		t.Errorf("the checks are %v", checked)
 	}
 }
+
+func TestAClientGainsNothingThatWasMeantForAgents(t *testing.T) {
+	w := newWorld(t)
+	tokens := w.signIn()
+	const policy = `{kind: Policy, name: agents, subject: {any: true}, %s, target: {accessType: tool, server: tickets, names: ["*"]}, effect: %s}`
+	for _, agents := range []string{`actor: {principalKind: agent}`, `actor: {any: true}, when: "actor.kind == 'agent'"`} {
+		w.Apply(policy, agents, "allow")
+		if got := w.call(tokens, "tickets", "close"); got.GetReason() != string(receipt.NoMatchingPolicy) {
+			t.Errorf("with an allow for %s, the receipt is %v", agents, got)
+		}
+		w.Apply(policy, agents, "deny")
+		if got := w.call(tokens, "tickets", "read"); got.GetReason() != string(receipt.DeniedByPolicy) {
+			t.Errorf("with a deny for %s, the receipt is %v", agents, got)
+		}
+	}
+	w.Apply(corp, w.People.URL(), "requiredActor: {principalKind: agent}")
+	w.refused(w.refresh(tokens), "invalid_grant", receipt.WrongActor, danaAndDesktop)
+}

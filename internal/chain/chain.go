@@ -26,6 +26,9 @@ type Identity struct {
 	Subject string `json:"sub"`
 }
 
+// IsClient reports whether an identity is a Client's.
+func (i Identity) IsClient() bool { return i.Issuer == ClientIssuer }
+
 // A Principal is an identity and what a provider vouched for.
 type Principal struct {
 	Identity

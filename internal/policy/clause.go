@@ -49,6 +49,11 @@ const (
 // toActor leads from a field of the subject to the same field of the actor.
 const toActor = fieldActorKind - fieldSubjectKind
 
+// clientKind is what a principalKind is compared with for a Client. Any program on a
+// person's device can pose as one, so what is allowed to every agent is not allowed
+// to it, though what is denied to every agent is denied to it.
+const clientKind = "client"
+
 // An attribute is what a field's patterns are matched against.
 type attribute struct {
 	field field
@@ -76,9 +81,12 @@ func (a attribute) values(call *Call, buffer []string) (values []string, known b
 	case fieldNames:
 		return append(buffer, call.Target.Name), true
 	case fieldSubjectKind, fieldActorKind:
+		if principal.IsClient() {
+			return append(buffer, clientKind), true
+		}
 		return append(buffer, principal.Kind), principal.Kind != ""
 	case fieldSubjectClients, fieldActorClients:
-		if principal.Issuer != chain.ClientIssuer {
+		if !principal.IsClient() {
 			return nil, true
 		}
 		return append(buffer, principal.Subject), true
@@ -203,7 +211,11 @@ func policyClauses(spec *waybillv1.Policy) []clause {
 		list.addName(fieldServer, server)
 	}
 	list.addPrincipal(0, spec.GetSubject())
-	list.addPrincipal(toActor, spec.GetActor())
+	if effects[spec.GetEffect()] != allow && spec.GetActor().GetPrincipalKind() == chain.Agent {
+		list.addPatterns(attribute{field: fieldActorKind}, chain.Agent, clientKind)
+	} else {
+		list.addPrincipal(toActor, spec.GetActor())
+	}
 	list.addName(fieldAccessType, target.GetAccessType())
 	names, resources := target.GetNames(), spec.GetResources()
 	if effects[spec.GetEffect()] != allow {

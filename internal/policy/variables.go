@@ -111,6 +111,9 @@ func principalVariable(principal *chain.Principal, name string) (any, bool) {
 	case "provider":
 		return knownText(principal.Provider)
 	case "kind":
+		if principal.IsClient() {
+			return knownText("") // Unknown binds a deny and not an allow, as clientKind does.
+		}
 		return knownText(principal.Kind)
 	case "groups":
 		return types.NewStringList(types.DefaultTypeAdapter, principal.Groups), principal.Groups != nil

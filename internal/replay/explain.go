@@ -123,9 +123,12 @@ func valueOf(field string, call *policy.Call) string {
 func principalValue(field string, principal *chain.Principal) string {
 	switch field {
 	case "principalKind":
+		if principal.IsClient() {
+			return "a client"
+		}
 		return quoted(principal.Kind)
 	case "clients":
-		if principal.Issuer != chain.ClientIssuer {
+		if !principal.IsClient() {
 			return "no client"
 		}
 		return quoted(principal.Subject)

@@ -261,7 +261,7 @@ type PrincipalMatcher struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Every principal that a provider admitted.
 	Any bool `protobuf:"varint,1,opt,name=any,proto3" json:"any,omitempty"`
-	// Every "person" or every "agent". A Client is an agent.
+	// Every "person" or every "agent". Only a deny or review counts a Client as an agent.
 	PrincipalKind *string `protobuf:"bytes,2,opt,name=principal_kind,json=principalKind,proto3,oneof" json:"principal_kind,omitempty"`
 	// The IdentityProvider that admitted the principal.
 	Provider *string `protobuf:"bytes,3,opt,name=provider,proto3,oneof" json:"provider,omitempty"`
