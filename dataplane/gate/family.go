@@ -22,18 +22,24 @@ var (
 	refreshToken      = ticketKind{"refresh token", "wbr_"}
 )
 
-// A ticket is what a code or a refresh token says. It is sealed, so one that is not
-// its family's newest was really issued, and is being used again.
+// A ticket is what a code or a refresh token says. It is sealed, so whoever presents
+// one that is not its family's newest has held a real one.
 type ticket struct {
 	Family string `json:"f"`
 	Expiry int64  `json:"e"`
 }
 
 func openTicket(tokens *token.Issuer, kind ticketKind, text string) (t ticket, err error) {
-	if sealed, ok := strings.CutPrefix(text, kind.prefix); !ok || !tokens.Unseal(kind.name, sealed, &t) {
+	if sealed, ok := strings.CutPrefix(stem(text), kind.prefix); !ok || !tokens.Unseal(kind.name, sealed, &t) {
 		return t, receipt.Refuse(receipt.InvalidToken, "this is not a %s of this gateway; sign in again", kind.name)
 	}
 	return t, nil
+}
+
+// stem returns the sealed part of a ticket, which a family's refresh tokens share.
+func stem(text string) string {
+	sealed, _, _ := strings.Cut(text, ".")
+	return sealed
 }
 
 // A family is a sign-in and its tickets. The controller keeps the hash of the one

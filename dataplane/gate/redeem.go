@@ -27,6 +27,8 @@ type redemption struct {
 	kind  ticketKind
 	// presented is the ticket that the client sent, and next is the one after it.
 	presented, next string
+	// joined is set if another request spent the ticket for both.
+	joined bool
 }
 
 // Redeem spends a code or a refresh token for a gateway token and the next refresh
@@ -56,7 +58,7 @@ func (g *Gate) Redeem(ctx context.Context, grant *Grant, asked *Redemption) (Iss
 		return err
 	})
 	if err != nil {
-		if failure == nil {
+		if failure == nil && !r.joined {
 			// Nothing was issued, so a second try must not count as reuse.
 			_, _ = r.put(ctx, r.next, r.presented)
 		}
@@ -85,7 +87,7 @@ func (r *redemption) spend(ctx context.Context, d *docket) error {
 		return err
 	case len(r.goodHash) == 0:
 		return errSignInEnded
-	case !r.isNewest(r.presented):
+	case !r.isNewest(r.presented) && !r.isRenewing():
 		return r.reused(ctx)
 	}
 	if _, err := r.admit(d); err != nil {
@@ -95,14 +97,12 @@ func (r *redemption) spend(ctx context.Context, d *docket) error {
 		return receipt.Refuse(receipt.TokenExpired, "the %s has expired; sign in again", r.kind.name)
 	}
 	if r.kind == refreshToken {
-		err = r.askProvider(ctx, d)
-	} else {
-		err = d.checkRedirect(r.signIn)
+		return r.renew(ctx, d)
 	}
-	if err != nil {
+	if err := d.checkRedirect(r.signIn); err != nil {
 		return err
 	}
-	return r.rotate(ctx)
+	return r.spendCode(ctx)
 }
 
 func (r *redemption) checkHolder(d *docket) error {
@@ -140,29 +140,7 @@ func (r *redemption) admit(d *docket) ([]string, error) {
 	return asked, nil
 }
 
-// askProvider brings the person up to date, or ends the family if their provider no
-// longer vouches for them. After a failure that may pass, the ticket is still good.
-func (r *redemption) askProvider(ctx context.Context, d *docket) error {
-	s := r.signIn
-	// The provider may replace its token, so its answer is awaited even if the client leaves.
-	person, err := d.snapshot.Login.Refresh(context.WithoutCancel(ctx), s.Chain.Subject, s.ProviderToken, d.now)
-	s.ProviderToken = cmp.Or(person.RefreshToken, s.ProviderToken)
-	switch {
-	case err == nil && ctx.Err() == nil:
-		s.Chain.Subject, s.MayAct = person.Principal, person.MayAct
-		return nil
-	case err == nil:
-		err = receipt.Refuse(receipt.CallerLeft, "the client hung up, so its refresh token is not spent")
-	case receipt.AsRefusal(err, receipt.InternalError).Reason != receipt.ProviderUnavailable:
-		return r.end(ctx, err)
-	}
-	if person.RefreshToken != "" {
-		_, _ = r.put(ctx, r.presented, r.presented) // if this fails too, the next try ends the family
-	}
-	return err
-}
-
-func (r *redemption) rotate(ctx context.Context) (err error) {
+func (r *redemption) spendCode(ctx context.Context) (err error) {
 	if r.next, err = r.mint(refreshToken, r.signIn.Chain.End); err != nil {
 		return err
 	}

@@ -39,6 +39,8 @@ type SignIn struct {
 	MayAct *chain.Identity
 	// ProviderToken is the refresh token of the person's provider, if it gave one.
 	ProviderToken string
+	// Renewal is the latest refresh.
+	Renewal renewal
 }
 
 // RefuseSignIn records a sign-in that failed before anyone was known, and returns

@@ -61,32 +61,102 @@ func TestAReusedRefreshTokenEndsItsFamily(t *testing.T) {
 	w.issued(w.refresh(unrelated))
 }
 
-func TestARaceHasAtMostOneWinner(t *testing.T) {
-	w := newWorld(t)
-	winners := func(try func() reply) (won int) {
-		replies := make([]reply, 6)
-		var racing sync.WaitGroup
-		for i := range replies {
-			racing.Go(func() { replies[i] = try() })
-		}
-		racing.Wait()
-		for _, r := range replies {
-			if allowed := w.Decision(r.receiptID()).GetReceipt().GetOutcome() == receipt.Allow; allowed != (r.StatusCode == http.StatusOK) {
-				t.Errorf("the receipt disagrees with %s", r.text)
-			} else if allowed {
-				won++
-				w.refused(w.refresh(r), "invalid_grant", receipt.ChainEnded, danaAndDesktop)
-			}
-		}
-		return won
+func atOnce(count int, try func() reply) []reply {
+	replies := make([]reply, count)
+	var racing sync.WaitGroup
+	for i := range replies {
+		racing.Go(func() { replies[i] = try() })
 	}
-	code, tokens := w.code(), w.signIn()
-	if won := winners(func() reply { return w.redeem(code) }); won != 1 {
+	racing.Wait()
+	return replies
+}
+
+func TestARaceForACodeHasOneWinner(t *testing.T) {
+	w := newWorld(t)
+	code, won := w.code(), 0
+	for _, r := range atOnce(6, func() reply { return w.redeem(code) }) {
+		if allowed := w.Decision(r.receiptID()).GetReceipt().GetOutcome() == receipt.Allow; allowed != (r.StatusCode == http.StatusOK) {
+			t.Errorf("the receipt disagrees with %s", r.text)
+		} else if allowed {
+			won++
+			w.refused(w.refresh(r), "invalid_grant", receipt.ChainEnded, danaAndDesktop)
+		}
+	}
+	if won != 1 {
 		t.Errorf("a code was redeemed %d times", won)
 	}
-	if won := winners(func() reply { return w.refresh(tokens) }); won > 1 {
-		t.Errorf("a refresh token was redeemed %d times", won)
+}
+
+// A writeGate holds the second write to a family from now, which is the one that
+// finishes a renewal, until it is opened.
+type writeGate struct {
+	reads, writesLeft atomic.Int64
+	open              chan struct{}
+}
+
+func gatedWorld(t *testing.T) (world, reply, *writeGate) {
+	g := &writeGate{open: make(chan struct{})}
+	w := newWorld(t, rig.Options{WrapController: func(controller http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == waybillv1connect.ReplicaServicePutTokenFamilyProcedure && g.writesLeft.Add(-1) == 0 {
+				<-g.open
+			}
+			controller.ServeHTTP(w, r)
+			if r.URL.Path == waybillv1connect.ReplicaServiceGetTokenFamilyProcedure {
+				g.reads.Add(1)
+			}
+		})
+	}})
+	tokens := w.signIn()
+	g.writesLeft.Store(2)
+	return w, tokens, g
+}
+
+// The provider rotates its own refresh tokens, and ends the grant if it sees one twice.
+func TestRefreshesThatOverlapShareOneRenewal(t *testing.T) {
+	w, first, gate := gatedWorld(t)
+	replies := make(chan reply, 2)
+	go func() { replies <- w.refresh(first) }()
+	rig.Eventually(t, "the renewal is held", func() bool { return gate.writesLeft.Load() <= 0 })
+	gate.reads.Store(0)
+	go func() { replies <- w.refresh(first) }()
+	rig.Eventually(t, "the second request waits", func() bool { return gate.reads.Load() >= 2 })
+	close(gate.open)
+
+	one, other := w.issued(<-replies), w.issued(<-replies)
+	w.recorded(one, receipt.Allowed, danaAndDesktop)
+	w.recorded(other, receipt.Allowed, danaAndDesktop)
+	if next := one.field("refresh_token"); next != other.field("refresh_token") || next == first.field("refresh_token") || one.receiptID() == other.receiptID() {
+		t.Errorf("the replies are %s and %s", one.text, other.text)
 	}
+	third := w.issued(w.refresh(other))
+	w.refused(w.refresh(one), "invalid_grant", receipt.TokenReused, danaAndDesktop)
+	w.refused(w.refresh(third), "invalid_grant", receipt.ChainEnded, danaAndDesktop)
+}
+
+func TestAnOlderTokenCannotJoinARenewal(t *testing.T) {
+	w, first, gate := gatedWorld(t)
+	gate.writesLeft.Store(4)
+	second, held := w.issued(w.refresh(first)), make(chan reply)
+	go func() { held <- w.refresh(second) }()
+	rig.Eventually(t, "the renewal is held", func() bool { return gate.writesLeft.Load() <= 0 })
+	reuse := w.refresh(first)
+	close(gate.open)
+	w.refused(<-held, "invalid_grant", receipt.ChainEnded, danaAndDesktop)
+	w.refused(reuse, "invalid_grant", receipt.TokenReused, danaAndDesktop)
+}
+
+func TestAnAbandonedRenewalIsTakenOver(t *testing.T) {
+	w, tokens, gate := gatedWorld(t)
+	held := make(chan reply)
+	go func() { held <- w.refresh(tokens) }()
+	rig.Eventually(t, "the renewal is held", func() bool { return gate.writesLeft.Load() <= 0 })
+	w.Advance(time.Minute)
+	again := w.refresh(tokens)
+	close(gate.open)
+	w.refused(<-held, "invalid_grant", receipt.ChainEnded, danaAndDesktop)
+	// The provider is asked, and has seen its token before. The client is not blamed for that.
+	w.refused(again, "invalid_grant", receipt.InvalidToken, danaAndDesktop)
 }
 
 func TestARefreshAsksTheProviderAgain(t *testing.T) {
