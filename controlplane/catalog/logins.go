@@ -14,3 +14,15 @@ func (c *Catalog) LoginSecrets(state *State) (map[string]string, error) {
 	}
 	return secrets, nil
 }
+
+// signsIn reports whether browsers have a reason to sign in at a gateway. Only then
+// do its replicas get the secrets of logins.
+func (s *State) signsIn(gateway string) bool {
+	for _, item := range s.resources {
+		r := item.GetResource()
+		if (r.GetClient() != nil || r.GetMcpServer().GetCredential().GetPersonal() != nil) && gatewayOf(r) == gateway {
+			return true
+		}
+	}
+	return false
+}

@@ -74,7 +74,11 @@ func (c *Catalog) keyring(state *State, gateway string) (*waybillv1.Keyring, err
 		return nil, err
 	}
 	keyring.LogKey, keyring.Secrets = c.log.Key(), map[string]string{}
+	signsIn := state.signsIn(gateway)
 	for _, item := range state.resources {
+		if item.GetResource().GetIdentityProvider() != nil && !signsIn {
+			continue
+		}
 		if _, name, forReplicas := secretOf(item.GetResource()); name != "" && forReplicas && state.serves(gateway, item) {
 			value, err := c.vault.Open(state.secrets[name])
 			if err != nil {

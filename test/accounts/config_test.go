@@ -42,16 +42,22 @@ func TestUnsafeSettingsAreRefused(t *testing.T) {
 
 func TestAReplicaGetsOnlyWhatItsGatewayNeeds(t *testing.T) {
 	v := newVendor(t, rig.Options{})
-	stream := must(v.asReplica(v.ControllerURL).WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{Replica: "r", Instance: "r"}))
-	stream.Receive()
-	v.equal("its secrets", fmt.Sprint(slices.Collect(maps.Keys(stream.Msg().GetKeyring().GetSecrets()))), "[login]")
-	_ = stream.Close()
+	secrets := func(replica waybillv1connect.ReplicaServiceClient) string {
+		stream := must(replica.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{Replica: "r", Instance: "r"}))
+		defer stream.Close()
+		v.equal("a snapshot", stream.Receive(), true)
+		return fmt.Sprint(slices.Collect(maps.Keys(stream.Msg().GetKeyring().GetSecrets())))
+	}
+	v.equal("its secrets", secrets(v.asReplica(v.ControllerURL)), "[login]")
 
 	v.connect("dana")
 	v.Apply(`{kind: Gateway, name: other, url: "https://other.invalid"}`)
 	created := must(waybillv1connect.NewReplicaTokenServiceClient(v.Admin, v.ControllerURL).CreateReplicaToken(t.Context(),
 		&waybillv1.CreateReplicaTokenRequest{Name: "other", Gateway: "other"}))
-	lent := must(waybillv1connect.NewReplicaServiceClient(v.SignedIn(created.GetToken()), v.ControllerURL).BorrowToken(t.Context(),
-		&waybillv1.BorrowTokenRequest{Server: "notes", Issuer: v.People.URL(), Subject: "dana"}))
+	other := waybillv1connect.NewReplicaServiceClient(v.SignedIn(created.GetToken()), v.ControllerURL)
+	v.equal("the secrets of a gateway at which nobody signs in", secrets(other), "[]")
+	v.Apply(`{kind: Client, name: desktop, gateway: other, redirectUris: ["app://callback"]}`)
+	v.equal("its secrets once it has a Client", secrets(other), "[login]")
+	lent := must(other.BorrowToken(t.Context(), &waybillv1.BorrowTokenRequest{Server: "notes", Issuer: v.People.URL(), Subject: "dana"}))
 	v.equal("what another gateway is lent", lent.GetAccessToken(), "")
 }
