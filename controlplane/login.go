@@ -3,7 +3,9 @@ package controlplane
 import (
 	"context"
 	"errors"
+	"net/http"
 	"slices"
+	"time"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -11,11 +13,19 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/signin"
 	"github.com/waybill-gateway/waybill/controlplane/vault"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/quota"
 )
 
 func (c *Controller) newDesk(vault *vault.Vault) *signin.Desk {
 	return &signin.Desk{
 		DB: c.db, Log: c.log, Vault: vault, Arrive: c.console.Arrive, Logger: c.logger, Now: c.now,
+		Enter: func(r *http.Request, limit int64) (func(), error) {
+			ticket := new(quota.Ticket)
+			if refusal := c.quota.EnterRequest(ticket, quota.Unknown(signin.Prefix), r, limit, time.Now); refusal != nil {
+				return nil, refusal
+			}
+			return ticket.Leave, nil
+		},
 		Rules: func(ctx context.Context) (signin.Rules, error) {
 			d, err := c.directory(ctx, nil)
 			if err != nil {

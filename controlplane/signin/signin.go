@@ -44,6 +44,8 @@ type Desk struct {
 	DB    *store.DB
 	Log   *ledger.Ledger
 	Vault *vault.Vault
+	// Enter finds room for a request whose body has at most limit bytes.
+	Enter func(r *http.Request, limit int64) (leave func(), err error)
 	// Rules returns those in force.
 	Rules func(context.Context) (Rules, error)
 	// Refused logs the sign-in of someone who is revoked.
@@ -78,7 +80,12 @@ type step struct {
 
 // ServeHTTP serves the paths under Prefix.
 func (d *Desk) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var err error
+	leave, err := d.Enter(r, maxFormBytes)
+	if err != nil {
+		page.Refusal(w, "You are not signed in", err)
+		return
+	}
+	defer leave()
 	switch r.Method + " " + r.URL.Path {
 	case "GET " + LoginPath:
 		err = d.begin(w, r)

@@ -31,8 +31,27 @@ type Desk struct {
 // Mount adds the callback to mux.
 func Mount(mux *http.ServeMux, g *gate.Gate, now func() time.Time) *Desk {
 	d := &Desk{gate: g, now: now, flows: map[string]func(http.ResponseWriter, *http.Request, Arrival, json.RawMessage){}}
-	mux.HandleFunc("GET "+CallbackPath, d.serveCallback)
+	mux.HandleFunc("GET "+CallbackPath, d.Page(0, d.serveCallback))
 	return d
+}
+
+// Page returns a handler that finds room for a request, with a body of at most limit
+// bytes, and serves it under the snapshot in force.
+func (d *Desk) Page(limit int64, serve func(http.ResponseWriter, *http.Request, *snapshot.Snapshot)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		leave, err := d.gate.EnterUnknown(r, limit)
+		if err != nil {
+			refuse(w, err)
+			return
+		}
+		defer leave()
+		current, err := d.gate.Current()
+		if err != nil {
+			refuse(w, err)
+			return
+		}
+		serve(w, r, current)
+	}
 }
 
 // An Arrival is a person whom a provider has just vouched for, and who is not revoked.
@@ -101,16 +120,12 @@ func (f Flow[T]) SignIn(w http.ResponseWriter, r *http.Request, current *snapsho
 	page.Redirect(w, location)
 }
 
-func (d *Desk) serveCallback(w http.ResponseWriter, r *http.Request) {
-	current, err := d.gate.Current()
-	if err != nil {
-		refuse(w, err)
-		return
-	}
+func (d *Desk) serveCallback(w http.ResponseWriter, r *http.Request, current *snapshot.Snapshot) {
 	var begun signIn
 	var person oidc.Person
 	query := r.URL.Query()
-	if err = d.Take(w, r, current, signInPurpose, query.Get("state"), &begun); err == nil {
+	err := d.Take(w, r, current, signInPurpose, query.Get("state"), &begun)
+	if err == nil {
 		person, err = current.Login.Finish(r.Context(), begun.Attempt, query, d.now())
 	}
 	arrive := d.flows[begun.Flow]

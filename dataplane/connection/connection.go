@@ -46,8 +46,10 @@ func Mount(mux *http.ServeMux, g *gate.Gate, desk *browser.Desk) {
 	h.signIn = browser.NewFlow(desk, "connect", func(w http.ResponseWriter, r *http.Request, who browser.Arrival, l link) {
 		explain(w, h.offer(w, r, who, l))
 	})
-	mux.HandleFunc("GET "+codeflow.ConnectionsPath+"{server}", func(w http.ResponseWriter, r *http.Request) { explain(w, h.begin(w, r)) })
-	mux.HandleFunc("GET "+codeflow.ConnectionsPath+"{server}/callback", func(w http.ResponseWriter, r *http.Request) { explain(w, h.finish(w, r)) })
+	mux.HandleFunc("GET "+codeflow.ConnectionsPath+"{server}", desk.Page(0, h.begin))
+	mux.HandleFunc("GET "+codeflow.ConnectionsPath+"{server}/callback", desk.Page(0, func(w http.ResponseWriter, r *http.Request, current *snapshot.Snapshot) {
+		explain(w, h.finish(w, r, current))
+	}))
 }
 
 func explain(w http.ResponseWriter, err error) {
@@ -57,12 +59,8 @@ func explain(w http.ResponseWriter, err error) {
 }
 
 // begin asks nothing about the server, so a stranger learns nothing of it.
-func (h *handler) begin(w http.ResponseWriter, r *http.Request) error {
-	current, err := h.gate.Current()
-	if err == nil {
-		h.signIn.SignIn(w, r, current, browser.Options{}, link{r.PathValue("server"), r.URL.Query().Get("for")})
-	}
-	return err
+func (h *handler) begin(w http.ResponseWriter, r *http.Request, current *snapshot.Snapshot) {
+	h.signIn.SignIn(w, r, current, browser.Options{}, link{r.PathValue("server"), r.URL.Query().Get("for")})
 }
 
 var agreement = page.New(`<p>Waybill will keep access to your account, and use it for the calls that policy allows you and the agents who act for you.</p>
@@ -102,15 +100,11 @@ func (h *handler) offer(w http.ResponseWriter, r *http.Request, who browser.Arri
 	return nil
 }
 
-func (h *handler) finish(w http.ResponseWriter, r *http.Request) error {
-	current, err := h.gate.Current()
-	if err != nil {
-		return err
-	}
+func (h *handler) finish(w http.ResponseWriter, r *http.Request, current *snapshot.Snapshot) error {
 	var v visit
 	server, query := r.PathValue("server"), r.URL.Query()
 	if err := h.desk.Take(w, r, current, purpose(server), query.Get("state"), &v); err != nil {
-		return err
+		return h.gate.RefuseSignIn(err)
 	}
 	code, err := codeflow.Code(query, query.Get("state")) // Take has checked the state.
 	if err != nil {

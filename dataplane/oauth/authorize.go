@@ -28,12 +28,7 @@ type authorization struct {
 
 // serveAuthorize begins the code flow (RFC 6749 section 4.1.1). The resource is
 // looked up only once the person is known, so that strangers learn no server's name.
-func (s *server) serveAuthorize(w http.ResponseWriter, r *http.Request) {
-	current, err := s.gate.Current()
-	if err != nil {
-		showRefusal(w, err)
-		return
-	}
+func (s *server) serveAuthorize(w http.ResponseWriter, r *http.Request, current *snapshot.Snapshot) {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	asked := authorization{State: []byte(query.Get("state")), Ask: gate.Ask{
 		ClientID: query.Get("client_id"), RedirectURI: query.Get("redirect_uri"),

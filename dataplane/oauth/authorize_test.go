@@ -3,13 +3,17 @@ package oauth_test
 import (
 	"html"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/waybill-gateway/waybill/dataplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/quota"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/rig"
 )
 
 const danaAndDesktop = "dana > desktop"
@@ -196,5 +200,28 @@ func TestCookiesAreSafeAndFew(t *testing.T) {
 	cookie := w.browser().authorize().Cookies()[0]
 	if !strings.HasPrefix(cookie.Name, "__Host-") || !cookie.Secure || !cookie.HttpOnly || cookie.SameSite != http.SameSiteLaxMode || cookie.Path != "/" || cookie.MaxAge != 600 {
 		t.Errorf("the cookie is %v", cookie)
+	}
+}
+
+func TestAPageNeedsRoom(t *testing.T) {
+	w, held := newWorld(t, rig.Options{Replica: dataplane.Config{Limits: quota.Limits{CallsPerCaller: 1}}}), make(chan reply)
+	asked, answer := make(chan struct{}), make(chan struct{})
+	slow := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		select {
+		case asked <- struct{}{}:
+		case <-answer:
+		}
+		<-answer
+	}))
+	defer slow.Close()
+	w.Apply(`{kind: IdentityProvider, name: slow, issuer: %q, jwks: %s, audiences: [waybill], subjects: ["*"], principalKind: person, login: {clientId: c}}`, slow.URL, w.People.JWKS())
+	w.Pin(0)
+	go func() { held <- w.browser().authorize("provider", "slow") }()
+	<-asked
+	refused := w.browser().authorize("provider", "corp")
+	close(answer)
+	<-held
+	if refused.StatusCode != http.StatusTooManyRequests || refused.Header.Get("Retry-After") == "" || !strings.Contains(refused.text, "<body>") {
+		t.Errorf("with no room, the answer is %s %s", refused.Status, refused.text)
 	}
 }

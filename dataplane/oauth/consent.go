@@ -49,12 +49,7 @@ func (s *server) askConsent(w http.ResponseWriter, r *http.Request, arrival brow
 	})
 }
 
-func (s *server) serveConsent(w http.ResponseWriter, r *http.Request) {
-	current, err := s.gate.Current()
-	if err != nil {
-		showRefusal(w, err)
-		return
-	}
+func (s *server) serveConsent(w http.ResponseWriter, r *http.Request, current *snapshot.Snapshot) {
 	var signIn gate.SignIn
 	var asked authorization
 	agreed, err := s.readConsent(w, r, current, &signIn, &asked.State)

@@ -30,8 +30,8 @@ type server struct {
 func Mount(mux *http.ServeMux, g *gate.Gate, desk *browser.Desk, now func() time.Time) {
 	s := &server{gate: g, desk: desk, now: now}
 	s.signIn = browser.NewFlow(desk, "authorize", s.askConsent)
-	mux.HandleFunc("GET "+authorizePath, s.serveAuthorize)
-	mux.HandleFunc("POST "+consentPath, s.withRoom(s.serveConsent))
+	mux.HandleFunc("GET "+authorizePath, desk.Page(0, s.serveAuthorize))
+	mux.HandleFunc("POST "+consentPath, desk.Page(maxFormBytes, s.serveConsent))
 	share(mux, http.MethodPost, token.EndpointPath, s.withRoom(s.serveToken))
 	share(mux, http.MethodPost, registerPath, s.withRoom(s.serveRegister))
 	s.publish(mux)

@@ -88,6 +88,7 @@ func Refusal(w http.ResponseWriter, title string, err error) {
 	if status == http.StatusUnauthorized { // which would need a challenge
 		status = http.StatusForbidden
 	}
+	refused.SetRetryAfter(w.Header())
 	if refused.ReceiptID != "" {
 		w.Header().Set(receipt.IDHeader, refused.ReceiptID)
 	}
