@@ -72,11 +72,15 @@ func (s server) client() *codeflow.Client {
 func (k *Keeper) Connect(ctx context.Context, gateway string, request *waybillv1.CreateConnectionRequest) error {
 	ctx = context.WithoutCancel(ctx) // A code works once.
 	person := chain.Identity{Issuer: request.GetIssuer(), Subject: request.GetSubject()}
+	author := request.GetProvider() + "/" + person.Subject
 	var token *oauth2.Token
 	for {
 		s, state, err := k.server(ctx, gateway, request.GetServer())
 		if err == nil {
 			err = state.CheckConnecting(s.GetName(), person, request.GetProvider(), request.GetVersion())
+		}
+		if err == nil && token == nil {
+			err = k.checkQuota(ctx, author)
 		}
 		if err == nil && token == nil {
 			token, err = s.client().Redeem(ctx, request.GetCode(), codeflow.ServerRedirectURI(state.GatewayURL(gateway), s.GetName()), request.GetVerifier())
@@ -88,8 +92,13 @@ func (k *Keeper) Connect(ctx context.Context, gateway string, request *waybillv1
 			ConnectionKey: store.ConnectionKey{Server: s.GetName(), Issuer: person.Issuer, Subject: person.Subject},
 			Provider:      request.GetProvider(), Created: k.Now().UnixNano(),
 		}, token)
-		event := &waybillv1.AccountEvent{Author: row.Provider + "/" + row.Subject, Action: "connected", To: row.Server}
-		err = k.Log.NoteAccount(ctx, state.Version, event, func(tx store.Tx) error { return tx.PutConnection(ctx, row) })
+		event := &waybillv1.AccountEvent{Author: author, Action: "connected", To: row.Server}
+		err = k.Log.NoteAccount(ctx, state.Version, event, func(tx store.Tx) error {
+			if err := k.count(ctx, tx, author); err != nil {
+				return err
+			}
+			return tx.PutConnection(ctx, row)
+		})
 		if !errors.Is(err, ledger.ErrAmended) {
 			return err
 		}

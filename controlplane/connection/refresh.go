@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
+	"github.com/waybill-gateway/waybill/controlplane/ledger"
 	"github.com/waybill-gateway/waybill/controlplane/store"
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/codeflow"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
@@ -85,7 +87,7 @@ func orLate(ctx context.Context, s server, err error) error {
 func (k *Keeper) startRefresh(ctx context.Context, s server, row store.Connection, t tokens) (chan error, error) {
 	leased := row
 	leased.Leased = k.Now().Add(leaseLife).UnixNano()
-	if won, err := k.swap(ctx, row, &leased); !won {
+	if won, err := k.swap(ctx, row, leased); !won {
 		return nil, err
 	}
 	outcome := make(chan error, 1)
@@ -107,11 +109,11 @@ func (k *Keeper) refresh(ctx context.Context, s server, row store.Connection, t 
 		}
 	}
 	if next == nil {
-		k.Logger.Info("a connection has lapsed at its provider", "server", row.Server, "provider", row.Provider, "subject", row.Subject)
+		return k.lapse(ctx, row)
 	}
 	// The old refresh token may be spent, so the new one is worth some persistence.
 	for giveUp := time.Now().Add(codeflow.Timeout); ; time.Sleep(restAfterFailure) {
-		_, err := k.swap(ctx, row, next)
+		_, err := k.swap(ctx, row, *next)
 		if err == nil {
 			return failure
 		}
@@ -122,22 +124,33 @@ func (k *Keeper) refresh(ctx context.Context, s server, row store.Connection, t 
 	}
 }
 
-// swap replaces a row with next, or with nothing, unless it has changed since it was
-// read. So a refresh never brings back a connection that was deleted meanwhile.
-func (k *Keeper) swap(ctx context.Context, row store.Connection, next *store.Connection) (swapped bool, err error) {
-	err = k.DB.Write(ctx, func(tx store.Tx) error {
-		stored, err := tx.Connection(ctx, row.ConnectionKey)
-		if err != nil && !errors.Is(err, store.ErrNotFound) {
+// lapse deletes a connection that its provider will not renew, and logs that.
+func (k *Keeper) lapse(ctx context.Context, row store.Connection) error {
+	event := &waybillv1.AccountEvent{Author: row.Provider + "/" + row.Subject, Action: "lost the connection", To: row.Server}
+	return k.Log.NoteAccount(ctx, ledger.AnyVersion, event, func(tx store.Tx) error {
+		if same, err := unchanged(ctx, tx, row); !same {
 			return err
 		}
-		switch swapped = stored.Leased == row.Leased && bytes.Equal(stored.Tokens, row.Tokens); {
-		case !swapped:
-			return nil
-		case next == nil:
-			return tx.DeleteConnections(ctx, store.ConnectionFilter{Server: row.Server, Issuer: row.Issuer, Subject: row.Subject})
-		default:
-			return tx.PutConnection(ctx, *next)
+		return tx.DeleteConnections(ctx, store.ConnectionFilter{Server: row.Server, Issuer: row.Issuer, Subject: row.Subject})
+	})
+}
+
+// swap replaces a row with next, unless it has changed since it was read. So a
+// refresh never brings back a connection that was deleted meanwhile.
+func (k *Keeper) swap(ctx context.Context, row, next store.Connection) (swapped bool, err error) {
+	err = k.DB.Write(ctx, func(tx store.Tx) (err error) {
+		if swapped, err = unchanged(ctx, tx, row); !swapped {
+			return err
 		}
+		return tx.PutConnection(ctx, next)
 	})
 	return swapped && err == nil, err
+}
+
+func unchanged(ctx context.Context, tx store.Tx, row store.Connection) (bool, error) {
+	stored, err := tx.Connection(ctx, row.ConnectionKey)
+	if errors.Is(err, store.ErrNotFound) {
+		return false, nil
+	}
+	return err == nil && stored.Leased == row.Leased && bytes.Equal(stored.Tokens, row.Tokens), err
 }

@@ -210,6 +210,7 @@ func TestOnlyItsPersonInOneBrowserCanCompleteALink(t *testing.T) {
 
 	// Eve signs in herself, and has dana visit the provider: dana's account must not become hers.
 	v.contains(dana.open(v.link(eve.open(link), "Connect")), "begun in another browser")
+	v.equal("the receipt", v.LastReceipt().GetReason(), "invalid_token")
 	// Nor can she hand her own account to dana, who has a visit of her own under way.
 	dana.open(v.linkIn(v.call(v.PersonToken("dana"))))
 	callback := eve.next(v.link(eve.open(link), "Connect"))
@@ -340,6 +341,20 @@ func TestAConnectionOutlastsItsProvidersOutageButNotItsRefusal(t *testing.T) {
 	v.provider.RemovePerson("dana")
 	v.everywhere(v.expire(), "connection_required")
 	v.equal("connections", v.listed(v.Admin), "")
+	v.equal("events", v.events(), "corp/dana connected notes\ncorp/dana lost the connection notes\n")
+}
+
+func TestOnePersonCannotFillTheLogByConnecting(t *testing.T) {
+	v := newVendor(t, rig.Options{})
+	dana, link := newBrowser("dana"), v.linkIn(v.call(v.PersonToken("dana")))
+	visit := func() string { return dana.open(v.link(dana.open(link), "Connect")) }
+	for range 30 {
+		v.contains(visit(), "is connected")
+	}
+	v.contains(visit(), "has connected 30 times")
+	v.everywhere(v.PersonToken("dana"), "account dana")
+	v.signIn("dana")
+	v.connect("eve")
 }
 
 func TestARefreshDoesNotUndoADeletion(t *testing.T) {

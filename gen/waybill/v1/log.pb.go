@@ -942,10 +942,10 @@ type AccountEvent struct {
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// The person, in the form of a Change's author.
 	Author string `protobuf:"bytes,2,opt,name=author,proto3" json:"author,omitempty"`
-	// "signed in", "signed out" or "connected".
+	// "signed in", "signed out", "connected" or "lost the connection".
 	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
-	// What they signed in to, "console" or "command line", or the McpServer that
-	// they connected an account to.
+	// What they signed in to, "console" or "command line", or the McpServer
+	// of their connection.
 	To            string `protobuf:"bytes,4,opt,name=to,proto3" json:"to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -1,0 +1,34 @@
+package connection
+
+import (
+	"context"
+	"time"
+
+	"github.com/waybill-gateway/waybill/controlplane/store"
+	"github.com/waybill-gateway/waybill/controlplane/vault"
+	"github.com/waybill-gateway/waybill/internal/receipt"
+)
+
+const (
+	// maxConnects bounds one person's in an hour, since each is logged for ever.
+	maxConnects = 30
+	// tallyKind is a kind of session that opens nothing, and is only counted.
+	tallyKind = "connect"
+)
+
+// tallyOf has a space before the slash, so it is no author of a sign-in.
+func tallyOf(author string) string { return tallyKind + " " + author }
+
+func (k *Keeper) checkQuota(ctx context.Context, author string) error {
+	count, err := k.DB.CountSessions(ctx, tallyOf(author), k.Now().UnixNano())
+	if err == nil && count >= maxConnects {
+		return receipt.Refuse(receipt.RateLimited, "%s has connected %d times in the last hour; try again later", author, count)
+	}
+	return err
+}
+
+func (k *Keeper) count(ctx context.Context, tx store.Tx, author string) error {
+	now := k.Now()
+	tally := store.Session{Hash: vault.Random(), Kind: tallyKind, Author: tallyOf(author), Expires: now.Add(time.Hour).UnixNano(), Body: []byte("{}")}
+	return tx.PutSession(ctx, tally, now.UnixNano())
+}
