@@ -126,10 +126,16 @@ func (v view) checks() []check {
 		case *waybillv1.Resource_Gateway:
 			gateway = append(gateway, check{Finding{Kind: "gateway", Name: kind.Gateway.GetName()}, func(_ context.Context, f *Finding) {
 				f.note(OK, "upstreams must expect the issuer %s, whose keys are at %[1]s%s", v.snapshot.URL, token.KeysPath)
+				if len(v.snapshot.Clients) > 0 {
+					v.needLogin(f, "its Clients")
+				}
 			}})
 		case *waybillv1.Resource_IdentityProvider:
 			providers = append(providers, check{Finding{Kind: "provider", Name: kind.IdentityProvider.GetName()}, func(_ context.Context, f *Finding) {
 				checkProvider(f, kind.IdentityProvider)
+				if kind.IdentityProvider.GetLogin() != nil {
+					v.checkLogin(f)
+				}
 			}})
 		case *waybillv1.Resource_Bridge:
 			agents = append(agents, v.bridgeChecks(kind.Bridge)...)
@@ -165,6 +171,9 @@ func (v view) routeCheck(kind, name string, target policy.Target, run func(conte
 			f.Audience = route.Audience
 		}
 		run(ctx, f, route)
+		if route.Server.GetCredential().GetPersonal() != nil {
+			v.checkPersonal(f)
+		}
 	}}
 }
 

@@ -173,3 +173,25 @@ func TestEachFaultIsNamed(t *testing.T) {
 		t.Errorf("with an admin's token: %+v", findings)
 	}
 }
+
+func TestSigningInIsChecked(t *testing.T) {
+	r := rig.New(t)
+	closed := serve(t, answering(http.StatusUnauthorized))
+	expect := func(name string, status doctor.Status, note string) {
+		t.Helper()
+		if f := examine(t, r, controlplane.ReplicaTokenFile, r.ControllerURL)[name]; f.Status != status || !strings.Contains(fmt.Sprint(f.Notes), note) {
+			t.Errorf("%s: %+v", name, f)
+		}
+	}
+	r.Apply(`{kind: Client, name: desktop, gateway: default, redirectUris: ["app://callback"]}`)
+	r.Apply(`{kind: McpServer, name: notes, gateway: default, url: %q, credential: {personal: {authorizationUrl: %[1]q, tokenUrl: %[1]q, clientId: c}}}`, closed)
+	expect("gateway default", doctor.Failed, "no IdentityProvider has a login")
+	expect("mcp notes", doctor.Failed, "no IdentityProvider has a login")
+
+	const provider = `{kind: IdentityProvider, name: %s, issuer: %q, jwks: %s, audiences: [waybill], subjects: ["*"], principalKind: person, login: {clientId: c}}`
+	r.Apply(provider, "corp", r.People.URL(), r.People.JWKS())
+	r.Apply(provider, "mute", closed, r.People.JWKS())
+	expect("provider corp", doctor.OK, r.URL+"/callback")
+	expect("provider mute", doctor.Failed, "answered 401")
+	expect("mcp notes", doctor.OK, r.URL+"/connections/notes/callback")
+}

@@ -32,7 +32,7 @@ func checkLogin(spec *waybillv1.IdentityProvider) (field string, err error) {
 }
 
 // A Login is a provider whose people sign in with a browser. Every error from its
-// methods is a *receipt.Refusal.
+// methods but Probe is a *receipt.Refusal.
 type Login struct {
 	*waybillv1.Login
 	provider *provider
@@ -64,6 +64,12 @@ func (l Login) HTTPClient() *http.Client { return l.provider.keys.fetcher.client
 
 // Metadata returns the issuer's, whose endpoints are as safe to use as the issuer.
 func (l Login) Metadata() (*Metadata, error) { return l.provider.keys.endpoints.get(l.provider.keys) }
+
+// Probe fetches the issuer's metadata afresh, and says what is wrong with it.
+func (l Login) Probe() error {
+	_, err := l.provider.keys.fetcher.fetchEndpoints()
+	return err
+}
 
 // Claims are what a provider says of a person.
 type Claims map[string]any
