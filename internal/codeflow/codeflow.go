@@ -30,8 +30,9 @@ var (
 	// work: those of RFC 6749 and OpenID Connect, then GitHub's and Slack's.
 	deadGrant = regexp.MustCompile(`^(invalid_grant|access_denied|(interaction|login|consent)_required` +
 		`|bad_verification_code|bad_refresh_token|invalid_code|invalid_refresh_token)$`)
+	// otherFault holds those, in the same order, that say nothing against the grant.
 	otherFault = regexp.MustCompile(`^(invalid_(request|client|scope|target)|unauthorized_client|unsupported_(grant|response)_type` +
-		`|server_error|temporarily_unavailable|incorrect_client_credentials|redirect_uri_mismatch)$`)
+		`|server_error|temporarily_unavailable|incorrect_client_credentials|redirect_uri_mismatch|invalid_client_id|bad_client_secret|bad_redirect_uri)$`)
 )
 
 // A Client is a registration at an authorization server.
