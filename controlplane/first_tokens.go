@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	"github.com/waybill-gateway/waybill/controlplane/vault"
+	"github.com/waybill-gateway/waybill/internal/textfile"
 )
 
 // tokenForm admits what newToken makes, and nothing shorter.
@@ -34,7 +34,7 @@ func newFirstTokens(config Config, author string) (firstTokens, error) {
 		row, text := &t.rows[i], newToken()
 		if given == "" {
 			t.made[row.Name] = text
-		} else if read, err := os.ReadFile(given); err != nil {
+		} else if read, err := textfile.Read(given); err != nil {
 			return t, fmt.Errorf("read the file that stands in for %s: %w", row.Name, errors.Unwrap(err)) // The path could be a token.
 		} else if text = strings.TrimSpace(string(read)); !tokenForm.MatchString(text) {
 			return t, fmt.Errorf("%s must hold waybill_ and then at least 26 random letters and digits", given)

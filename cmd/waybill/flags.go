@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/waybill-gateway/waybill/internal/textfile"
 )
 
 // Where `waybill serve` listens, and so where the other commands look.
@@ -88,7 +89,7 @@ func readCA(path string) (string, error) {
 	if path == "" {
 		return "", nil
 	}
-	ca, err := os.ReadFile(path)
+	ca, err := textfile.Read(path)
 	return string(ca), err
 }
 
@@ -104,9 +105,10 @@ func readCredential(command *cobra.Command, flag, path string) (string, error) {
 		defer file.Close()
 		in = file
 	}
-	data, err := io.ReadAll(transform.NewReader(io.LimitReader(in, maxCredentialBytes+1), unicode.BOMOverride(transform.Nop)))
-	text := strings.TrimRight(string(data), "\r\n")
-	switch {
+	data, readErr := io.ReadAll(io.LimitReader(in, maxCredentialBytes+1))
+	decoded, err := textfile.Decode(data)
+	text := strings.TrimRight(string(decoded), "\r\n")
+	switch err = cmp.Or(readErr, err); {
 	case err != nil:
 		return "", credentialFileError(flag, err)
 	case len(data) > maxCredentialBytes:

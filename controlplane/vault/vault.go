@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/waybill-gateway/waybill/controlplane/store"
+	"github.com/waybill-gateway/waybill/internal/textfile"
 )
 
 const keyBytes = 32
@@ -32,7 +33,7 @@ func Create(path string) error {
 
 // Load reads a key file.
 func Load(path string) (*Vault, error) {
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, fmt.Errorf("read the key that the database's keys are encrypted under: %w", err)
 	}

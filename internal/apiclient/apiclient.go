@@ -4,11 +4,11 @@ package apiclient
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/waybill-gateway/waybill/internal/socket"
+	"github.com/waybill-gateway/waybill/internal/textfile"
 	"github.com/waybill-gateway/waybill/internal/trust"
 )
 
@@ -40,7 +40,7 @@ type bearer struct {
 }
 
 func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
-	token, err := os.ReadFile(b.tokenFile)
+	token, err := readToken(b.tokenFile)
 	if err != nil {
 		if request.Body != nil {
 			_ = request.Body.Close()
@@ -48,6 +48,16 @@ func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, fmt.Errorf("read token: %w", err)
 	}
 	request = request.Clone(request.Context())
-	request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(token)))
+	request.Header.Set("Authorization", "Bearer "+token)
 	return b.Transport.RoundTrip(request)
+}
+
+// readToken names a slip in the file, which the controller could only call a wrong token.
+func readToken(path string) (string, error) {
+	text, err := textfile.Read(path)
+	token := strings.TrimSpace(string(text))
+	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '\'' }) {
+		return "", fmt.Errorf("%s must hold the token alone, with no quotes, spaces or other lines", path)
+	}
+	return token, err
 }

@@ -122,6 +122,9 @@ func TestSecrets(t *testing.T) {
 	m.run("one\n", "secrets", "set", "piped")
 	m.run("", "secrets", "set", "saved", "--from-file", m.write("key.txt", "\ufefftwo\r\n"))
 	contains(t, m.fail("\n", "secrets", "set", "blank"), "is empty")
+	for _, pasted := range []string{"three \n", "“three”\n", "\u00a0three\n"} {
+		contains(t, m.fail(pasted, "secrets", "set", "pasted"), "must not start or end with a space, a curly quote")
+	}
 	m.run("", "secrets", "delete", "piped")
 	if listing := m.run("", "secrets", "list", "-o", "json"); !strings.HasPrefix(listing, `{"name":"saved",`) || strings.Count(listing, "\n") != 1 {
 		t.Error(listing)

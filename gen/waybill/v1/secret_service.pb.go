@@ -359,11 +359,12 @@ var File_waybill_v1_secret_service_proto protoreflect.FileDescriptor
 const file_waybill_v1_secret_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1fwaybill/v1/secret_service.proto\x12\n" +
-	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16waybill/v1/rules.proto\"\xa1\x01\n" +
+	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16waybill/v1/rules.proto\"\xd2\x02\n" +
 	"\x10SetSecretRequest\x12\x1d\n" +
-	"\x04name\x18\x01 \x01(\tB\t\xbaH\x06r\x04\x88\xb5\x18\x01R\x04name\x12n\n" +
-	"\x05value\x18\x02 \x01(\tBX\xbaHR\xba\x01F\n" +
-	"\fsecret.value\x12\x18must be one line of text\x1a\x1c!this.matches('[[:cntrl:]]')\xc8\x01\x01r\x04(\x80\x80\x01\x80\x01\x01R\x05value\"-\n" +
+	"\x04name\x18\x01 \x01(\tB\t\xbaH\x06r\x04\x88\xb5\x18\x01R\x04name\x12\x9e\x02\n" +
+	"\x05value\x18\x02 \x01(\tB\x87\x02\xbaH\x80\x02\xba\x01F\n" +
+	"\fsecret.value\x12\x18must be one line of text\x1a\x1c!this.matches('[[:cntrl:]]')\xba\x01\xaa\x01\n" +
+	"\x13secret.value.pasted\x12Kmust not start or end with a space, a curly quote or an invisible character\x1aF!this.matches(r'^[\\pZ\\p{Cf}“”„‘’]|[\\pZ\\p{Cf}“”‘’]$')\xc8\x01\x01r\x04(\x80\x80\x01\x80\x01\x01R\x05value\"-\n" +
 	"\x11SetSecretResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\"\x14\n" +
 	"\x12ListSecretsRequest\"G\n" +
