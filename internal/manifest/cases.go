@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/go-json-experiment/json"
 	"go.yaml.in/yaml/v3"
-	"google.golang.org/protobuf/encoding/protojson"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 )
@@ -21,60 +19,47 @@ type Case struct {
 	Call   *waybillv1.DescribedCall
 }
 
-// ReadCases reads a list of cases: each is a DescribedCall in its JSON form, plus
-// `expect` and perhaps `name`.
+// ReadCases reads a list of cases as Read does resources. Each is a DescribedCall
+// in its JSON form, plus `expect` and perhaps `name`.
 func ReadCases(name string, in io.Reader) ([]Case, error) {
-	data, err := io.ReadAll(io.LimitReader(in, maxBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > maxBytes {
-		return nil, &Error{File: name, Message: fmt.Sprintf("more than %d MiB of cases", maxBytes>>20)}
-	}
-	text, err := decodeText(name, data)
-	if err != nil {
-		return nil, err
-	}
-	var cases []Case
-	for root, err := range roots(name, text) {
-		if err != nil {
-			return nil, err
-		}
-		// Decoding a document at once lets the library bound what its aliases expand to.
-		var items []map[string]any
-		if !isNull(root) && root.Kind != yaml.SequenceNode {
-			return nil, &Error{File: name, Line: root.Line, Message: "must be a list of cases"}
-		} else if err := root.Decode(&items); err != nil {
-			return nil, &Error{File: name, Message: err.Error()}
-		}
-		for i, fields := range items {
-			one, err := caseOf(fields)
-			if err != nil {
-				return nil, &Error{File: name, Line: root.Content[i].Line, Message: err.Error()}
-			}
-			one.Place = fmt.Sprintf("%s:%d", name, root.Content[i].Line)
-			cases = append(cases, one)
-		}
-	}
-	if len(cases) == 0 {
+	r := reader{ofCases: true}
+	switch r.read(name, in); {
+	case len(r.errors) > 0:
+		return nil, errors.Join(r.errors...)
+	case len(r.cases) == 0:
 		return nil, &Error{File: name, Message: "holds no cases"}
 	}
-	return cases, nil
+	return r.cases, nil
 }
 
-func caseOf(fields map[string]any) (Case, error) {
-	one := Case{Call: new(waybillv1.DescribedCall)}
-	if name := fields["name"]; name != nil {
-		one.Name = fmt.Sprint(name)
+func (d *decoder) testCase(node *yaml.Node) {
+	one := Case{Place: fmt.Sprintf("%s:%d", d.File, node.Line), Call: new(waybillv1.DescribedCall)}
+	if node = d.expect(yaml.MappingNode, node, place{}); node == nil {
+		return
 	}
-	if one.Expect, _ = fields["expect"].(string); one.Expect != "allow" && one.Expect != "deny" {
-		return one, errors.New("expect: must be allow or deny")
+	var fields []member
+	expectation := node
+	for _, member := range d.members(node, place{}) {
+		switch key := member.key.Value; key {
+		case "name":
+			one.Name = d.label(member.value, place{path: key})
+		case "expect":
+			one.Expect, expectation = d.label(member.value, place{path: key}), member.key
+		default:
+			fields = append(fields, member)
+		}
 	}
-	delete(fields, "name")
-	delete(fields, "expect")
-	data, err := json.Marshal(fields)
-	if err != nil {
-		return one, err
+	if one.Expect != "allow" && one.Expect != "deny" {
+		d.failf(expectation, place{path: "expect"}, "must be allow or deny, not %q", one.Expect)
 	}
-	return one, protojson.Unmarshal(data, one.Call)
+	d.fill(one.Call, node, fields)
+	d.cases = append(d.cases, one)
+}
+
+// label reads text that no policy will be matched against.
+func (d *decoder) label(node *yaml.Node, at place) string {
+	if node = d.expect(yaml.ScalarNode, node, at); node == nil {
+		return ""
+	}
+	return node.Value
 }

@@ -5,33 +5,36 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/waybill-gateway/waybill/internal/resource"
 )
 
-// decode reads a document: nothing, a resource, or a list of resources.
+// decode reads a document: nothing, one resource or case, or a list of them.
 func (r *reader) decode(file string, root *yaml.Node) {
 	nodes := []*yaml.Node{root}
 	if root.Kind == yaml.SequenceNode {
 		nodes = root.Content
 	}
 	for _, node := range nodes {
-		if !isNull(node) {
-			d := decoder{r, Document{File: file, lines: map[string]int{"": node.Line}}}
+		d := decoder{r, Document{File: file, lines: map[string]int{"": node.Line}}}
+		switch {
+		case isNull(node):
+		case r.ofCases:
+			d.testCase(node)
+		default:
 			d.resource(node)
 		}
 	}
 }
 
-// resource checks a node against its kind's descriptor while turning it into
-// JSON. What that JSON means is then for protojson to say.
 func (d *decoder) resource(node *yaml.Node) {
-	before := len(d.errors)
 	if node = d.expect(yaml.MappingNode, node, place{}); node == nil {
 		return
 	}
@@ -50,20 +53,25 @@ func (d *decoder) resource(node *yaml.Node) {
 		d.failf(kind, place{path: "kind"}, "%v", err)
 		return
 	}
-	spec := resource.Spec(d.Resource)
-	object := d.message(spec.ProtoReflect().Descriptor(), slices.Delete(members, i, i+1), place{})
+	d.fill(resource.Spec(d.Resource), node, slices.Delete(members, i, i+1))
+	d.documents = append(d.documents, d.Document)
+}
+
+// fill checks a node's members against a message's descriptor while turning them
+// into JSON. What that JSON means is then for protojson to say.
+func (d *decoder) fill(into proto.Message, node *yaml.Node, members []member) {
+	before := len(d.errors)
+	object := d.message(into.ProtoReflect().Descriptor(), members, place{})
 	if len(d.errors) > before {
 		return
 	}
 	data, err := json.Marshal(object)
 	if err == nil {
-		err = protojson.Unmarshal(data, spec)
+		err = protojson.Unmarshal(data, into)
 	}
 	if err != nil {
 		d.failf(node, place{}, "%v", err)
-		return
 	}
-	d.documents = append(d.documents, d.Document)
 }
 
 func (d *decoder) message(message protoreflect.MessageDescriptor, members []member, parent place) map[string]any {
@@ -120,7 +128,7 @@ func (d *decoder) field(field protoreflect.FieldDescriptor, node *yaml.Node, at 
 			for _, member := range d.members(node, at) {
 				at := at.key(member.key.Value)
 				d.lines[at.path] = member.key.Line
-				object[member.key.Value] = d.value(field.MapValue(), member.value, at)
+				object[d.text(member.key, at)] = d.value(field.MapValue(), member.value, at)
 			}
 		}
 		return object
@@ -128,9 +136,9 @@ func (d *decoder) field(field protoreflect.FieldDescriptor, node *yaml.Node, at 
 	return d.value(field, node, at)
 }
 
-// filled is expect for a list or map, which must not be empty.
+// filled is expect for a list or map, which in a resource must not be empty.
 func (d *decoder) filled(shape yaml.Kind, node *yaml.Node, at place) *yaml.Node {
-	if node = d.expect(shape, node, at); node != nil && len(node.Content) == 0 {
+	if node = d.expect(shape, node, at); node != nil && len(node.Content) == 0 && !d.ofCases {
 		d.failf(node, at, "is empty, which would mean the same as leaving it out; fill it or remove it")
 	}
 	return node
@@ -139,15 +147,13 @@ func (d *decoder) filled(shape yaml.Kind, node *yaml.Node, at place) *yaml.Node 
 // value reads a singular field, or one item of a list or map.
 func (d *decoder) value(field protoreflect.FieldDescriptor, node *yaml.Node, at place) any {
 	message := field.Message()
-	// Of the well-known types, only a Struct is not written as a single value.
-	isStruct := message != nil && message.FullName() == "google.protobuf.Struct"
-	if message == nil || (message.FullName().Parent() == "google.protobuf" && !isStruct) {
+	if message == nil || message.FullName() == "google.protobuf.Timestamp" {
 		return d.scalar(field.Kind(), node, at)
 	}
 	switch node = d.expect(yaml.MappingNode, node, at); {
 	case node == nil:
 		return nil
-	case isStruct:
+	case message.FullName() == "google.protobuf.Struct":
 		return d.plain(node, at)
 	}
 	return d.message(message, d.members(node, at), at)
@@ -155,7 +161,15 @@ func (d *decoder) value(field protoreflect.FieldDescriptor, node *yaml.Node, at 
 
 // pasted matches what a web page or a word processor leaves in place of a space or
 // a quote. YAML takes it as part of the value, and a deny would then match nothing.
-var pasted = regexp.MustCompile(`^[\pZ\p{Cf}“”„‘’]|[\pZ\p{Cf}]$`)
+var pasted = regexp.MustCompile(`^[\pZ\p{Cf}“”„‘’]|[\pZ\p{Cf}]$|[\x{a0}\x{202f}\x{200b}\x{2060}\x{feff}]`)
+
+// text returns a scalar as it was written.
+func (d *decoder) text(node *yaml.Node, at place) string {
+	if node.Style == 0 && pasted.MatchString(node.Value) {
+		d.failf(node, at, "%q has a curly quote or an invisible character; retype it, or put it in straight quotes", node.Value)
+	}
+	return node.Value
+}
 
 // scalar goes by the field's type and not by YAML's guess, so that a subject
 // written 007, 1.10 or 2024-01-02 stays that text.
@@ -174,11 +188,14 @@ func (d *decoder) scalar(kind protoreflect.Kind, node *yaml.Node, at place) any 
 		return d.integer(node, at, 32)
 	case protoreflect.Int64Kind:
 		return d.integer(node, at, 64)
+	case protoreflect.MessageKind:
+		var value time.Time
+		if (&yaml.Node{Kind: yaml.ScalarNode, Value: node.Value}).Decode(&value) != nil || value.IsZero() {
+			d.failf(node, at, "must be a date such as 2026-03-01, or a time such as 2026-03-01T09:30:00Z, not %q", node.Value)
+		}
+		return value
 	}
-	if node.Style == 0 && pasted.MatchString(node.Value) {
-		d.failf(node, at, "%q has a curly quote or an invisible character at one end; retype it, or put it in straight quotes", node.Value)
-	}
-	return node.Value
+	return d.text(node, at)
 }
 
 func (d *decoder) integer(node *yaml.Node, at place, bits int) int64 {

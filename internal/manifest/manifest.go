@@ -85,6 +85,9 @@ func Parse(name string, data []byte) ([]Document, error) {
 
 // A reader gathers the documents and errors of one or more files.
 type reader struct {
+	// ofCases says that the files hold cases, in place of resources.
+	ofCases   bool
+	cases     []Case
 	documents []Document
 	errors    []error
 	// size and expanded count towards maxBytes and maxExpandedBytes.
@@ -95,7 +98,7 @@ type reader struct {
 
 func (r *reader) parse(name string, data []byte) {
 	if r.size += len(data); r.size > maxBytes {
-		r.stop(&Error{File: name, Message: fmt.Sprintf("more than %d MiB of resources; apply them in parts", maxBytes>>20)})
+		r.stop(&Error{File: name, Message: fmt.Sprintf("more than %d MiB; give it in parts", maxBytes>>20)})
 		return
 	}
 	text, err := decodeText(name, data)

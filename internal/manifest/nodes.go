@@ -2,8 +2,10 @@ package manifest
 
 import (
 	"fmt"
+	"math"
 	"strings"
 
+	"github.com/go-json-experiment/json"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -47,7 +49,7 @@ func (d *decoder) visit(node *yaml.Node, at place) *yaml.Node {
 	d.expanded += nodeCost + len(node.Value) + len(at.path)/4
 	switch {
 	case d.expanded > maxExpandedBytes:
-		d.stop(&Error{File: d.File, Line: d.lines[""], Message: fmt.Sprintf("the resources expand to more than %d MiB", maxExpandedBytes>>20)})
+		d.stop(&Error{File: d.File, Line: d.lines[""], Message: fmt.Sprintf("the aliases expand to more than %d MiB", maxExpandedBytes>>20)})
 	case at.depth > maxDepth:
 		d.stop(&Error{File: d.File, Line: node.Line, Message: "nested too deeply, or an alias contains itself"})
 	}
@@ -138,7 +140,7 @@ func (d *decoder) plain(node *yaml.Node, at place) any {
 	case "!!map":
 		object := map[string]any{}
 		for _, member := range d.members(node, at) {
-			object[member.key.Value] = d.plain(member.value, at.field(member.key.Value))
+			object[d.text(member.key, at)] = d.plain(member.value, at.field(member.key.Value))
 		}
 		return object
 	case "!!seq":
@@ -148,11 +150,22 @@ func (d *decoder) plain(node *yaml.Node, at place) any {
 		}
 		return list
 	case "!!str", "!!timestamp":
-		return node.Value
+		return d.text(node, at)
+	case "!!int", "!!float":
+		return d.number(node, at)
 	}
 	var value any
 	if node.Kind != yaml.ScalarNode || node.Decode(&value) != nil {
 		d.failf(node, at, "is not a valid %s", node.ShortTag())
+	}
+	return value
+}
+
+// number takes only what JSON would, since YAML reads 010 as 8, and only what a
+// Struct holds exactly, since rounding could turn one id into another.
+func (d *decoder) number(node *yaml.Node, at place) (value float64) {
+	if json.Unmarshal([]byte(node.Value), &value) != nil || math.Abs(value) >= 1<<53 {
+		d.failf(node, at, "%s would not be kept as written; put it in quotes, or write a plain number below 2^53", node.Value)
 	}
 	return value
 }

@@ -15,8 +15,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/waybill-gateway/waybill/internal/textfile"
 )
 
 type fileFormat int
@@ -39,7 +39,7 @@ func format(name string) fileFormat {
 
 // decodeText returns data as UTF-8, going by its byte-order mark if it has one.
 func decodeText(name string, data []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), data)
+	text, err := textfile.Decode(data)
 	if err != nil {
 		return nil, &Error{File: name, Message: err.Error()}
 	}
@@ -156,8 +156,7 @@ func jsonRoots(name string, text []byte) iter.Seq2[*yaml.Node, error] {
 		for {
 			root, err := source.node()
 			if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-				line := lineAt(text, min(int(syntax.ByteOffset), len(text)))
-				yield(nil, &Error{File: name, Line: line, Message: "not valid JSON: " + syntax.Err.Error()})
+				yield(nil, jsonError(name, text, syntax))
 				return
 			}
 			// Reading from memory, the only other error is the end of the text.
@@ -166,6 +165,17 @@ func jsonRoots(name string, text []byte) iter.Seq2[*yaml.Node, error] {
 			}
 		}
 	}
+}
+
+func jsonError(name string, text []byte, syntax *jsontext.SyntacticError) *Error {
+	offset, message := min(int(syntax.ByteOffset), len(text)), syntax.Err.Error()
+	switch r, _ := utf8.DecodeRune(text[offset:]); r {
+	case '/', '#':
+		message += "; JSON has no comments, but YAML has"
+	case ',':
+		message += "; no comma may follow the last item"
+	}
+	return &Error{File: name, Line: lineAt(text, offset), Message: "not valid JSON: " + message}
 }
 
 // A jsonSource turns JSON into YAML nodes.
