@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/waybill-gateway/waybill/internal/resource"
 )
 
 // firstAdvisoryField is the lowest number of a field, or a kind, that a replica may
@@ -65,7 +65,7 @@ func checkValue(field protoreflect.FieldDescriptor, value protoreflect.Value) er
 	case protoreflect.EnumKind:
 		known = field.Enum().Values().ByNumber(value.Enum()) != nil
 	case protoreflect.StringKind:
-		choices := choicesOf(field)
+		choices := resource.Choices(field)
 		known = len(choices) == 0 || slices.Contains(choices, value.String())
 	default:
 	}
@@ -73,16 +73,4 @@ func checkValue(field protoreflect.FieldDescriptor, value protoreflect.Value) er
 		return fmt.Errorf("%s.%s is %.63q, %w", field.ContainingMessage().Name(), field.JSONName(), value.String(), errNewer)
 	}
 	return nil
-}
-
-// choicesOf returns the only values that the API's rules let a string have, if they name any.
-func choicesOf(field protoreflect.FieldDescriptor) []string {
-	rules, _ := proto.GetExtension(field.Options(), validate.E_Field).(*validate.FieldRules)
-	if field.IsList() {
-		rules = rules.GetRepeated().GetItems()
-	}
-	if text := rules.GetString(); text.HasConst() {
-		return []string{text.GetConst()}
-	}
-	return rules.GetString().GetIn()
 }

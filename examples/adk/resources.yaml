@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../proto/resource.schema.json
 # The story's configuration. story/stage.ts fills in each ${NAME}.
 kind: IdentityProvider
 name: corp

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../proto/resource.schema.json
 # Who may call what. The subject began the chain, and the actor calls now.
 kind: Policy
 name: responders-ask-triage

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../proto/resource.schema.json
 # Who vouches for people, and who for agents.
 kind: IdentityProvider
 name: corp

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../proto/resource.schema.json
 # What can be called. `facts` name the fields that each one acts on, so that
 # policies and receipts can speak of skills and resources.
 kind: Bridge

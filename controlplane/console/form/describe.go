@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/waybill-gateway/waybill/internal/resource"
 	api "github.com/waybill-gateway/waybill/proto"
 )
 
@@ -40,17 +41,8 @@ func rules(d protoreflect.FieldDescriptor) *validate.FieldRules {
 	return found
 }
 
-// allowed returns the only values that a string may have, or nil.
-func allowed(d protoreflect.FieldDescriptor) []string {
-	text := rules(d).GetString()
-	if text.HasConst() {
-		return []string{text.GetConst()}
-	}
-	return text.GetIn()
-}
-
 func required(d protoreflect.FieldDescriptor) bool {
-	mustChoose := allowed(d) != nil && !d.HasPresence() && !rules(d).HasIgnore()
+	mustChoose := resource.Choices(d) != nil && !d.IsList() && !d.HasPresence() && !rules(d).HasIgnore()
 	return rules(d).GetRequired() || mustChoose
 }
 

@@ -16,6 +16,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
+
+	"github.com/waybill-gateway/waybill/internal/resource"
 )
 
 // The widgets.
@@ -112,8 +114,8 @@ func (r reader) newField(parent *Field, d protoreflect.FieldDescriptor) *Field {
 		key: d.JSONName(), Name: join(parent.Name, d.JSONName()), path: join(parent.path, d.JSONName()),
 		Label: label(d), Help: help(d), Widget: widget(d), Required: required(d),
 	}
-	if options, refers := r.Choices[f.key]; f.Widget == Line && (refers || allowed(d) != nil) {
-		f.Widget, f.Options = Choice, slices.Concat(options, allowed(d))
+	if options, refers := r.Choices[f.key]; f.Widget == Line && (refers || resource.Choices(d) != nil) {
+		f.Widget, f.Options = Choice, slices.Concat(options, resource.Choices(d))
 	}
 	return f
 }
