@@ -71,6 +71,9 @@ type postgresEngine struct {
 	config *pgx.ConnConfig
 	// writer is nil or closed until the next transaction connects it.
 	writer *pgx.Conn
+	// setbacks counts the writers lost since the last commit. Each doubles the time that
+	// another controller may stall for, or two slow ones would end each other's for ever.
+	setbacks int
 	// id tells this controller's notifications from the others'.
 	id       string
 	watchers sync.WaitGroup

@@ -1,8 +1,11 @@
 package store
 
 import (
+	"context"
 	"errors"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/waybill-gateway/waybill/test/postgres"
 )
@@ -37,6 +40,28 @@ func TestAWriterThatStallsLosesTheLockAndItsTransaction(t *testing.T) {
 	})
 	if positions := must(stalled.NewestChanges(ctx, 0, 9, 9)); !errors.Is(err, ErrUnreachable) || len(positions) != 1 || positions[0] != 2 {
 		t.Errorf("stored %v after %v", positions, err)
+	}
+}
+
+func TestTwoSlowWritersDoNotEndEachOtherForEver(t *testing.T) {
+	t.Parallel()
+	location := postgres.URL(t)
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
+	var writers sync.WaitGroup
+	for position, db := range []*DB{open(t, location), open(t, location)} {
+		writers.Go(func() {
+			for ctx.Err() == nil && db.Write(ctx, func(tx Tx) error {
+				time.Sleep(1500 * time.Millisecond)
+				return tx.MarkKept(ctx, int64(position))
+			}) != nil {
+				t.Log("writer", position, "lost its transaction")
+			}
+			stop()
+		})
+	}
+	if writers.Wait(); errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		t.Error("neither writer ever committed")
 	}
 }
 

@@ -16,6 +16,8 @@ const (
 	writeLock = "0"
 
 	lockNotAvailable = "55P03"
+	// maxSetbacks keeps a controller's patience under the idle time-out.
+	maxSetbacks = 4
 
 	// A pipeline is sent once it has this many statements, or about this many bytes.
 	maxPipelined      = 1024
@@ -31,12 +33,12 @@ const beginWriting = `BEGIN;
 	SET LOCAL lock_timeout = 0`
 
 // evictStalled ends the session that holds the lock, and so its transaction, if it has
-// waited a second for its controller. One that waits for the disk is left alone.
+// waited $1 seconds for its controller. One that waits for the disk is left alone.
 // No time-out of the server's covers a client that stalls in the middle of a message.
 const evictStalled = `SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
 	WHERE locktype = 'advisory' AND granted AND classid = ` + lockSpace + ` AND objid = ` + writeLock + ` AND database = datid
 	AND datname = current_database() AND usename = session_user
-	AND wait_event_type = 'Client' AND state_change < clock_timestamp() - interval '1s'`
+	AND wait_event_type = 'Client' AND state_change < clock_timestamp() - make_interval(secs => $1)`
 
 // A postgresTx holds its statements back until a query or the commit, and then
 // sends them all in one round trip.
@@ -61,6 +63,9 @@ func (e *postgresEngine) begin(ctx context.Context) (transaction, error) {
 }
 
 func (tx *postgresTx) lock(ctx context.Context) (err error) {
+	if tx.writer != nil && tx.writer.IsClosed() {
+		tx.setbacks = min(tx.setbacks+1, maxSetbacks)
+	}
 	if tx.writer == nil || tx.writer.IsClosed() {
 		if tx.writer, err = pgx.ConnectConfig(ctx, tx.config); err != nil {
 			return err
@@ -74,7 +79,7 @@ func (tx *postgresTx) lock(ctx context.Context) (err error) {
 		if refusal, ok := errors.AsType[*pgconn.PgError](err); !ok || refusal.Code != lockNotAvailable {
 			return err
 		}
-		if _, err := tx.writer.Exec(ctx, evictStalled); err != nil {
+		if _, err := tx.writer.Exec(ctx, evictStalled, 1<<tx.setbacks); err != nil {
 			return fmt.Errorf("wait for the write lock: %w", err)
 		}
 	}
@@ -133,6 +138,7 @@ func (tx *postgresTx) commit(ctx context.Context) error {
 		if tag.String() != "COMMIT" {
 			return pgx.ErrTxCommitRollback
 		}
+		tx.setbacks = 0
 		return nil
 	})
 	return bounded(ctx, tx.flush)
