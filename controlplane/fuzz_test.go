@@ -20,7 +20,7 @@ func FuzzWhatTheAPIAcceptsSurvivesARoundTrip(f *testing.F) {
 			Marshal(any) ([]byte, error)
 			Unmarshal([]byte, any) error
 		}{jsonCodec("json"), binaryCodec{}} {
-			read, again := new(waybillv1.ApplyRequest), new(waybillv1.ApplyRequest)
+			read, again := new(waybillv1.ApplyResourcesRequest), new(waybillv1.ApplyResourcesRequest)
 			if codec.Unmarshal([]byte(text), read) != nil {
 				continue
 			}
