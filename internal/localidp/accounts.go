@@ -8,11 +8,9 @@ import (
 
 // accounts are an issuer's clients and people, and what it has granted them.
 type accounts struct {
-	mu      sync.Mutex
-	secrets map[string]string         // by client
-	people  map[string]map[string]any // claims by subject
-	// accessLifetime is that of the access tokens issued from now on.
-	accessLifetime   time.Duration
+	mu               sync.Mutex
+	secrets          map[string]string         // by client
+	people           map[string]map[string]any // claims by subject
 	withholdsRefresh bool
 	// tickets are codes, access tokens and refresh tokens, by their text.
 	tickets map[string]*ticket
@@ -34,7 +32,7 @@ type ticket struct {
 }
 
 func newAccounts() accounts {
-	return accounts{secrets: map[string]string{}, people: map[string]map[string]any{}, accessLifetime: tokenLifetime, tickets: map[string]*ticket{}}
+	return accounts{secrets: map[string]string{}, people: map[string]map[string]any{}, tickets: map[string]*ticket{}}
 }
 
 // AddClient registers a client, which is public if secret is empty. It must use
@@ -59,13 +57,6 @@ func (a *accounts) RemovePerson(subject string) {
 	defer a.mu.Unlock()
 	delete(a.people, subject)
 	maps.DeleteFunc(a.tickets, func(_ string, t *ticket) bool { return t.subject == subject })
-}
-
-// SetAccessLifetime sets how long the access tokens issued from now on last.
-func (a *accounts) SetAccessLifetime(lifetime time.Duration) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.accessLifetime = lifetime
 }
 
 // WithholdRefreshTokens has the issuer give out none from now on.

@@ -130,7 +130,7 @@ func (i *Issuer) token(w http.ResponseWriter, r *http.Request) {
 	}
 	tokens := map[string]any{
 		"token_type": "Bearer", "id_token": idToken,
-		"access_token": i.issue(t.grant, "access_token", i.accessLifetime), "expires_in": int(i.accessLifetime.Seconds()),
+		"access_token": i.issue(t.grant, "access_token", tokenLifetime), "expires_in": int(tokenLifetime.Seconds()),
 	}
 	if !i.withholdsRefresh {
 		tokens["refresh_token"] = i.issue(t.grant, "refresh_token", refreshLifetime)
