@@ -25,6 +25,7 @@ const (
 // enter finds room for a visit before its body is read. A replica needs only its
 // connection, so that no other caller can keep receipts from being committed.
 func (c *Controller) enter(w http.ResponseWriter, r *http.Request, v *visit) (leave func(), err error) {
+	listener.Vouch(r.Context())
 	switch {
 	case v.holds(replica) && listener.Crowded(r.Context()):
 		return nil, wordOverload(quota.ErrCrowded)

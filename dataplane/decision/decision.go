@@ -5,37 +5,32 @@ package decision
 import (
 	"context"
 	"net/http"
-	"time"
 
 	"connectrpc.com/connect"
 
 	"github.com/waybill-gateway/waybill/dataplane/gate"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/listener"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/quota"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
-const (
-	// maxRequestBytes holds a proof and the longest facts, however they are escaped.
-	maxRequestBytes = 64 << 10
-	readTimeout     = 30 * time.Second
-)
+// maxRequestBytes holds a proof and the longest facts, however they are escaped.
+const maxRequestBytes = 64 << 10
 
 // Mount adds the services to mux.
 func Mount(mux *http.ServeMux, g *gate.Gate) {
 	mount := func(procedure, operation string, limit int64, handler http.Handler) {
 		handler = recordUndecoded(g, operation, handler)
 		mux.HandleFunc(procedure, func(w http.ResponseWriter, r *http.Request) {
-			leave, err := g.EnterUnknown(r, limit)
+			leave, err := g.EnterUnknown(w, r, limit)
 			if err != nil {
 				_ = connect.NewErrorWriter().Write(w, r, connectError(err))
 				return
 			}
 			defer leave()
-			quota.LimitRPCBody(r, limit)
-			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout))
 			handler.ServeHTTP(w, r)
 		})
 	}
@@ -56,6 +51,7 @@ func (s service) Authorize(ctx context.Context, request *waybillv1.AuthorizeRequ
 		Facts:  policy.Facts{Skill: request.GetSkill(), Action: request.GetAction(), Resource: request.GetResource()},
 	})
 	if err == nil {
+		listener.Vouch(ctx)
 		return &waybillv1.AuthorizeResponse{Outcome: receipt.Allow, Reason: string(receipt.Allowed), ReceiptId: id}, nil
 	}
 	switch refusal := receipt.AsRefusal(err, receipt.InternalError); refusal.Reason {

@@ -3,6 +3,7 @@ package gate
 import (
 	"net/http"
 
+	"github.com/waybill-gateway/waybill/internal/listener"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/quota"
 )
@@ -14,21 +15,21 @@ func (g *Gate) Enter(r *http.Request, target policy.Target) (*Caller, error) {
 	if err != nil {
 		return nil, err
 	}
-	return caller, g.enter(r, &caller.ticket, quota.Caller(caller.bearer.party.owner), g.config.MaxBodyBytes)
+	listener.Vouch(r.Context())
+	if refusal := g.quota.EnterRequest(&caller.ticket, quota.Caller(caller.bearer.party.owner), r, g.config.MaxBodyBytes, g.config.Now); refusal != nil {
+		return caller, g.count(refusal)
+	}
+	return caller, nil
 }
 
 // EnterUnknown finds room for a request of at most limit bytes whose body says who
-// sent it. All such requests to one endpoint count as one caller's.
-func (g *Gate) EnterUnknown(r *http.Request, limit int64) (leave func(), err error) {
+// sent it, and waits for that body.
+func (g *Gate) EnterUnknown(w http.ResponseWriter, r *http.Request, limit int64) (leave func(), err error) {
 	ticket := new(quota.Ticket)
-	return ticket.Leave, g.enter(r, ticket, quota.Unknown(r.Pattern), limit)
-}
-
-func (g *Gate) enter(r *http.Request, ticket *quota.Ticket, who quota.Caller, limit int64) error {
-	if refusal := g.quota.EnterRequest(ticket, who, r, limit, g.config.Now); refusal != nil {
-		return g.count(refusal)
+	if refusal := g.quota.EnterUnknown(ticket, w, r, limit); refusal != nil {
+		return nil, g.count(refusal)
 	}
-	return nil
+	return ticket.Leave, nil
 }
 
 // Leave gives back the room that the caller's request took.

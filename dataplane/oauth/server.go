@@ -37,10 +37,10 @@ func Mount(mux *http.ServeMux, g *gate.Gate, desk *browser.Desk, now func() time
 	s.publish(mux)
 }
 
-// withRoom refuses a request before its body is read, if there is no room for it.
+// withRoom waits for a request's body, or refuses it if there is no room for it.
 func (s *server) withRoom(serve http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		leave, err := s.gate.EnterUnknown(r, maxFormBytes)
+		leave, err := s.gate.EnterUnknown(w, r, maxFormBytes)
 		if err != nil {
 			refuse(w, err)
 			return

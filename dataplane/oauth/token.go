@@ -9,10 +9,10 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/waybill-gateway/waybill/dataplane/gate"
 	"github.com/waybill-gateway/waybill/dataplane/token"
+	"github.com/waybill-gateway/waybill/internal/listener"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
@@ -31,7 +31,6 @@ const (
 
 	// maxFormBytes leaves room for three tokens of the largest size.
 	maxFormBytes = 4 * token.MaxBytes
-	formTimeout  = 30 * time.Second
 )
 
 var grantTypes = []string{grantCode, grantRefresh, grantClientCredentials, grantTokenExchange}
@@ -66,6 +65,7 @@ func (s *server) serveToken(w http.ResponseWriter, r *http.Request) {
 		writeError(w, status, code, err)
 		return
 	}
+	listener.Vouch(r.Context())
 	reply := map[string]any{"access_token": issued.Token, "token_type": "Bearer", "expires_in": int64(issued.ExpiresIn.Seconds())}
 	if issued.RefreshToken != "" {
 		reply["refresh_token"] = issued.RefreshToken
@@ -99,7 +99,6 @@ func readForm(w http.ResponseWriter, r *http.Request) ([]byte, url.Values, error
 }
 
 func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(formTimeout))
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxFormBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return nil, receipt.Refuse(receipt.TooLarge, "the body is over %d bytes", maxFormBytes)

@@ -70,15 +70,16 @@ type Conn struct {
 	watched chan error
 }
 
-// NewConn returns a connection to serve. If socket uses TLS, its handshake is done.
-func NewConn(socket net.Conn, handler http.Handler, logger *slog.Logger) *Conn {
+// NewConn returns a connection to serve, whose requests' contexts come from ctx. If
+// socket uses TLS, its handshake is done.
+func NewConn(ctx context.Context, socket net.Conn, handler http.Handler, logger *slog.Logger) *Conn {
 	c := &Conn{socket: socket, handler: handler, logger: logger, remote: socket.RemoteAddr().String(), watched: make(chan error, 1)}
 	if secured, ok := socket.(*tls.Conn); ok {
 		c.tls = new(secured.ConnectionState())
 	}
 	c.budget = io.LimitedReader{R: socket, N: math.MaxInt64}
 	c.writer.socket = socket
-	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.ctx, c.cancel = context.WithCancel(ctx)
 	c.in, c.out = bufio.NewReader(&c.budget), bufio.NewWriter(&c.writer)
 	c.current.header = http.Header{}
 	c.watcher = time.AfterFunc(math.MaxInt64, c.watch)

@@ -40,7 +40,7 @@ func connect(t *testing.T, handler http.HandlerFunc) (*net.TCPConn, *http1.Conn)
 	if err != nil {
 		t.Fatal(err)
 	}
-	conn := http1.NewConn(socket.Wrap(accepted.(*net.TCPConn)), handler, quiet)
+	conn := http1.NewConn(t.Context(), socket.Wrap(accepted.(*net.TCPConn)), handler, quiet)
 	go conn.Serve()
 	return caller, conn
 }

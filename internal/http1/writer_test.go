@@ -26,7 +26,7 @@ func TestOnlyACallerThatStopsReadingIsDropped(t *testing.T) {
 		}()
 		var err error
 		begun := time.Now()
-		http1.NewConn(server, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http1.NewConn(t.Context(), server, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			_, err = w.Write(make([]byte, 8*piece))
 		}), slog.New(slog.DiscardHandler)).Serve()
 		if took := time.Since(begun); err == nil || took < 2*http1.WriteTimeout || took > 3*http1.WriteTimeout {

@@ -16,7 +16,7 @@ type http2Server struct {
 	*server
 	net     *http.Server
 	handOff *handOff
-	seated  sync.Map // net.Conn → seat
+	seated  sync.Map // net.Conn → *seat
 	// handling is read-locked by each request, since net/http's Close waits for none.
 	handling sync.RWMutex
 }
@@ -35,17 +35,15 @@ func (s *server) startHTTP2() *http2Server {
 		HTTP2:             &http.HTTP2Config{WriteByteTimeout: http1.WriteTimeout},
 		ErrorLog:          slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			if taken, ok := h.seated.Load(conn); ok && taken.(seat).crowded {
-				return markCrowded(ctx)
-			}
-			return ctx
+			taken, _ := h.seated.Load(conn)
+			return taken.(*seat).in(ctx)
 		},
 		ConnState: func(conn net.Conn, state http.ConnState) {
 			if state != http.StateClosed {
 				return
 			}
 			if taken, ok := h.seated.LoadAndDelete(conn); ok {
-				taken.(seat).leave()
+				taken.(*seat).leave()
 			}
 		},
 	}
@@ -53,7 +51,7 @@ func (s *server) startHTTP2() *http2Server {
 	return h
 }
 
-func (h *http2Server) give(conn net.Conn, taken seat) {
+func (h *http2Server) give(conn net.Conn, taken *seat) {
 	h.seated.Store(conn, taken)
 	h.handOff.give(conn)
 }

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/waybill-gateway/waybill/internal/http1"
 	"github.com/waybill-gateway/waybill/internal/socket"
 )
@@ -51,9 +53,11 @@ type server struct {
 	*Listener
 	handler http.Handler
 	logger  *slog.Logger
-	seats   seats
+	seats   *seats
 	http2   *http2Server
 	running sync.WaitGroup
+	// handshakeWarnings keeps strangers from filling the log.
+	handshakeWarnings rate.Sometimes
 
 	// These end in turn. From then on, responses close their connections; idle
 	// connections are closed; and all are.
@@ -62,7 +66,7 @@ type server struct {
 
 // Serve serves handler until ctx ends, then drains it for a bounded time.
 func (l *Listener) Serve(ctx context.Context, handler http.Handler, logger *slog.Logger) error {
-	s := &server{Listener: l, handler: handler, logger: logger, retiring: ctx}
+	s := &server{Listener: l, handler: handler, logger: logger, retiring: ctx, handshakeWarnings: rate.Sometimes{First: 20, Interval: time.Second}}
 	s.seats = newSeats(cmp.Or(l.serving.MaxConnections, defaultMaxConnections()))
 	var drain, closeAll context.CancelFunc
 	s.draining, drain = context.WithCancel(context.WithoutCancel(ctx))
@@ -118,8 +122,8 @@ func (s *server) accept() error {
 			s.logger.Warn("cannot accept a connection", "error", err)
 			time.Sleep(acceptPause)
 		default:
-			seat, ok := s.seats.take(s.draining)
-			if !ok {
+			seat := s.seats.take(s.draining, conn)
+			if seat == nil {
 				return conn.Close()
 			}
 			s.running.Go(func() { s.serve(socket.Wrap(conn.(*net.TCPConn)), seat) })
@@ -127,7 +131,7 @@ func (s *server) accept() error {
 	}
 }
 
-func (s *server) serve(tcp *socket.Conn, seat seat) {
+func (s *server) serve(tcp *socket.Conn, seat *seat) {
 	abort := func() { _ = tcp.Close() }
 	greeting := context.AfterFunc(s.draining, abort)
 	conn, isHTTP2, err := s.greet(tcp)
@@ -137,18 +141,15 @@ func (s *server) serve(tcp *socket.Conn, seat seat) {
 	case isHTTP2:
 		s.http2.give(conn, seat)
 		return
-	case seat.crowded:
-		requests := http1.NewConn(conn, crowded(s.handler), s.logger)
-		requests.Retire()
-		s.serveHTTP1(requests, abort)
 	default:
-		s.serveHTTP1(http1.NewConn(conn, s.handler, s.logger), abort)
+		s.serveHTTP1(conn, seat, abort)
 	}
 	seat.leave()
 }
 
-func (s *server) serveHTTP1(requests *http1.Conn, abort func()) {
-	if s.retiring.Err() != nil {
+func (s *server) serveHTTP1(conn net.Conn, seat *seat, abort func()) {
+	requests := http1.NewConn(seat.in(context.Background()), conn, s.handler, s.logger)
+	if s.retiring.Err() != nil || seat.crowded.Load() {
 		requests.Retire()
 	}
 	defer context.AfterFunc(s.retiring, requests.Retire)()
@@ -168,7 +169,7 @@ func (s *server) greet(tcp *socket.Conn) (conn net.Conn, isHTTP2 bool, err error
 	}
 	secured := tls.Server(tcp, s.tls)
 	if err = secured.HandshakeContext(s.closing); err != nil && !errors.Is(err, io.EOF) {
-		s.logger.Warn("a TLS handshake failed", "from", tcp.RemoteAddr(), "error", err)
+		s.handshakeWarnings.Do(func() { s.logger.Warn("a TLS handshake failed", "from", tcp.RemoteAddr(), "error", err) })
 	}
 	return secured, secured.ConnectionState().NegotiatedProtocol == "h2", err
 }

@@ -2,6 +2,7 @@ package listener_test
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -35,9 +36,35 @@ func (c *ownConnection) get(t *testing.T, url string) (status int, closing bool)
 
 type phases struct{ retired, drained chan struct{} }
 
+// hold opens a request that lasts, so that its connection does too: an idle one is the
+// client's to drop. The function returned ends it, and says whether the server had not.
+func hold(t *testing.T, http2 bool, url string) (release func() (lasted bool)) {
+	t.Helper()
+	c := newConnection(t, http2)
+	ctx, cancel := context.WithCancel(t.Context())
+	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, url+"?hold", nil)
+	response, err := c.RoundTrip(request) //nolint:bodyclose // release does
+	if err != nil || response.StatusCode != http.StatusOK {
+		t.Fatal(response, err)
+	}
+	return func() bool {
+		defer c.CloseIdleConnections()
+		defer response.Body.Close()
+		defer time.AfterFunc(100*time.Millisecond, cancel).Stop()
+		_, err := response.Body.Read(make([]byte, 1))
+		return errors.Is(err, context.Canceled)
+	}
+}
+
 func (phases) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/known" {
+		listener.Vouch(r.Context())
+	}
 	if listener.Crowded(r.Context()) {
 		w.WriteHeader(http.StatusServiceUnavailable)
+	} else if r.URL.Query().Has("hold") {
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
 	}
 }
 
@@ -57,25 +84,47 @@ func startServing(t *testing.T, serving listener.Serving) (url string, handler p
 	return port.URL(), handler, stop
 }
 
-func TestAConnectionOverTheLimitIsToldSo(t *testing.T) {
-	for _, http2 := range []bool{false, true} {
-		url, _, _ := startServing(t, listener.Serving{MaxConnections: 1})
-		first := newConnection(t, http2)
-		if status, _ := first.get(t, url); status != http.StatusOK {
-			t.Fatalf("HTTP/2 %v: the first connection got %d", http2, status)
-		}
-		if status, closing := newConnection(t, http2).get(t, url); status != http.StatusServiceUnavailable || !http2 && !closing {
-			t.Errorf("HTTP/2 %v: the second got %d, closing %v", http2, status, closing)
-		}
-		for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(10 * time.Millisecond) {
-			first.CloseIdleConnections()
-			if status, _ := newConnection(t, http2).get(t, url); status == http.StatusOK {
-				break
-			} else if time.Now().After(deadline) {
-				t.Fatalf("HTTP/2 %v: a closed connection kept its place", http2)
-			}
+func awaitSeat(t *testing.T, http2 bool, url string, meanwhile func()) {
+	t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		meanwhile()
+		if status, _ := newConnection(t, http2).get(t, url); status == http.StatusOK {
+			return
 		}
 	}
+	t.Fatalf("HTTP/2 %v: no seat came free", http2)
+}
+
+func onBothProtocols(t *testing.T, test func(t *testing.T, http2 bool)) {
+	t.Parallel()
+	for name, http2 := range map[string]bool{"HTTP/1": false, "HTTP/2": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, http2)
+		})
+	}
+}
+
+func TestAConnectionOverTheLimitIsToldSo(t *testing.T) {
+	onBothProtocols(t, func(t *testing.T, http2 bool) {
+		url, _, _ := startServing(t, listener.Serving{MaxConnections: 1})
+		release := hold(t, http2, url+"/known")
+		if status, closing := newConnection(t, http2).get(t, url); status != http.StatusServiceUnavailable || !http2 && !closing {
+			t.Errorf("the second got %d, closing %v", status, closing)
+		}
+		awaitSeat(t, http2, url, func() { release() })
+	})
+}
+
+func TestAStrangerGivesUpItsSeatAndAKnownCallerDoesNot(t *testing.T) {
+	onBothProtocols(t, func(t *testing.T, http2 bool) {
+		url, _, _ := startServing(t, listener.Serving{MaxConnections: 2})
+		known, stranger := hold(t, http2, url+"/known"), hold(t, http2, url)
+		awaitSeat(t, http2, url, func() {})
+		if known, stranger := known(), stranger(); !known || stranger {
+			t.Errorf("the known caller's connection lasted: %v; the stranger's: %v", known, stranger)
+		}
+	})
 }
 
 func TestARetiringListenerStillServesButKeepsNoConnection(t *testing.T) {

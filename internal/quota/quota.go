@@ -8,8 +8,7 @@ package quota
 
 import (
 	"cmp"
-	"encoding/binary"
-	"hash/maphash"
+	"container/list"
 	"math"
 	"sync"
 	"time"
@@ -67,17 +66,6 @@ type account struct {
 // A Caller is a hash of who calls.
 type Caller [16]byte
 
-var seed = maphash.MakeSeed()
-
-// Unknown returns the Caller that stands for all who call an endpoint before they are
-// known, such as those who ask for a token. It has no limit on its rate.
-func Unknown(endpoint string) (who Caller) {
-	binary.BigEndian.PutUint64(who[8:], maphash.String(seed, endpoint))
-	return who
-}
-
-func (c Caller) known() bool { return binary.BigEndian.Uint64(c[:8]) != 0 }
-
 // A Quota is safe for concurrent use.
 type Quota struct {
 	limits Limits
@@ -88,6 +76,8 @@ type Quota struct {
 	used      amounts
 	callers   map[Caller]*account
 	upstreams map[string]*account
+	// arriving are the strangers whose bodies are being read, oldest first.
+	arriving list.List
 	// overdrawn is the one ticket whose reply may grow beyond the pool.
 	overdrawn *Ticket
 	// freed, if anyone waits, is closed when bytes of replies are given back.

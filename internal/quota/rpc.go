@@ -30,27 +30,27 @@ func (q *Quota) EnterRPC(t *Ticket, who Caller, r *http.Request, limit int64, no
 			inflation = maxInflation
 		}
 	}
-	LimitRPCBody(r, limit)
+	limitBody(r, limit)
 	return q.enterRequest(t, who, r, limit+envelopeBytes, inflation, now)
 }
 
-// LimitRPCBody has a body fail once it is past one message of limit bytes, or unread if it says that it will be.
-func LimitRPCBody(r *http.Request, limit int64) {
+// limitBody has a body fail once it is past one message of limit bytes, or unread if it says that it will be.
+func limitBody(r *http.Request, limit int64) {
 	most := limit
 	if kind := r.Header.Get("Content-Type"); strings.HasPrefix(kind, "application/grpc") || strings.HasPrefix(kind, "application/connect+") {
 		most += envelopeBytes
 	}
 	if r.Body = http.MaxBytesReader(nil, r.Body, most); r.ContentLength > most {
-		r.Body = refusedBody{r.Body, limit}
+		r.Body = failedBody{r.Body, &http.MaxBytesError{Limit: limit}}
 	}
 }
 
-type refusedBody struct {
+type failedBody struct {
 	io.Closer
-	limit int64
+	err error
 }
 
-func (b refusedBody) Read([]byte) (int, error) { return 0, &http.MaxBytesError{Limit: b.limit} }
+func (b failedBody) Read([]byte) (int, error) { return 0, b.err }
 
 // LimitMessages has a Connect handler refuse a message of over limit bytes, compressed or not.
 func LimitMessages(limit int64) connect.HandlerOption {

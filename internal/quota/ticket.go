@@ -27,9 +27,9 @@ func (q *Quota) Enter(t *Ticket, who Caller, requestBytes int64, now func() time
 	defer q.mu.Unlock()
 	t.quota, t.caller = q, open(q.callers, who)
 	t.caller.tickets++
-	refusal := t.take(Calls, 1)
+	refusal := t.makeRoom(Calls, 1)
 	if refusal == nil && requestBytes > 0 {
-		refusal = t.take(RequestBytes, requestBytes)
+		refusal = t.makeRoom(RequestBytes, requestBytes)
 	}
 	if refusal == nil && q.limits.CallerRate > 0 && who.known() {
 		refusal = q.checkRate(t.caller, now())
@@ -89,7 +89,7 @@ func (t *Ticket) growRequest(n int64) *receipt.Refusal {
 		return nil
 	}
 	defer t.quota.mu.Unlock()
-	return t.take(RequestBytes, n)
+	return t.makeRoom(RequestBytes, n)
 }
 
 // GrowReply takes n more bytes for a reply or an event. The call has run, so it waits
