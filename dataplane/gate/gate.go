@@ -113,10 +113,10 @@ func (g *Gate) MaxBodyBytes() int64 { return g.config.MaxBodyBytes }
 
 // Current returns the snapshot for what is published without a decision, such as
 // keys and cards. It is the controller's current one, or while no controller
-// answers, the last that this replica had.
+// answers, the last that this replica had. One known to be outdated is refused.
 func (g *Gate) Current() (*snapshot.Snapshot, error) {
 	current, err := g.link.SnapshotAfter(nil, time.Now().Add(g.link.Wait()))
-	if err != nil {
+	if err != nil || g.link.Outdated() {
 		return nil, g.count(link.ErrUnavailable)
 	}
 	if !g.link.InTouch() {

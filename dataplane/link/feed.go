@@ -77,7 +77,8 @@ func (l *Link) watch(ctx context.Context, e *errand) error {
 	if err != nil {
 		return err
 	}
-	for first := true; stream.Receive(); first = false {
+	first := true
+	for ; stream.Receive(); first = false {
 		e.rest()
 		if fault := stream.Msg().GetLogFault(); fault != "" && e.superseded() {
 			// Readiness must follow the controller that records have moved to.
@@ -98,7 +99,8 @@ func (l *Link) watch(ctx context.Context, e *errand) error {
 		e.answered()
 		e.expect()
 	}
-	if connect.CodeOf(stream.Err()) == connect.CodeUnauthenticated {
+	// A stream that is cut for its token may be followed by one with the token that replaced it.
+	if first && connect.CodeOf(stream.Err()) == connect.CodeUnauthenticated {
 		return l.stall(errTokenRefused, stream.Err())
 	}
 	return cmp.Or(stream.Err(), errors.New("the controller ended the stream"))

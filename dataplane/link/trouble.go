@@ -24,6 +24,10 @@ func (l *Link) Trouble() error {
 	return errOutOfTouch
 }
 
+// Outdated reports whether a controller has withheld a later snapshot, or sent one
+// that this replica cannot enforce. The one that it has may hold keys since withdrawn.
+func (l *Link) Outdated() bool { return l.feed.obstacle.Load() != nil }
+
 // stall puts the link out of touch at once, since its snapshot is not the current
 // one and waiting will not help. It returns cause, which only the log is shown.
 func (l *Link) stall(obstacle, cause error) error {

@@ -42,6 +42,9 @@ func TestARevokedTokenCutsItsReplicaOffAndNoOther(t *testing.T) {
 	if rest := read(stream); !strings.Contains(rest, string(receipt.StreamEnded)) {
 		t.Errorf("its caller's stream ended with %s", rest)
 	}
+	if keys := must(http.Get(extra.url + "/.well-known/jwks.json")); strings.Contains(read(keys), "kid") || keys.StatusCode != http.StatusServiceUnavailable {
+		t.Errorf("it answers %d for keys that it would never learn were withdrawn", keys.StatusCode)
+	}
 	w.send(dana)
 
 	must(0, os.Rename(w.newToken("default", "extra-2"), extra.tokenFile))
@@ -56,6 +59,17 @@ func TestARevokedTokenCutsItsReplicaOffAndNoOther(t *testing.T) {
 		if bytes.Contains(must(os.ReadFile(file)), current) || strings.Contains(w.Logs(), string(current)) {
 			t.Errorf("%s or the controller's output holds the token", file)
 		}
+	}
+}
+
+func TestReplacingATokenInterruptsNothing(t *testing.T) {
+	w := newWorld(t)
+	extra, dana := w.startReplica("default", "extra"), w.PersonToken("dana")
+	must(0, os.Rename(w.newToken("default", "extra-2"), extra.tokenFile))
+	must(0, w.revokeToken("extra"))
+	w.expect(receipt.Allowed, w.message(extra.url, dana, "SendMessage"))
+	if logs := string(must(os.ReadFile(extra.tokenFile + ".log"))); !strings.Contains(logs, "stream=snapshots") || strings.Contains(logs, "not ready") {
+		t.Errorf("want a reconnection and no loss of readiness, got:\n%s", logs)
 	}
 }
 

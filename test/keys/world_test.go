@@ -234,12 +234,14 @@ func (w *world) newToken(gateway, name string) string {
 
 func (w *world) startReplica(gateway, tokenName string) replica {
 	file := w.newToken(gateway, tokenName)
-	started := must(dataplane.Start(dataplane.Config{ControllerURL: w.ControllerURL, TokenFile: file, Name: tokenName, Logger: slog.New(slog.DiscardHandler), Now: w.Now}))
+	logs := must(os.Create(file + ".log"))
+	started := must(dataplane.Start(dataplane.Config{ControllerURL: w.ControllerURL, TokenFile: file, Name: tokenName, Logger: slog.New(slog.NewTextHandler(logs, nil)), Now: w.Now}))
 	server := httptest.NewServer(started)
 	w.t.Cleanup(func() {
 		started.Drain()
 		server.Close()
 		started.Close()
+		_ = logs.Close()
 	})
 	r := replica{server.URL, file}
 	w.awaitReadiness(r, http.StatusOK, "ok")
