@@ -2,6 +2,7 @@ package controlplane_test
 
 import (
 	"bytes"
+	"crypto/rand"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -103,12 +104,15 @@ func TestBadSubmissionsAreRefusedOneByOne(t *testing.T) {
 	}
 	good, swapped := h.allow(1), submission(h.allow(1), 1)
 	swapped.Attributes = []byte{2}
+	noise := make([]byte, 8<<10)
+	must(rand.Read(noise))
 	bad := []*waybillv1.Submission{
 		{},
 		{Record: &waybillv1.Submission_Receipt{Receipt: []byte{0xff}}},
 		{Record: &waybillv1.Submission_Tally{Tally: &waybillv1.Tally{Id: receipt.NewID(), Gateway: "other"}}},
 		result(&waybillv1.Receipt{Id: good.GetId(), Gateway: "other"}, receipt.StatusOK),
 		swapped,
+		opening(h.allow(1), receipt.NewID(), string(noise)),
 		spoil(func(r *waybillv1.Receipt) { r.AttributesHash = make([]byte, 32) }),
 		spoil(func(r *waybillv1.Receipt) { r.Gateway = "other" }),
 		spoil(func(r *waybillv1.Receipt) { r.Id = "4711" }),

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -151,6 +152,10 @@ func EffectOf(entry *waybillv1.Entry, requests []*waybillv1.AccessRequest) (*Eff
 	for _, request := range requests {
 		if r.GetOutcome() != receipt.Deny || !slices.Contains(r.GetRequestIds(), request.GetId()) || uuid.Validate(request.GetId()) != nil {
 			return nil, fmt.Errorf("request %.36q is not one that its receipt was denied for", request.GetId())
+		}
+		// PostgreSQL cannot index a long one, which would fail every gateway's records with it.
+		if len(request.GetBinding()) > sha256.Size {
+			return nil, fmt.Errorf("the binding of request %s is longer than a hash", request.GetId())
 		}
 	}
 	spends := r.GetOutcome() == receipt.Allow && len(r.GetGrants()) > 0

@@ -37,7 +37,7 @@ func (l *Ledger) Submit(ctx context.Context, gateway string, submissions []*wayb
 	for i, submission := range submissions {
 		if err := b.records[i].read(gateway, submission); err != nil {
 			b.records[i].status = invalid
-			l.logger.Warn("refusing a replica's record", "gateway", gateway, "error", err)
+			l.logger.Warn("refusing a replica's record", "gateway", gateway, "receipt", receipt.IDIn(submission), "error", err)
 		}
 	}
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
 // An Answer is the controller's word on one submission.
@@ -89,7 +90,7 @@ func (l *Link) answers(batch []*pending, response *waybillv1.CommitResponse) []A
 			answers[i].Acknowledgement, acknowledgements = acknowledgements[0], acknowledgements[1:]
 		}
 		if answers[i].GetStatus() == waybillv1.CommitStatus_COMMIT_STATUS_INVALID {
-			l.config.Logger.Error("the controller refused a record as invalid")
+			l.config.Logger.Error("the controller refused a record as invalid; its log says why", "receipt", receipt.IDIn(waiting.submission))
 		}
 	}
 	return answers
