@@ -119,20 +119,24 @@ func TestARunComesWithAllThatVerifyingItTakes(t *testing.T) {
 func TestADamagedLogIsShownAsItIsAndNeverSignedAnew(t *testing.T) {
 	t.Parallel()
 	for damage, want := range map[string]string{
-		`UPDATE entries SET entry = CAST(replace(entry, 'two', 'TWO') AS BLOB)`: "altered 2",
-		`DELETE FROM entries WHERE position = 2`:                                "missing 2",
-		`INSERT INTO entries SELECT 5, entry, NULL, tag FROM entries LIMIT 1`:   "stray 5, refusing",
-		`UPDATE commits SET hashes = zeroblob(length(hashes)) WHERE size = 4`:   "refusing",
-		`DELETE FROM commits WHERE size = 4`:                                    "no hash 1, no hash 2, no hash 3, refusing",
+		`UPDATE entries SET entry = (SELECT entry FROM entries WHERE position = 1) WHERE position = 2`:                         "altered 2",
+		`DELETE FROM entries WHERE position = 2`:                                                                               "missing 2",
+		`INSERT INTO entries SELECT 5, entry, NULL, tag FROM entries LIMIT 1`:                                                  "stray 5, refusing",
+		`UPDATE commits SET hashes = substr((SELECT entry FROM entries WHERE position = 1), 1, length(hashes)) WHERE size = 4`: "refusing",
+		`DELETE FROM commits WHERE size = 4`:                                                                                   "no hash 1, no hash 2, no hash 3, refusing",
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
-			h := startOn(t, "")
+			h := start(t)
 			h.calls("one", "two", "three")
 			h.calls("four")
 			h.stop()
-			must(0, h.sql(`DROP TRIGGER entries_no_update; DROP TRIGGER entries_no_delete; DROP TRIGGER commits_no_update; DROP TRIGGER commits_no_delete;
-				DROP TRIGGER entries_no_replace; DROP TRIGGER commits_no_replace;`+damage))
+			unguard := `DROP TRIGGER entries_no_update; DROP TRIGGER entries_no_delete; DROP TRIGGER commits_no_update; DROP TRIGGER commits_no_delete;
+				DROP TRIGGER entries_no_replace; DROP TRIGGER commits_no_replace;`
+			if h.database != "" {
+				unguard = `ALTER TABLE entries DISABLE TRIGGER USER; ALTER TABLE commits DISABLE TRIGGER USER;`
+			}
+			must(0, h.sql(unguard+damage))
 			h.open()
 
 			var got []byte

@@ -2,6 +2,10 @@ package controlplane_test
 
 import (
 	"bytes"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -31,6 +35,9 @@ func opening(r *waybillv1.Receipt, id, binding string) *waybillv1.Submission {
 	return sent
 }
 
+const personal = `{'mcpServer': {'name': 'notes', 'gateway': 'default', 'url': 'VENDOR/mcp',
+	'credential': {'personal': {'authorizationUrl': 'VENDOR/authorize', 'tokenUrl': 'VENDOR/token', 'clientId': 'notes'}}}}`
+
 func TestNoReplicaProcedureReachesAnotherGateway(t *testing.T) {
 	t.Parallel()
 	h, ctx := start(t), t.Context()
@@ -43,6 +50,20 @@ func TestNoReplicaProcedureReachesAnotherGateway(t *testing.T) {
 	h.commit(submission(call, 10, 0), began, opening(h.allow(version), requestID, "binding"))
 	family := &waybillv1.TokenFamily{Id: receipt.NewID(), TokenHash: []byte("hash"), Sealed: "sealed", ExpireTime: timestamppb.New(h.now().Add(time.Hour))}
 	must(h.replica.PutTokenFamily(ctx, &waybillv1.PutTokenFamilyRequest{Family: family}))
+	var redeemed atomic.Int32
+	vendor := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		redeemed.Add(1)
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, `{"access_token": "danas", "token_type": "Bearer"}`)
+	}))
+	defer vendor.Close()
+	h.apply(with(personal, "VENDOR", vendor.URL))
+	connecting := func() *waybillv1.CreateConnectionRequest {
+		return &waybillv1.CreateConnectionRequest{Server: "notes", Issuer: "https://login.example.com", Subject: "dana", Provider: "corp", Version: h.version(), Code: "code", Verifier: "verifier"}
+	}
+	if refusal := must(h.replica.CreateConnection(ctx, connecting())); refusal.GetReason() != "" {
+		t.Fatal(refusal)
+	}
 	wantOnlyNear := func(ask func(api.ReplicaServiceClient) error) {
 		must(0, ask(h.replica))
 		h.wantCode(ask(far), connect.CodeNotFound, "")
@@ -115,6 +136,18 @@ func TestNoReplicaProcedureReachesAnotherGateway(t *testing.T) {
 			must(far.PutTokenFamily(ctx, &waybillv1.PutTokenFamilyRequest{Family: &waybillv1.TokenFamily{Id: family.GetId(), Sealed: "ended", ExpireTime: family.GetExpireTime()}}))
 			if got := must(h.replica.GetTokenFamily(ctx, &waybillv1.GetTokenFamilyRequest{Id: family.GetId()})).GetFamily(); !proto.Equal(got, family) {
 				t.Errorf("another gateway's replica made a sign-in %v", got)
+			}
+		},
+		"CreateConnection": func() {
+			_, err := far.CreateConnection(ctx, connecting())
+			if h.wantCode(err, connect.CodeNotFound, ""); redeemed.Load() != 1 {
+				t.Error("another gateway's replica had a code redeemed")
+			}
+		},
+		"BorrowToken": func() {
+			asked := &waybillv1.BorrowTokenRequest{Server: "notes", Issuer: "https://login.example.com", Subject: "dana"}
+			if here, there := must(h.replica.BorrowToken(ctx, asked)), must(far.BorrowToken(ctx, asked)); here.GetAccessToken() != "danas" || proto.Size(there) != 0 {
+				t.Errorf("borrowed %v here and %v there", here, there)
 			}
 		},
 		// Gateways share the log, and this gives only its hashes.
