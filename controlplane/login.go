@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"time"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -19,9 +18,9 @@ import (
 func (c *Controller) newDesk(vault *vault.Vault) *signin.Desk {
 	return &signin.Desk{
 		DB: c.db, Log: c.log, Vault: vault, Arrive: c.console.Arrive, Logger: c.logger, Now: c.now,
-		Enter: func(r *http.Request, limit int64) (func(), error) {
+		Enter: func(w http.ResponseWriter, r *http.Request, limit int64) (func(), error) {
 			ticket := new(quota.Ticket)
-			if refusal := c.quota.EnterRequest(ticket, quota.Unknown(signin.Prefix), r, limit, time.Now); refusal != nil {
+			if refusal := c.quota.EnterUnknown(ticket, w, r, limit); refusal != nil {
 				return nil, refusal
 			}
 			return ticket.Leave, nil

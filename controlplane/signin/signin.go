@@ -45,7 +45,7 @@ type Desk struct {
 	Log   *ledger.Ledger
 	Vault *vault.Vault
 	// Enter finds room for a request whose body has at most limit bytes.
-	Enter func(r *http.Request, limit int64) (leave func(), err error)
+	Enter func(w http.ResponseWriter, r *http.Request, limit int64) (leave func(), err error)
 	// Rules returns those in force.
 	Rules func(context.Context) (Rules, error)
 	// Refused logs the sign-in of someone who is revoked.
@@ -80,7 +80,7 @@ type step struct {
 
 // ServeHTTP serves the paths under Prefix.
 func (d *Desk) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	leave, err := d.Enter(r, maxFormBytes)
+	leave, err := d.Enter(w, r, maxFormBytes)
 	if err != nil {
 		page.Refusal(w, "You are not signed in", err)
 		return

@@ -39,7 +39,7 @@ func Mount(mux *http.ServeMux, g *gate.Gate, now func() time.Time) *Desk {
 // bytes, and serves it under the snapshot in force.
 func (d *Desk) Page(limit int64, serve func(http.ResponseWriter, *http.Request, *snapshot.Snapshot)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		leave, err := d.gate.EnterUnknown(r, limit)
+		leave, err := d.gate.EnterUnknown(w, r, limit)
 		if err != nil {
 			refuse(w, err)
 			return

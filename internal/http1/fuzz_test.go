@@ -65,7 +65,7 @@ func FuzzRequestsAreThoseThatNetHTTPFinds(f *testing.F) {
 	f.Add("PUT http://h/ HTTP/1.1\r\nHost: h\r\nExpect: 100-continue\r\nContent-Length: 1\r\n\r\na" + next)
 	f.Add("HEAD / HTTP/1.0\r\nConnection: keep-alive\r\n\r\n" + next)
 	f.Fuzz(func(t *testing.T, sent string) {
-		got := handled(func(handler http.Handler) { http1.NewConn(record(sent), handler, quiet).Serve() })
+		got := handled(func(handler http.Handler) { http1.NewConn(t.Context(), record(sent), handler, quiet).Serve() })
 		want := handled(func(handler http.Handler) {
 			_ = (&http.Server{Handler: handler, DisableGeneralOptionsHandler: true}).Serve(record(sent))
 		})
