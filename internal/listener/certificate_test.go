@@ -2,13 +2,8 @@ package listener_test
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"log/slog"
 	"net/http"
 	"os"
@@ -19,16 +14,14 @@ import (
 	"time"
 
 	"github.com/waybill-gateway/waybill/internal/listener"
+	"github.com/waybill-gateway/waybill/test/selfsigned"
 )
 
 type pemPair struct{ cert, key []byte }
 
 func newPair(name string) pemPair {
-	key, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, DNSNames: []string{"gateway.test"}, NotAfter: time.Now().Add(time.Hour)}
-	cert, _ := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	private, _ := x509.MarshalPKCS8PrivateKey(key)
-	return pemPair{pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})}
+	cert, key := selfsigned.New(name)
+	return pemPair{cert, key}
 }
 
 type logLines chan string

@@ -21,17 +21,7 @@ import (
 
 var binary string
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "waybill-e2e-")
-	if err == nil {
-		defer os.RemoveAll(dir)
-		binary, err = process.Build(dir)
-	}
-	if err != nil {
-		panic(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { process.Main(m, &binary) }
 
 // A machine is a user's account, with a home folder of its own.
 type machine struct {

@@ -24,17 +24,7 @@ import (
 
 var binary string
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "waybill-investigation-")
-	if err == nil {
-		defer os.RemoveAll(dir)
-		binary, err = process.Build(dir)
-	}
-	if err != nil {
-		panic(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { process.Main(m, &binary) }
 
 const targets = `
 - {kind: Bridge, name: ops, gateway: default, agentHost: %q}
