@@ -40,6 +40,8 @@ controller:
   # A Secret with tls.crt, tls.key and ca.crt, for the names NAME-controller.NAMESPACE.svc and
   # NAME-controller-0.NAMESPACE.svc onwards. Without one the chart makes it, for ten years.
   tlsSecret: ""
+  # The URL at which browsers reach the controller, if they do. Held calls then link to the console.
+  consoleUrl: ""
   # NetworkPolicy peers that may reach the controller, besides the gateway's replicas.
   allowFrom: []
   # Keeps the pods and their volumes but runs no controller, for `waybill restore` and `waybill move`.

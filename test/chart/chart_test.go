@@ -245,3 +245,10 @@ func TestUnsafeValuesAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestTheConsolesURLReachesTheController(t *testing.T) {
+	output, err := template(t, "--values", "sqlite.yaml", "--set", "controller.consoleUrl=https://console.example.com")
+	if err != nil || !strings.Contains(string(output), `"--console-url=https://console.example.com"`) {
+		t.Errorf("%v\n%s", err, output)
+	}
+}

@@ -27,6 +27,9 @@ spec:
             - --tls-cert-file=/etc/waybill/tls/tls.crt
             - --tls-key-file=/etc/waybill/tls/tls.key
             - {{ print "--gateway-url=" .Values.gateway.url | quote }}
+            {{- with $values.consoleUrl }}
+            - {{ print "--console-url=" . | quote }}
+            {{- end }}
             - --log-format=json
             {{- if .Values.metrics }}
             - --metrics-listen=:9090
