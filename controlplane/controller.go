@@ -131,7 +131,7 @@ func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 	if err := c.finishRotation(ctx); err != nil {
 		return nil, err
 	}
-	c.console = console.New(console.Config{API: c, DB: c.db, URL: config.URL, Logger: c.logger, Now: c.now})
+	c.console = console.New(console.Config{API: c, Enter: c.enterPage, DB: c.db, URL: config.URL, Logger: c.logger, Now: c.now})
 	var jobs sync.WaitGroup
 	clerk := &approval.Clerk{DB: c.db, Webhook: c.catalog.Webhook, RequestPages: c.console.RequestPages(), Logger: c.logger, Now: c.now}
 	c.roster = newRoster(c.db, c.now)

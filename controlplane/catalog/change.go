@@ -59,7 +59,17 @@ func planApply(before *State, resources []*waybillv1.Resource, prune bool) (*pla
 // With returns the state that a proposal would lead to, or why it would be refused.
 func (s *State) With(proposal *waybillv1.Proposal) (*State, error) {
 	p, err := planApply(s, proposal.GetResources(), proposal.GetPrune())
-	return p.after, err
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range proposal.GetDeletedPolicies() {
+		key := resource.Key{Kind: policyKind, Name: name}
+		if s.resources[key] == nil {
+			return nil, notFound(key)
+		}
+		p.remove(key) // Nothing refers to a policy, so the check still holds.
+	}
+	return p.after, nil
 }
 
 func (p *plan) put(position int, submitted *waybillv1.Resource) {

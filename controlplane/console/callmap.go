@@ -2,30 +2,17 @@ package console
 
 import (
 	"net/http"
-	"time"
-
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
-const (
-	edgesDrawn, edgesListed = 30, 200
-	// quickRead keeps a page prompt, and longRead is for one who asks to look further back.
-	quickRead, longRead = 80 * time.Millisecond, 10 * time.Second
-)
-
-func readTime(further bool) *durationpb.Duration {
-	if further {
-		return durationpb.New(longRead)
-	}
-	return durationpb.New(quickRead)
-}
+const edgesDrawn, edgesListed = 30, 200
 
 type callMapView struct {
 	Search   *search
-	Coverage *waybillv1.Coverage
+	Receipts int64
+	Cutoff   *cutoff
 	Drawing  *drawing
 	Edges    []edge
 	// Found is the number of edges, of which not all may be drawn or listed.
@@ -55,11 +42,12 @@ func (v *visit) callMap() error {
 	if err != nil {
 		return err
 	}
-	view.Coverage, view.Found = mapped.GetCoverage(), len(mapped.GetEdges())
+	coverage := mapped.GetCoverage()
+	view.Receipts, view.Cutoff, view.Found = coverage.GetReceipts(), v.cutoffOf(coverage), len(mapped.GetEdges())
 	for _, e := range mapped.GetEdges()[:min(view.Found, edgesListed)] {
 		pairs := []string{"actor", e.GetActor().GetSubject(), "target", targetText(e.GetTarget())}
-		if cutoff := view.Coverage.GetCutoffTime(); cutoff != nil {
-			pairs = append(pairs, "since", stamp(cutoff))
+		if view.Cutoff != nil {
+			pairs = append(pairs, "since", stamp(coverage.GetCutoffTime()))
 		}
 		if e.GetAllowed() == 0 {
 			pairs = append(pairs, "outcome", receipt.Deny)

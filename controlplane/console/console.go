@@ -23,8 +23,12 @@ import (
 // Root begins the path of every page.
 const Root = "/console/"
 
-// A form may hold the largest resource, percent-encoded. A stranger's may hold a JWT.
-const maxFormBytes, maxStrangerBytes = 4 << 20, 32 << 10
+const (
+	// maxFormBytes holds the largest resource, percent-encoded.
+	maxFormBytes = 4 << 20
+	// MaxStrangerBytes is the most that one who has not signed in may post. It holds a JWT.
+	MaxStrangerBytes = 32 << 10
+)
 
 var securityHeaders = map[string]string{
 	"Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
@@ -40,6 +44,8 @@ var securityHeaders = map[string]string{
 type Config struct {
 	// API serves the admin API, and checks the credential of each call.
 	API http.Handler
+	// Enter finds room for a page, and limits its body. A stranger has no author.
+	Enter func(w http.ResponseWriter, r *http.Request, author string, maxBytes int64) (leave func(), err error)
 	// DB keeps the sessions.
 	DB *store.DB
 	// URL is the controller's, as browsers reach it, or empty if that is not known.
@@ -66,12 +72,12 @@ func New(config Config) *Console {
 	const get, post = http.MethodGet, http.MethodPost
 
 	c.routes.Handle("GET /{$}", http.RedirectHandler(Root, http.StatusSeeOther))
-	public(get, "static/{file}", (*visit).static)
+	route(get, "static/{file}", (*visit).static)
 	public(get, "sign-in", (*visit).signInPage)
 	public(post, "sign-in", (*visit).signInWithToken)
 	public(get, "link", (*visit).followLink)
 	public(post, "link", (*visit).followLink)
-	private(post, "sign-out", (*visit).signOut)
+	public(post, "sign-out", (*visit).signOut)
 
 	private(get, "{$}", (*visit).home)
 	private(get, "receipts", (*visit).eventLog)
@@ -138,7 +144,9 @@ func (c *Console) handler(serve page) http.Handler {
 			w.Header().Set(name, value)
 		}
 		v := &visit{Console: c, w: w, r: r, ctx: r.Context()}
-		if err := serve(v); err != nil {
+		if c.origins.Check(r) != nil {
+			v.fail(refuse(connect.CodePermissionDenied, "another site sent this form, so nothing was changed"))
+		} else if err := serve(v); err != nil {
 			v.fail(err)
 		}
 	})
@@ -146,24 +154,25 @@ func (c *Console) handler(serve page) http.Handler {
 
 // anyone serves a page that needs no session.
 func anyone(serve page) page {
-	return func(v *visit) error {
-		if err := v.readForm(maxStrangerBytes); err != nil {
-			return err
-		}
-		return serve(v)
-	}
+	return func(v *visit) error { return v.withForm(MaxStrangerBytes, serve) }
 }
 
-// readForm reads the query, and a form unless another site sent it.
-func (v *visit) readForm(limit int64) error {
-	if v.origins.Check(v.r) != nil {
-		return refuse(connect.CodePermissionDenied, "another site sent this form, so nothing was changed")
+// withForm finds room for a visit, reads its query and its form, and serves it.
+func (v *visit) withForm(maxBytes int64, serve page) error {
+	leave, err := v.config.Enter(v.w, v.r, v.caller.GetAuthor(), maxBytes)
+	if err != nil {
+		if refusal, ok := errors.AsType[*connect.Error](err); ok {
+			v.w.Header().Set("Retry-After", refusal.Meta().Get("Retry-After"))
+		}
+		return err
 	}
-	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, limit)
-	if err := v.r.ParseForm(); err != nil {
+	defer leave()
+	if err := v.r.ParseForm(); connect.CodeOf(err) != connect.CodeUnknown {
+		return err // It outgrew its room.
+	} else if err != nil {
 		return connect.NewError(connect.CodeInvalidArgument, err)
 	}
-	return nil
+	return serve(v)
 }
 
 // adminOnly spares others a form that the API would refuse. It guards nothing.

@@ -121,7 +121,7 @@ func (k *kind) save(v *visit) error {
 	// A form that cannot be read is still tried, so that all its errors show at once.
 	request := &waybillv1.ApplyResourcesRequest{Resources: []*waybillv1.Resource{e.resource}, CreateOnly: e.Name == ""}
 	unreadable := e.Rest.Invalid()
-	request.DryRun = unreadable || e.resource.GetPolicy() != nil && v.r.PostForm.Get("reviewed") != fingerprint(e.resource)
+	request.DryRun = unreadable || e.resource.GetPolicy() != nil && v.r.PostForm.Get("reviewed") != e.Fingerprint()
 	applied, err := v.api.resources.ApplyResources(v.ctx, request)
 	switch {
 	case problemsIn(err) != nil:
@@ -132,12 +132,16 @@ func (k *kind) save(v *visit) error {
 	case unreadable:
 		return e.show(v, http.StatusBadRequest)
 	case request.GetDryRun():
-		if e.Preview, err = v.preview(e.resource, applied.GetDifferences()[0]); err != nil {
+		change := applied.GetDifferences()[0]
+		if change.GetAfter() == nil { // Nothing would change.
+			change.Before, change.After = e.resource, e.resource
+		}
+		if e.Preview, err = v.preview(change); err != nil {
 			return err
 		}
 		return e.show(v, http.StatusOK)
 	}
-	return v.redirect(link(k.Path+"/"+resource.Ref(e.resource).Name, "done", "saved"))
+	return v.done(k.Path+"/"+resource.Ref(e.resource).Name, "saved")
 }
 
 // blame puts each of a refusal's problems beside its field.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"time"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 )
@@ -44,6 +43,7 @@ func (v *visit) eventLog() error {
 			return err
 		}
 		view.Chart = drawChart(counted, s)
+		view.Chart.Cutoff = v.cutoffOf(counted.GetCoverage())
 	}
 	return v.show("event-log", "Event log", view)
 }
@@ -55,7 +55,7 @@ type chart struct {
 	Step            string
 	Top             int64
 	Allowed, Denied int64
-	Coverage        *waybillv1.Coverage
+	Cutoff          *cutoff
 }
 
 type bar struct {
@@ -72,8 +72,8 @@ func (p percent) String() string { return fmt.Sprintf("%.2f%%", float64(p)) }
 
 func drawChart(counted *waybillv1.CountDecisionsResponse, s *search) *chart {
 	periods, step := counted.GetPeriods(), counted.GetStep().AsDuration()
-	c := &chart{Coverage: counted.GetCoverage(), Step: stepText(step)}
-	if c.Coverage.GetReceipts() == 0 {
+	c := &chart{Step: strings.TrimPrefix(spanText(step), "1 ")}
+	if counted.GetCoverage().GetReceipts() == 0 {
 		return c
 	}
 	for _, p := range periods {
@@ -94,16 +94,4 @@ func drawChart(counted *waybillv1.CountDecisionsResponse, s *search) *chart {
 	}
 	c.Ticks = []string{timeText(periods[0].GetStartTime()), timeText(periods[len(periods)-1].GetStopTime())}
 	return c
-}
-
-func stepText(step time.Duration) string {
-	for _, unit := range []struct {
-		length time.Duration
-		name   string
-	}{{24 * time.Hour, "day"}, {time.Hour, "hour"}, {time.Minute, "minute"}, {time.Second, "second"}} {
-		if step >= unit.length {
-			return strings.TrimPrefix(count(int64(step/unit.length), unit.name), "1 ")
-		}
-	}
-	return ""
 }

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -19,12 +20,13 @@ const (
 	groupsShown = 50
 )
 
-// A preview is what saving a policy would do.
+// A preview is what saving or deleting a policy would do.
 type preview struct {
 	*waybillv1.ReplayReceiptsResponse
-	// Fingerprint comes back with the form. Only the policy that was previewed is saved.
-	Fingerprint string
-	Lines       []diffLine
+	// Place is the bridge or server whose calls were tried, or empty if all were.
+	Place  string
+	Cutoff *cutoff
+	Lines  []diffLine
 	// Unlisted counts the changed calls that are in none of the groups.
 	Unlisted int64
 	Further  bool
@@ -32,16 +34,24 @@ type preview struct {
 
 type diffLine struct{ Class, Text string }
 
-func fingerprint(r *waybillv1.Resource) string {
-	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(r)
+// Fingerprint comes back with the form, so that only the policy that was previewed is saved.
+func (e *editor) Fingerprint() string {
+	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(e.resource)
 	return receipt.Digest(encoded)
 }
 
-func (v *visit) preview(r *waybillv1.Resource, difference *waybillv1.Difference) (*preview, error) {
-	p := &preview{Fingerprint: fingerprint(r), Further: v.r.PostForm.Has("further")}
+// preview tries a change to a policy, or with no After its deletion, on recent calls.
+func (v *visit) preview(change *waybillv1.Difference) (*preview, error) {
+	p := &preview{Place: placeOf(change), Further: v.r.Form.Has("further")}
+	proposal := new(waybillv1.Proposal)
+	if after := change.GetAfter(); after != nil {
+		proposal.Resources = []*waybillv1.Resource{resource.WithVersion(after, 0)}
+	} else {
+		proposal.DeletedPolicies = []string{resource.Ref(change.GetBefore()).Name}
+	}
 	stream, err := v.api.policies.ReplayReceipts(v.ctx, &waybillv1.ReplayReceiptsRequest{
-		Proposal:  &waybillv1.Proposal{Resources: []*waybillv1.Resource{r}},
-		Filter:    &waybillv1.ReceiptFilter{Since: timestamppb.New(v.config.Now().Add(-recent))},
+		Proposal:  proposal,
+		Filter:    &waybillv1.ReceiptFilter{Target: p.Place, Since: timestamppb.New(v.config.Now().Add(-recent))},
 		TimeLimit: readTime(p.Further),
 	})
 	if err != nil {
@@ -58,8 +68,23 @@ func (v *visit) preview(r *waybillv1.Resource, difference *waybillv1.Difference)
 	for _, group := range p.GetGroups() {
 		p.Unlisted -= group.GetCalls()
 	}
-	p.Lines, err = diffLines(difference)
+	p.Cutoff = v.cutoffOf(p.GetCoverage())
+	p.Lines, err = diffLines(change)
 	return p, err
+}
+
+// placeOf returns the bridge or server that a policy is confined to both before and
+// after a change, if any. No other's calls can flip, so the time goes on its own.
+func placeOf(change *waybillv1.Difference) string {
+	place := func(r *waybillv1.Resource) string {
+		target := r.GetPolicy().GetTarget()
+		return cmp.Or(target.GetBridge(), target.GetServer())
+	}
+	before, after := cmp.Or(change.GetBefore(), change.GetAfter()), cmp.Or(change.GetAfter(), change.GetBefore())
+	if place(before) != place(after) {
+		return ""
+	}
+	return place(before)
 }
 
 // diffLines returns a resource's YAML, with what would go and what would come marked.

@@ -52,7 +52,7 @@ type view struct {
 	Page                     any
 }
 
-// notices follow a change. An address can only choose among them.
+// notices follow a change.
 var notices = map[string]string{
 	"saved":    "Saved. It is in force on every replica.",
 	"deleted":  "Deleted.",
@@ -62,15 +62,31 @@ var notices = map[string]string{
 	"lifted":   "Lifted. Chains that began before now stay barred.",
 }
 
+// done moves on to a page that shows a notice. The address is good only in this
+// session, so that nobody's link can tell an approver that a request was denied.
+func (v *visit) done(path, notice string) error {
+	return v.redirect(link(path, "done", v.session.mark(notice)))
+}
+
+func (v *visit) notice() string {
+	mark := v.r.Form.Get("done")
+	for name, text := range notices {
+		if mark != "" && mark == v.session.mark(name) {
+			return text
+		}
+	}
+	return ""
+}
+
 // render answers with the template of a name, in the frame.
 func (v *visit) render(status int, name, title string, page any) error {
-	f := frame{Title: title, Notice: notices[v.r.URL.Query().Get("done")], FormToken: v.session.formToken()}
+	f := frame{Title: termtext.Line(title), FormToken: v.session.mark(formTokenField)}
 	var body, whole strings.Builder
-	if err := templates().ExecuteTemplate(&body, name+".html", view{title, f.FormToken, v.caller != nil, v.isAdmin(), v.isAuditor(), page}); err != nil {
+	if err := templates().ExecuteTemplate(&body, name+".html", view{f.Title, f.FormToken, v.caller != nil, v.isAdmin(), v.isAuditor(), page}); err != nil {
 		return err
 	}
 	if f.Body = template.HTML(body.String()); v.caller != nil {
-		f.Visitor, f.Role, f.Menu = v.caller.GetAuthor(), v.role(), v.menu()
+		f.Visitor, f.Role, f.Menu, f.Notice = v.caller.GetAuthor(), v.role(), v.menu(), v.notice()
 	}
 	if err := templates().ExecuteTemplate(&whole, "frame.html", f); err != nil {
 		return err

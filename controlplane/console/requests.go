@@ -52,7 +52,7 @@ func (v *visit) answer() error {
 	if _, err := v.api.approvals.AnswerAccessRequest(v.ctx, &waybillv1.AnswerAccessRequestRequest{Id: id, Answer: answer, Comment: comment}); err != nil {
 		return err
 	}
-	return v.redirect(link("requests/"+id, "done", answer))
+	return v.done("requests/"+id, answer)
 }
 
 func (v *visit) grants() error {
@@ -68,5 +68,5 @@ func (v *visit) deleteGrant() error {
 	if _, err := v.api.approvals.DeleteGrant(v.ctx, &waybillv1.DeleteGrantRequest{Id: v.r.PathValue("id")}); err != nil {
 		return err
 	}
-	return v.redirect(link("grants", "done", "ended"))
+	return v.done("grants", "ended")
 }

@@ -85,6 +85,7 @@ type deleteView struct {
 	Version  int64
 	YAML     string
 	Problems []string
+	Preview  *preview
 }
 
 // delete asks first, and then deletes the version that was shown.
@@ -96,7 +97,7 @@ func (k *kind) delete(v *visit) error {
 			_, err = v.api.resources.DeleteResource(v.ctx, &waybillv1.DeleteResourceRequest{Kind: k.Kind, Name: view.Name, Version: version})
 		}
 		if err == nil {
-			return v.redirect(link(k.Path, "done", "deleted"))
+			return v.done(k.Path, "deleted")
 		}
 		for _, problem := range problemsIn(err) {
 			view.Problems = append(view.Problems, problemText(problem))
@@ -110,7 +111,12 @@ func (k *kind) delete(v *visit) error {
 		return err
 	}
 	view.Version = resource.Version(r)
-	if view.YAML, err = yamlText(r); err != nil {
+	if r.GetPolicy() != nil {
+		view.Preview, err = v.preview(&waybillv1.Difference{Before: r})
+	} else {
+		view.YAML, err = yamlText(r)
+	}
+	if err != nil {
 		return err
 	}
 	return v.render(status, "delete", "Delete "+view.Name+"?", view)

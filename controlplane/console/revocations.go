@@ -70,5 +70,5 @@ func (v *visit) lift() error {
 	if _, err := v.api.revocations.LiftRevocations(v.ctx, request); err != nil {
 		return err
 	}
-	return v.redirect(link("revocations", "done", "lifted"))
+	return v.done("revocations", "lifted")
 }

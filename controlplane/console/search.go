@@ -53,6 +53,9 @@ func (v *visit) readSearch(path string, options ...string) (*search, error) {
 // Filtered reports whether anything is set.
 func (s *search) Filtered() bool { return len(s.query) > 0 }
 
+// Outcome returns the one that is asked for, if any.
+func (s *search) Outcome() string { return s.filter.GetOutcome() }
+
 // Link returns the address of a page with this filter, amended by pairs of names and values.
 func (s *search) Link(path string, pairs ...string) string { return linkWith(path, s.query, pairs...) }
 

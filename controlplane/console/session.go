@@ -38,10 +38,10 @@ var (
 	asLink   = use{"console link", 10 * time.Minute}
 )
 
-// formToken is in each of a session's forms, and cannot be known without its secret.
-func (s session) formToken() string {
-	token := receipt.HashParts("console form", s.secret)
-	return base64.RawURLEncoding.EncodeToString(token[:])
+// mark returns a token for a purpose, which cannot be known without the session's secret.
+func (s session) mark(purpose string) string {
+	token := receipt.HashParts("console mark", purpose, s.secret)
+	return base64.RawURLEncoding.EncodeToString(token[:16])
 }
 
 func (u use) hash(secret string) []byte {

@@ -24,26 +24,42 @@ const maxNextBytes = 1000
 
 // signedIn serves a page to one who has a session, whose credential the API still takes.
 func signedIn(serve page) page {
-	return func(v *visit) error {
-		cookie, err := v.r.Cookie(v.cookie().Name)
-		if err != nil {
-			return errNoSession()
-		}
-		if v.session, err = v.sessions.find(v.ctx, asCookie, cookie.Value); err != nil {
+	return func(v *visit) (err error) {
+		if err := v.resume(); err != nil {
 			return err
 		}
-		if err := v.readForm(maxFormBytes); err != nil {
+		if v.caller, err = v.callerOf(v.session); err != nil {
 			return err
 		}
-		if v.posted() && subtle.ConstantTimeCompare([]byte(v.r.PostForm.Get(formTokenField)), []byte(v.session.formToken())) != 1 {
-			return refuse(connect.CodePermissionDenied, "this form is not from the present session, so nothing was changed: open it again")
-		}
-		v.ctx = withCredential(v.ctx, v.session.Credential)
-		if v.caller, err = v.api.access.GetCaller(v.ctx, new(waybillv1.GetCallerRequest)); err != nil {
-			return err
-		}
-		return serve(v)
+		return v.withForm(maxFormBytes, func(v *visit) error {
+			if err := v.checkFormToken(); err != nil {
+				return err
+			}
+			return serve(v)
+		})
 	}
+}
+
+// resume finds the session that the browser's cookie names.
+func (v *visit) resume() error {
+	cookie, err := v.r.Cookie(v.cookie().Name)
+	if err != nil {
+		return errNoSession()
+	}
+	v.session, err = v.sessions.find(v.ctx, asCookie, cookie.Value)
+	v.ctx = withCredential(v.ctx, v.session.Credential)
+	return err
+}
+
+func (v *visit) callerOf(s session) (*waybillv1.GetCallerResponse, error) {
+	return v.api.access.GetCaller(withCredential(v.ctx, s.Credential), new(waybillv1.GetCallerRequest))
+}
+
+func (v *visit) checkFormToken() error {
+	if v.posted() && subtle.ConstantTimeCompare([]byte(v.r.PostForm.Get(formTokenField)), []byte(v.session.mark(formTokenField))) != 1 {
+		return refuse(connect.CodePermissionDenied, "this form is not from the present session, so nothing was changed: open it again")
+	}
+	return nil
 }
 
 // cookie returns the session's, with no value. It is Lax so that a link from a chat
@@ -60,7 +76,7 @@ func (v *visit) cookie() *http.Cookie {
 
 // admit is enter for a credential that the API has yet to take.
 func (v *visit) admit(s session, next string) error {
-	if _, err := v.api.access.GetCaller(withCredential(v.ctx, s.Credential), new(waybillv1.GetCallerRequest)); err != nil {
+	if _, err := v.callerOf(s); err != nil {
 		return err
 	}
 	return v.enter(s, next)
@@ -86,7 +102,7 @@ func ownPage(address string) string {
 	return (&url.URL{Path: path.Clean(parsed.Path), RawQuery: parsed.Query().Encode()}).String()
 }
 
-type signInView struct{ Next, ProviderLink, TokenError, Notice, Code string }
+type signInView struct{ Next, ProviderLink, TokenError, Notice, Code, Maker string }
 
 func (v *visit) showSignIn(status int, view signInView) error {
 	view.Next = ownPage(v.r.Form.Get("next"))
@@ -120,33 +136,63 @@ func (c *Console) Link(ctx context.Context, credential string) (string, time.Tim
 }
 
 func (v *visit) followLink() error {
-	code := v.r.Form.Get("code")
-	// Unless the person opened it, ask first: another site could sign them in as
-	// someone else, and a program that previews links would use this one up.
-	if !v.posted() && (v.r.Header.Get("Sec-Fetch-Site") != "none" || v.r.Header.Get("Sec-Purpose") != "") {
-		return v.showSignIn(http.StatusOK, signInView{Code: code})
+	// Ask first, unless the person opened it and has no session to lose. Otherwise a
+	// stranger could sign them in as someone else, or a link's preview use it up.
+	opened := v.r.Header.Get("Sec-Fetch-Site") == "none" && v.r.Header.Get("Sec-Purpose") == ""
+	follow := v.offerLink
+	if v.posted() || opened && v.resume() != nil {
+		follow = v.useLink
 	}
-	linked, err := v.sessions.take(v.ctx, asLink, code)
-	if err == nil {
-		err = v.admit(linked, Root)
-	}
+	err := follow(v.r.Form.Get("code"))
 	if connect.CodeOf(err) == connect.CodeUnauthenticated {
 		return v.showSignIn(http.StatusUnauthorized, signInView{Notice: "This link has been used, or has lapsed. The command “waybill console” prints another."})
 	}
 	return err
 }
 
+func (v *visit) offerLink(code string) error {
+	linked, err := v.sessions.find(v.ctx, asLink, code)
+	if err != nil {
+		return err
+	}
+	maker, err := v.callerOf(linked)
+	if err != nil {
+		return err
+	}
+	return v.showSignIn(http.StatusOK, signInView{Code: code, Maker: maker.GetAuthor()})
+}
+
+func (v *visit) useLink(code string) error {
+	linked, err := v.sessions.take(v.ctx, asLink, code)
+	if err != nil {
+		return err
+	}
+	return v.admit(linked, Root)
+}
+
+// signOut ends a session even if the API will not take its credential just now.
 func (v *visit) signOut() error {
-	if _, err := v.sessions.take(v.ctx, asCookie, v.session.secret); err != nil {
+	if err := v.endSession(); err != nil && connect.CodeOf(err) != connect.CodeUnauthenticated {
+		return err
+	}
+	return v.redirect(link("sign-in"))
+}
+
+func (v *visit) endSession() error {
+	if err := v.resume(); err != nil {
+		return err
+	}
+	if err := v.checkFormToken(); err != nil {
+		return err
+	}
+	_, err := v.sessions.take(v.ctx, asCookie, v.session.secret)
+	if err != nil {
 		return err
 	}
 	cookie := v.cookie()
 	cookie.MaxAge = -1
-	http.SetCookie(v.w, cookie)
-	if v.session.Own {
-		if _, err := v.api.access.SignOut(v.ctx, new(waybillv1.SignOutRequest)); err != nil {
-			return err
-		}
+	if http.SetCookie(v.w, cookie); v.session.Own {
+		_, err = v.api.access.SignOut(v.ctx, new(waybillv1.SignOutRequest))
 	}
-	return v.redirect(link("sign-in"))
+	return err
 }

@@ -23,7 +23,8 @@ import (
 func templateFunctions() template.FuncMap {
 	return template.FuncMap{
 		"link": link, "static": staticLink,
-		"name": principalText, "target": targetText, "targetKind": targetKind, "matcher": matcherText, "vouched": vouchedText,
+		"name": principalText, "target": func(t *waybillv1.Target) string { return termtext.Line(targetText(t)) },
+		"targetKind": targetKind, "matcher": matcherText, "vouched": vouchedText,
 		"policies": narrate.Policies, "status": narrate.Status, "upkeep": activity.IsUpkeep,
 		"number": number, "count": count, "time": timeText, "stamp": stamp, "tone": tone, "line": termtext.Line,
 		"pair": func(name string, value any) pair { return pair{name, value} },
@@ -40,7 +41,7 @@ func principalText(p *waybillv1.Principal) string {
 	if p == nil {
 		return "Unauthenticated"
 	}
-	return narrate.Name(p)
+	return termtext.Line(narrate.Name(p))
 }
 
 // targetText words a target as a filter takes it, as in "ops/triage".
@@ -124,6 +125,19 @@ func count(n int64, thing string) string {
 }
 
 func timeText(at *timestamppb.Timestamp) string { return at.AsTime().Format(time.DateTime) }
+
+// spanText words a length of time in its largest whole unit.
+func spanText(span time.Duration) string {
+	for _, unit := range []struct {
+		length time.Duration
+		name   string
+	}{{24 * time.Hour, "day"}, {time.Hour, "hour"}, {time.Minute, "minute"}, {time.Second, "second"}} {
+		if span >= unit.length {
+			return count(int64(span/unit.length), unit.name)
+		}
+	}
+	return "under a second"
+}
 
 // stamp words a time exactly, as a filter takes it.
 func stamp(at *timestamppb.Timestamp) string {

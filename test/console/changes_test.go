@@ -61,6 +61,28 @@ func TestOnlyThePolicyThatWasPreviewedIsSaved(t *testing.T) {
 	}
 }
 
+func TestAPreviewTriesEveryCallThatCouldFlip(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t).withBilling()
+	w.callTool(w.PersonToken("dana"), "read", "invoice/1", 0)
+	w.Apply(`{kind: McpServer, name: idle, gateway: default, url: "https://idle.example.com"}`)
+	ada := w.visitor(w.AdminJWT("ada"))
+	const deny = "name=stop&effect=deny&subject.any=true&actor.any=true&target.accessType=tool&target.server=%s"
+	w.expect(ada.submit("policies/_add", form(deny, "idle")), http.StatusOK, "would flip none", "tried on 0 calls to idle")
+	w.expect(ada.submit("policies/_add", form(deny, "billing")), http.StatusOK, "would flip 1 recent call", "tried on 1 call to billing")
+
+	// Moving a policy flips calls to the server that it leaves.
+	const allow = "version=%d&effect=allow&subject.principalKind=person&actor.any=true&target.accessType=tool&target.names=*&target.server=%s"
+	version := w.get("Policy", "people-use-billing").GetPolicy().GetVersion()
+	w.expect(ada.submit("policies/people-use-billing/edit", form(allow, version, "idle")), http.StatusOK, "would flip 1 recent call")
+	w.expect(ada.submit("policies/people-use-billing/edit", form(allow, version, "billing")), http.StatusOK, "would flip none", "The policy is unchanged")
+
+	w.expect(ada.open("policies/refunds/delete"), http.StatusOK, "would flip none")
+	if w.expect(ada.open("policies/people-use-billing/delete"), http.StatusOK, "would flip 1 recent call"); w.get("Policy", "people-use-billing") == nil {
+		t.Error("the preview deleted the policy")
+	}
+}
+
 func TestRevokingAndEndingAGrantBindAtOnce(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t).withBilling()

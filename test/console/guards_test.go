@@ -3,6 +3,7 @@ package console
 import (
 	"bytes"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -15,8 +16,10 @@ import (
 	"golang.org/x/net/html"
 
 	"github.com/waybill-gateway/waybill/controlplane"
+	"github.com/waybill-gateway/waybill/controlplane/signin"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/test/rig"
 )
 
 // crawl opens the pages that links lead to, and calls visit with each of their elements.
@@ -270,4 +273,62 @@ func TestALinkWorksOnceAndOnlyWhenAPersonOpensIt(t *testing.T) {
 	if w.Advance(10 * time.Minute); winners != 1 || opens(late, typed) {
 		t.Errorf("a link signed in %d visitors, or worked after ten minutes", winners)
 	}
+}
+
+func TestAnothersLinkDoesNotReplaceASessionUnasked(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	ada := w.visitor(w.AdminJWT("ada"))
+	// A browser says the same of a link in a chat program as of one that was typed.
+	offer := ada.send(http.MethodGet, w.link(w.AdminJWT("lee")), nil, "Sec-Fetch-Site: none")
+	w.expect(offer, http.StatusOK, "signs you in as <b><bdi>corp/lee")
+	w.expect(ada.open("requests"), http.StatusOK, "corp/ada")
+	w.expect(ada.submit("link", form("code=%s", offer.value("code"))), http.StatusOK, "corp/lee")
+}
+
+func TestAnothersLinkCannotSayThatARequestWasAnswered(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t).withBilling()
+	first, second := w.openRequest("invoice/1"), w.openRequest("invoice/2")
+	denied := w.visitor(w.AdminJWT("kim", "finance")).submit("requests/"+first, form("answer=denied"))
+	w.expect(denied, http.StatusOK, "Denied.")
+	lee := w.visitor(w.AdminJWT("lee", "finance"))
+	for _, query := range []string{"done=denied", denied.Request.URL.RawQuery} {
+		if page := lee.open("requests/" + second + "?" + query); page.StatusCode != http.StatusOK || strings.Contains(page.text, "Denied.") {
+			t.Errorf("?%s answered %d, or called an open request denied", query, page.StatusCode)
+		}
+	}
+}
+
+func TestSigningOutWorksWhileTheAPIRefusesTheCredential(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	aud := w.visitor(w.AdminJWT("aud"))
+	w.expect(aud.submit("sign-out", form("form-token=wrong")), http.StatusForbidden)
+	revoked := w.Revoke(&waybillv1.RevokeRequest{Provider: "corp", Subjects: []string{"aud"}})
+	w.expect(aud.submit("sign-out", url.Values{}), http.StatusOK, "Admin token")
+	if w.Lift(revoked); aud.signedIn() {
+		t.Error("the session came back")
+	}
+}
+
+func TestStrangersSlowFormsAreLimitedAndHoldUpNobodyElse(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	ada, stranger := w.visitor(w.AdminJWT("ada")), w.stranger()
+	host := must(url.Parse(w.ControllerURL)).Host
+	// More than the limit, because one that arrives beside a probe may be refused.
+	for range 300 {
+		slow := must(net.Dial("tcp", host))
+		defer slow.Close()
+		fmt.Fprintf(slow, "POST /console/sign-in HTTP/1.1\r\nHost: %s\r\nContent-Type: application/x-www-form-urlencoded\r\nContent-Length: 9\r\n\r\n", host)
+	}
+	for _, address := range []string{w.page("sign-in"), w.ControllerURL + signin.TokenPath} {
+		rig.Eventually(t, "a refusal at "+address, func() bool {
+			got := stranger.send(http.MethodPost, address, form("token=x"))
+			return got.StatusCode == http.StatusTooManyRequests && got.Header.Get("Retry-After") != ""
+		})
+	}
+	w.expect(stranger.open("sign-in"), http.StatusOK)
+	w.expect(ada.submit("bridges/_add", form("name=x&gateway=default&agentHost=https://x.example.com")), http.StatusOK, "Saved.")
 }

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
 	"google.golang.org/protobuf/proto"
@@ -227,5 +228,51 @@ func TestEditingInABrowserChangesOnlyWhatWasTyped(t *testing.T) {
 	facts := got.GetMcpServer().GetFacts()
 	if want.GetMcpServer().Facts = slices.Concat(want.GetMcpServer().GetFacts()[1:], facts[1:]); !proto.Equal(got, want) || facts[1].GetNames()[0] != "new" || facts[1].GetResource() != "'r'" {
 		t.Errorf("after removing a row and adding one, it is %v", got)
+	}
+}
+
+func TestTheLiveTailSaysWhenItSkipsRows(t *testing.T) {
+	t.Parallel()
+	w, b := newWorld(t).withBilling(), newBrowser(t)
+	dana := w.PersonToken("dana")
+	// call makes calls while the focus pauses the tail, and then waits for the last.
+	call := func(times int, invoice string) (skipped bool) {
+		b.tabTo("#rows a")
+		for range times {
+			w.callTool(dana, "read", invoice, 0)
+		}
+		run(b, chromedp.Evaluate[bool]("document.activeElement.blur(), true"))
+		b.await(invoice, fmt.Sprintf(`document.querySelector("#rows tbody tr").innerText.includes(%q)`, invoice))
+		return run(b, chromedp.Evaluate[bool](`document.getElementById("rows-skipped").checkVisibility()`))
+	}
+	b.open(w.link(w.adminToken()))
+	b.follow("Live tail")
+	if call(49, "invoice/1") || call(2, "invoice/2") {
+		t.Error("the tail says that it skipped rows, and did not")
+	}
+	if !call(51, "invoice/3") {
+		t.Error("the tail skipped a row, and does not say so")
+	}
+}
+
+func TestAnAdminAddsAndDeletesAPolicyByKeyboard(t *testing.T) {
+	t.Parallel()
+	w, b := newWorld(t), newBrowser(t)
+	b.open(w.page("policies/_add"))
+	b.tabTo("#token")
+	b.press(w.adminToken())
+	b.enter()
+	b.tabTo(".skip")
+	b.press(kb.Enter)
+	for _, typed := range [][2]string{{"name", "stop"}, {"effect", "d"}, {"subject.any", " "}, {"actor.any", " "}, {"target.accessType", "t"}} {
+		b.tabTo(fmt.Sprintf("[name=%q]", typed[0]))
+		b.press(typed[1])
+	}
+	for _, step := range []struct{ control, then string }{
+		{"#submit", "would flip none"}, {"[name=reviewed]", "Saved."}, {`[href$="/delete"]`, "effect: deny"}, {"button.danger", "Deleted."},
+	} {
+		b.tabTo(step.control)
+		b.enter()
+		b.expect("main", step.then)
 	}
 }

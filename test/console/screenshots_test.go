@@ -78,6 +78,7 @@ func TestScreenshotsOfTheDemo(t *testing.T) {
 	b.open(root + "bridges/ops/delete")
 	b.follow("Delete A2A bridge")
 	b.capture("demo-delete")
+	b.captureAll(root, "demo-", "policies/second-look/delete", "providers/corp", "roles")
 }
 
 func TestScreenshotsOfANewGateway(t *testing.T) {
@@ -90,7 +91,8 @@ func TestScreenshotsOfANewGateway(t *testing.T) {
 	b.captureAll(root, "empty-", "link?code=used", "sign-in")
 	b.fill("token", strings.TrimSpace(string(must(os.ReadFile(filepath.Join(dir, controlplane.AdminTokenFile))))))
 	b.follow("Sign in with the token")
-	b.captureAll(root, "empty-", "replicas", "gateways", "receipts?actor=nobody&since=soon", "receipts", "map", "requests", "grants", "revocations", "policies", "nowhere", "servers/_add", "bridges/_add")
+	b.captureAll(root, "empty-", "replicas", "gateways", "receipts?actor=nobody&since=soon", "receipts", "map", "requests", "grants", "revocations", "policies", "nowhere", "bridges", "servers", "providers", "clients", "roles",
+		"gateways/default", "gateways/_add", "providers/_add", "clients/_add", "roles/_add", "servers/_add", "bridges/_add")
 	b.fill("name", "my bridge")
 	b.follow("Add A2A bridge")
 	b.capture("empty-errors")
@@ -122,4 +124,38 @@ func TestScreenshotsOfABusyGateway(t *testing.T) {
 	b.follow("This request")
 	b.capture("long-request")
 	b.captureAll(w.page(""), "long-", "receipts", "map", "requests")
+}
+
+func TestScreenshotsOfNotices(t *testing.T) {
+	needScreenshots(t)
+	w, b := newWorld(t).withBilling(), newBrowser(t)
+	const client = `{kind: Client, name: desktop, gateway: default, redirectUris: [%q]}`
+	w.Apply(client, "https://desktop.example.com/callback")
+	granted := w.openRequest("invoice/1")
+	w.approve(granted)
+	b.open(w.link(w.AdminJWT("ada")))
+	b.open(w.page("requests/" + granted))
+	b.capture("notice-grant")
+	b.captureAll(w.page(""), "notice-", "clients", "clients/desktop", "roles/admins", "clients/desktop/edit")
+	w.Apply(client, "https://desktop.example.com/moved")
+	b.follow("Save")
+	b.capture("notice-stale")
+	b.open(w.link(w.AdminJWT("aud")))
+	b.capture("notice-link")
+
+	b.open(w.page("receipts?live=1"))
+	b.tabTo("#rows a")
+	dana, ada := w.PersonToken("dana"), w.visitor(w.AdminJWT("ada"))
+	for partial := 0; partial < 3; {
+		for range 500 {
+			w.callTool(dana, "read", "invoice/2", 0)
+		}
+		if strings.Contains(ada.open("map").text, "covers only") {
+			partial++
+		}
+	}
+	run(b, chromedp.Evaluate[bool]("document.activeElement.blur(), true"))
+	b.await("the notice", `!document.getElementById("rows-skipped").hidden`)
+	b.capture("notice-skipped")
+	b.captureAll(w.page(""), "notice-", "map", "policies/people-use-billing/delete")
 }

@@ -2,7 +2,6 @@ package form
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -50,41 +49,69 @@ func (r reader) control(f *Field, d protoreflect.FieldDescriptor, into protorefl
 // encode returns a control's text. A browser drops or rewrites some characters, and
 // others cannot be seen, so if the text would not give the items back, exact does.
 func encode(widget string, items []string) (text, exact string) {
-	visible := termtext.Line
-	if widget == Text {
-		visible = termtext.Lines
+	lines := linesOf(widget, items)
+	for i, line := range lines {
+		lines[i] = shown(widget, line)
 	}
-	lines := make([]string, len(items))
-	for i, item := range items {
-		lines[i] = cmp.Or(visible(item), emptyText)
+	if text = strings.Join(lines, "\n"); widget == Text && slices.Equal(items, []string{""}) {
+		text = emptyText
 	}
-	if text = strings.Join(lines, "\n"); !slices.Equal(decode(widget, text, ""), items) {
+	if !slices.Equal(decode(widget, text, ""), items) {
 		encoded, _ := json.Marshal(items)
 		exact = base64.RawURLEncoding.EncodeToString(encoded)
 	}
 	return text, exact
 }
 
-// decode is the reverse of encode. exact counts only while the text is as it was shown.
+// linesOf returns what each line of a control stands for.
+func linesOf(widget string, items []string) []string {
+	if widget == Text && len(items) > 0 {
+		return strings.Split(items[0], "\n")
+	}
+	return slices.Clone(items)
+}
+
+func shown(widget, line string) string {
+	if line == "" && widget != Text {
+		return emptyText
+	}
+	return termtext.Line(line)
+}
+
+// decode is the reverse of encode. Each line that is still as it was shown takes its
+// value from exact, so that editing one line of a control alters no other.
 func decode(widget, text, exact string) (items []string) {
+	var before []string
+	if encoded, err := base64.RawURLEncoding.DecodeString(exact); err == nil && json.Unmarshal(encoded, &before) == nil {
+		before = linesOf(widget, before)
+	}
+	lines := []string{text}
 	if widget == Text || widget == List {
-		text = strings.ReplaceAll(text, "\r\n", "\n")
+		lines = strings.Split(strings.ReplaceAll(text, "\r\n", "\n"), "\n")
 	}
-	if encoded, err := base64.RawURLEncoding.DecodeString(exact); err == nil && json.Unmarshal(encoded, &items) == nil {
-		if shown, _ := encode(widget, items); shown == text {
-			return items
+	unedited := map[string][]string{}
+	for _, line := range before {
+		as := shown(widget, line)
+		unedited[as] = append(unedited[as], line)
+	}
+	for _, line := range lines {
+		switch was := unedited[line]; {
+		case text == "":
+		case len(was) > 0:
+			items, unedited[line] = append(items, was[0]), was[1:]
+		case widget == List && strings.TrimSpace(line) == "":
+		case widget == List:
+			items = append(items, strings.TrimSpace(line))
+		case text == emptyText:
+			items = append(items, "")
+		default:
+			items = append(items, line)
 		}
 	}
-	if text == emptyText && widget != List {
-		return []string{""}
+	if widget == Text && items != nil {
+		return []string{strings.Join(items, "\n")}
 	}
-	if items = []string{text}; widget == List {
-		items = strings.Split(text, "\n")
-		for i, item := range items {
-			items[i] = strings.TrimSpace(item)
-		}
-	}
-	return slices.DeleteFunc(items, func(item string) bool { return item == "" })
+	return items
 }
 
 func (r reader) parse(text string, d protoreflect.FieldDescriptor, into protoreflect.Message) (protoreflect.Value, error) {

@@ -63,9 +63,21 @@ func label(d protoreflect.FieldDescriptor) string {
 	return strings.ToUpper(text[:1]) + text[1:]
 }
 
-// help returns a field's comment in the API's source.
+// plainWords replaces the API's names for things with the console's.
+var plainWords = strings.NewReplacer("`", `"`, "IdentityProvider", "provider", "McpServer", "MCP server", "The Gateway", "The gateway", "The Bridge", "The bridge")
+
+// help returns a field's comment in the API's source, and what its message as a whole must be.
 func help(d protoreflect.FieldDescriptor) string {
-	return comments()[string(d.Parent().Name())+"."+string(d.Name())]
+	text := comments()[string(d.Parent().Name())+"."+string(d.Name())]
+	if widget(d) == Group {
+		whole, _ := proto.GetExtension(d.Message().Options(), validate.E_Message).(*validate.MessageRules)
+		for _, rule := range whole.GetCel() {
+			if strings.HasPrefix(rule.GetMessage(), "must ") {
+				text += " It " + rule.GetMessage() + "."
+			}
+		}
+	}
+	return plainWords.Replace(text)
 }
 
 // comments has each field's by "Message.field". The sources are as `buf format` leaves them.
@@ -82,7 +94,7 @@ var comments = sync.OnceValue(func() map[string]string {
 				continue
 			}
 			words := slices.DeleteFunc(strings.Fields(match[2]), func(word string) bool { return word == "//" })
-			found[message+"."+match[3]] = strings.ReplaceAll(strings.Join(words, " "), "`", `"`)
+			found[message+"."+match[3]] = strings.Join(words, " ")
 		}
 	}
 	return found

@@ -132,3 +132,15 @@ func TestTwoQuotesSetAnOptionalStringToNothing(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestEditingOneLineAltersNoOther(t *testing.T) {
+	want := &waybillv1.Policy{Resources: []string{" padded", "two\nlines", `two\nlines`, "turned\u202e"}, When: new("true\n\t&& true")}
+	values := form.Values(want)
+	values.Set("resources", "first\r\n"+values.Get("resources"))
+	values.Set("when", values.Get("when")+"\r\n&& false")
+	want.Resources, want.When = append([]string{"first"}, want.GetResources()...), new(want.GetWhen()+"\n&& false")
+	got := new(waybillv1.Policy)
+	if form.Read(got, values, form.Options{}); !proto.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

@@ -11,13 +11,21 @@ function inUse(region) {
   return region.contains(document.activeElement) || (!selection.isCollapsed && region.contains(selection.anchorNode));
 }
 
+// Reports whether a fresh list of rows stops short of the newest in the one that is shown.
+function skipsRows(region, fresh) {
+  const links = (list) => [...list.querySelectorAll("td:first-child a")].map((a) => a.getAttribute("href"));
+  return fresh.querySelector("[rel=next]") && !links(fresh).includes(links(region)[0]);
+}
+
 // Replaces a region's content with that of the same region in a fresh page.
 async function refresh(region) {
-  const response = await fetch(region.dataset.refresh);
+  const response = await fetch(region.dataset.refresh, { signal: AbortSignal.timeout(30_000) });
   if (response.redirected || response.status === 403) return location.reload(); // The session or the role has ended.
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html").getElementById(region.id);
   if (!response.ok || !fresh) throw new Error(response.statusText);
-  if (!inUse(region) && fresh.innerHTML !== region.innerHTML) region.replaceChildren(...fresh.childNodes);
+  if (inUse(region) || fresh.innerHTML === region.innerHTML) return;
+  if (skipsRows(region, fresh)) document.getElementById(`${region.id}-skipped`)?.removeAttribute("hidden");
+  region.replaceChildren(...fresh.childNodes);
 }
 
 const regions = [...document.querySelectorAll("[data-refresh]")];
@@ -50,4 +58,4 @@ document.addEventListener("click", ({ target }) => {
 // A narrow window scrolls the menu sideways.
 const menu = document.querySelector(".side nav");
 const current = menu?.querySelector("[aria-current]");
-if (current) menu.scrollLeft = current.offsetLeft - menu.clientWidth / 2 + current.clientWidth / 2;
+if (current) new ResizeObserver(() => (menu.scrollLeft = current.offsetLeft - (menu.clientWidth - current.clientWidth) / 2)).observe(menu);

@@ -31,7 +31,7 @@ type Bridge struct {
 	Version int64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
 	// The Gateway that serves it.
 	Gateway string `protobuf:"bytes,3,opt,name=gateway,proto3" json:"gateway,omitempty"`
-	// An agent without a url of its own, listed or not, is at agent_host/NAME.
+	// The agents' base URL. One with no URL of its own, listed or not, is at /NAME under it.
 	AgentHost *string `protobuf:"bytes,4,opt,name=agent_host,json=agentHost,proto3,oneof" json:"agent_host,omitempty"`
 	// Settings for single agents.
 	Agents []*Agent `protobuf:"bytes,5,rep,name=agents,proto3" json:"agents,omitempty"`

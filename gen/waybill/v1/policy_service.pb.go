@@ -31,9 +31,11 @@ type Proposal struct {
 	// Each replaces the live resource of its kind and name.
 	Resources []*Resource `protobuf:"bytes,1,rep,name=resources,proto3" json:"resources,omitempty"`
 	// Every other resource is deleted, except revocations and the Gateway "default".
-	Prune         bool `protobuf:"varint,2,opt,name=prune,proto3" json:"prune,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Prune bool `protobuf:"varint,2,opt,name=prune,proto3" json:"prune,omitempty"`
+	// The names of policies to do without.
+	DeletedPolicies []string `protobuf:"bytes,3,rep,name=deleted_policies,json=deletedPolicies,proto3" json:"deleted_policies,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Proposal) Reset() {
@@ -78,6 +80,13 @@ func (x *Proposal) GetPrune() bool {
 		return x.Prune
 	}
 	return false
+}
+
+func (x *Proposal) GetDeletedPolicies() []string {
+	if x != nil {
+		return x.DeletedPolicies
+	}
+	return nil
 }
 
 // An Explanation is a decision and how the policies came to it.
@@ -969,10 +978,12 @@ var File_waybill_v1_policy_service_proto protoreflect.FileDescriptor
 const file_waybill_v1_policy_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1fwaybill/v1/policy_service.proto\x12\n" +
-	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!waybill/v1/activity_service.proto\x1a\x17waybill/v1/policy.proto\x1a\x18waybill/v1/receipt.proto\x1a waybill/v1/receipt_service.proto\x1a\x19waybill/v1/resource.proto\"d\n" +
-	"\bProposal\x12B\n" +
-	"\tresources\x18\x01 \x03(\v2\x14.waybill.v1.ResourceB\x0e\xbaH\v\xc8\x01\x01\x92\x01\x05\"\x03\xd8\x01\x03R\tresources\x12\x14\n" +
-	"\x05prune\x18\x02 \x01(\bR\x05prune\"\xb2\x02\n" +
+	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!waybill/v1/activity_service.proto\x1a\x17waybill/v1/policy.proto\x1a\x18waybill/v1/receipt.proto\x1a waybill/v1/receipt_service.proto\x1a\x19waybill/v1/resource.proto\"\xb0\x02\n" +
+	"\bProposal\x12?\n" +
+	"\tresources\x18\x01 \x03(\v2\x14.waybill.v1.ResourceB\v\xbaH\b\x92\x01\x05\"\x03\xd8\x01\x03R\tresources\x12\x14\n" +
+	"\x05prune\x18\x02 \x01(\bR\x05prune\x12)\n" +
+	"\x10deleted_policies\x18\x03 \x03(\tR\x0fdeletedPolicies:\xa1\x01\xbaH\x9d\x01\x1a\x9a\x01\n" +
+	"\x12proposal.resources\x126resources is required, unless it only deletes policies\x1aLsize(this.resources) > 0 || (size(this.deleted_policies) > 0 && !this.prune)\"\xb2\x02\n" +
 	"\vExplanation\x12\x18\n" +
 	"\aoutcome\x18\x01 \x01(\tR\aoutcome\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x129\n" +
