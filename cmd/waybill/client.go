@@ -56,6 +56,7 @@ type adminFlags struct {
 func addAdminFlags(command *cobra.Command) *adminFlags {
 	f := &adminFlags{}
 	f.add(command, controlplane.AdminTokenFile)
+	command.Flag("token-file").Usage = "the `FILE` with a token or a JWT for the controller, if not your sign-in or else admin.token in --data-dir"
 	command.Flags().DurationVar(&f.timeout, "timeout", 2*time.Minute, "how long to wait for each answer")
 	return f
 }

@@ -17,7 +17,7 @@ func newDeleteCommand() *cobra.Command {
 get --version still shows them. The kind "grant" ends a grant at once.`,
 		Example:           `  waybill delete policy readers`,
 		Args:              argumentCount(2, 2),
-		ValidArgsFunction: completeKind,
+		ValidArgsFunction: completeKind("grant"),
 	}
 	admin := addAdminFlags(command)
 

@@ -38,7 +38,7 @@ resource, so apply refuses them if it has changed since; --export leaves that ou
   waybill get policy readers --version 12 --export | waybill apply -f -
   waybill get all -o yaml --export > backup.yaml`,
 		Args:              argumentCount(1, 2),
-		ValidArgsFunction: completeKind,
+		ValidArgsFunction: completeKind("all", "grants", "replicas"),
 	}
 	var (
 		output  string

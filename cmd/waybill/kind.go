@@ -21,12 +21,10 @@ func parseKind(argument string) (string, error) {
 	return "", fmt.Errorf("unknown kind %q: the kinds are %s", argument, strings.Join(resource.Kinds(), ", "))
 }
 
-func completeKind(_ *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	var kinds []cobra.Completion
-	if len(args) == 0 {
-		for _, kind := range resource.Kinds() {
-			kinds = append(kinds, strings.ToLower(kind))
-		}
+// completeKind offers the kinds of resource, and the other words that a command takes for one.
+func completeKind(others ...string) cobra.CompletionFunc {
+	for _, kind := range resource.Kinds() {
+		others = append(others, strings.ToLower(kind))
 	}
-	return kinds, cobra.ShellCompDirectiveNoFileComp
+	return completeFirst(others...)
 }

@@ -55,14 +55,16 @@ func errorText(err error) string {
 
 func newRootCommand() *cobra.Command {
 	root := group("waybill", "Authorize, record and prove calls between AI agents and to their tools",
-		newDemoCommand(), newServeCommand(), newControllerCommand(), newDataplaneCommand(),
-		newConsoleCommand(), newLoginCommand(), newLogoutCommand(), newConnectionsCommand(),
-		newApplyCommand(), newGetCommand(), newDeleteCommand(), newSecretsCommand(),
-		newRequestsCommand(), newRevokeCommand(), newRevocationsCommand(), newAdminTokenCommand(),
-		newKeysCommand(), newReplicaTokensCommand(),
-		newTokenCommand(), newReceiptsCommand(), newPolicyCommand(), newCheckCommand(), newVersionCommand(),
-		newDoctorCommand(), newBackupCommand(), newRestoreCommand(), newMoveCommand(),
-	)
+		newVersionCommand(), newCompletionCommand())
+	addSection(root, "Run", newDemoCommand(), newServeCommand(), newControllerCommand(), newDataplaneCommand())
+	addSection(root, "Sign in", newLoginCommand(), newLogoutCommand(), newConsoleCommand(), newTokenCommand())
+	addSection(root, "Configure",
+		newApplyCommand(), newGetCommand(), newDeleteCommand(), newSecretsCommand(), newCheckCommand(), newPolicyCommand())
+	addSection(root, "Audit and respond",
+		newReceiptsCommand(), newRequestsCommand(), newRevokeCommand(), newRevocationsCommand(), newConnectionsCommand())
+	addSection(root, "Operate",
+		newDoctorCommand(), newKeysCommand(), newReplicaTokensCommand(), newAdminTokenCommand(),
+		newBackupCommand(), newRestoreCommand(), newMoveCommand())
 	root.Long = `Waybill is a gateway for calls between AI agents (A2A) and from agents to tools
 (MCP). It decides each call by who began the chain and who calls now, and
 commits a receipt before the call goes on.
@@ -74,8 +76,20 @@ Every flag can also be set by the environment variable shown beside it.`
   waybill receipts list         # see what was decided`
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(usageError)
+	root.Version = versionLine()
+	root.SetVersionTemplate("{{.Version}}\n")
 	bindEnvironment(root)
+	completePaths(root)
 	return root
+}
+
+// addSection adds commands that the help lists under one title.
+func addSection(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, command := range commands {
+		command.GroupID = title
+	}
+	root.AddCommand(commands...)
 }
 
 // group returns a command that only holds others.

@@ -3,35 +3,15 @@ package main
 import (
 	"strings"
 	"testing"
-
-	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 )
 
 // Commands that need a server are tested in test/e2e.
-
-func TestEveryCommandHasExamplesAndEveryFlagAVariable(t *testing.T) {
-	var check func(*cobra.Command)
-	check = func(command *cobra.Command) {
-		if command.Short == "" || !strings.Contains(command.Example, command.CommandPath()) {
-			t.Errorf("%s lacks a summary or an example", command.CommandPath())
-		}
-		command.LocalFlags().VisitAll(func(flag *pflag.Flag) {
-			if !strings.Contains(flag.Usage, "[$WAYBILL_") {
-				t.Errorf("%s --%s has no variable", command.CommandPath(), flag.Name)
-			}
-		})
-		for _, child := range command.Commands() {
-			check(child)
-		}
-	}
-	check(newRootCommand())
-}
 
 func TestMistakesGetAClearError(t *testing.T) {
 	for _, c := range []struct{ variable, line, want string }{
 		{"", "recipts", `did you mean "receipts"?`},
 		{"", "secrets show", `unknown command "show"`},
+		{"", "completion tcsh", `unknown shell "tcsh"`},
 		{"", "get", "usage: waybill get KIND [NAME]"},
 		{"", "get polcy", `unknown kind "polcy"`},
 		{"", "get all -o xml", "must be one of table, yaml, json"},

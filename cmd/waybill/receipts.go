@@ -57,7 +57,7 @@ func newExplainCommand() *cobra.Command {
 		Long: `Show what each policy that names a call's target made of it, as the policies
 were then. If none allowed it, show the nearest allow and the field that failed.`,
 		Example: `  waybill receipts explain ID
-  waybill get policy NAME --version N   # the text of one, as it was`,
+  waybill get policy readers --version 12   # the text of one, as it was`,
 		Args: argumentCount(1, 1),
 	}
 	admin, format := addAdminFlags(command), addTextFormat(command)

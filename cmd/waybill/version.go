@@ -16,8 +16,12 @@ func newVersionCommand() *cobra.Command {
 		Example: `  waybill version`,
 		Args:    argumentCount(0, 0),
 		RunE: func(command *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintf(command.OutOrStdout(), "waybill %s %s %s/%s\n", release.Version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			_, err := fmt.Fprintln(command.OutOrStdout(), versionLine())
 			return err
 		},
 	}
+}
+
+func versionLine() string {
+	return fmt.Sprintf("waybill %s %s %s/%s", release.Version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
