@@ -13,6 +13,7 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 func (h *harness) activity() api.ActivityServiceClient {
@@ -50,7 +51,7 @@ func TestEachPeriodCountsWhatAListingOfItFinds(t *testing.T) {
 		{&waybillv1.ReceiptFilter{Since: timestamppb.New(time.Unix(0, 0)), Until: timestamppb.New(h.now().Add(-5 * time.Hour))}, 25},
 		{&waybillv1.ReceiptFilter{Since: timestamppb.New(h.now().Add(time.Hour))}, 0},
 	} {
-		counted := must(h.activity().CountDecisions(t.Context(), &waybillv1.CountDecisionsRequest{Filter: test.filter}))
+		counted := must.Get(h.activity().CountDecisions(t.Context(), &waybillv1.CountDecisionsRequest{Filter: test.filter}))
 		if coverage := counted.GetCoverage(); coverage.GetReceipts() != test.total || coverage.GetCutoffTime() != nil || len(counted.GetPeriods()) > 41 {
 			t.Errorf("%v: %v in %d periods, want all %d", test.filter, coverage, len(counted.GetPeriods()), test.total)
 		}
@@ -80,7 +81,7 @@ func TestTheMapSaysHowFarBackItRead(t *testing.T) {
 		time.Minute:     {"nightly close 0 3", "triage get 499 1"},
 		time.Nanosecond: {"triage get 499 1"},
 	} {
-		mapped := must(h.activity().MapCalls(t.Context(), &waybillv1.MapCallsRequest{TimeLimit: durationpb.New(limit)}))
+		mapped := must.Get(h.activity().MapCalls(t.Context(), &waybillv1.MapCallsRequest{TimeLimit: durationpb.New(limit)}))
 		var got []string
 		for _, edge := range mapped.GetEdges() {
 			got = append(got, fmt.Sprintf("%s %s %d %d", edge.GetActor().GetSubject(), edge.GetTarget().GetName(), edge.GetAllowed(), edge.GetDenied()))

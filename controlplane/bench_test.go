@@ -13,6 +13,7 @@ import (
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 var logged = flag.Int("receipts", 100_000, "the number of calls that BenchmarkFullLog logs first")
@@ -22,7 +23,7 @@ const callsPerBatch = 32
 
 func cpuTime() time.Duration {
 	var usage syscall.Rusage
-	must(0, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	must.Do(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
@@ -56,7 +57,7 @@ func (h *harness) batch(first int) *waybillv1.CommitRequest {
 // side of the stream, but not the making of the receipts.
 func (h *harness) load(first, calls int) time.Duration {
 	const batchesAhead = 64
-	stream := must(h.replica.Commit(h.Context()))
+	stream := must.Get(h.replica.Commit(h.Context()))
 	defer hangUp(stream)
 	var spent time.Duration
 	for n := first; n < first+calls; {
@@ -66,8 +67,8 @@ func (h *harness) load(first, calls int) time.Duration {
 		}
 		began := cpuTime()
 		for _, request := range requests {
-			must(0, stream.Send(request))
-			if status := must(stream.Receive()).GetAcknowledgements()[0].GetStatus(); status != waybillv1.CommitStatus_COMMIT_STATUS_COMMITTED {
+			must.Do(stream.Send(request))
+			if status := must.Get(stream.Receive()).GetAcknowledgements()[0].GetStatus(); status != waybillv1.CommitStatus_COMMIT_STATUS_COMMITTED {
 				h.Fatal(status)
 			}
 		}
@@ -106,14 +107,14 @@ func BenchmarkFullLog(b *testing.B) {
 	} {
 		run(name, func() { h.list(filter) })
 	}
-	run("id", func() { must(h.receipts.GetReceipt(b.Context(), &waybillv1.GetReceiptRequest{Id: oldest.GetId()})) })
+	run("id", func() { must.Get(h.receipts.GetReceipt(b.Context(), &waybillv1.GetReceiptRequest{Id: oldest.GetId()})) })
 	run("owner", func() { h.holder(h.replica, "nobody", receipt.NewID()) })
 	run("read", func() {
-		stream := must(h.log.ReadLog(b.Context(), &waybillv1.ReadLogRequest{}))
+		stream := must.Get(h.log.ReadLog(b.Context(), &waybillv1.ReadLogRequest{}))
 		for stream.Receive() {
 			_ = stream.Msg()
 		}
-		must(0, stream.Err())
+		must.Do(stream.Err())
 	})
 	run("restart", h.restart)
 }
@@ -127,7 +128,7 @@ func BenchmarkApplyAmong10000Policies(b *testing.B) {
 	began := cpuTime()
 	h.apply(texts...)
 	b.Logf("all at once: %v of CPU", cpuTime()-began)
-	snapshots := must(h.replica.WatchSnapshots(b.Context(), &waybillv1.WatchSnapshotsRequest{}))
+	snapshots := must.Get(h.replica.WatchSnapshots(b.Context(), &waybillv1.WatchSnapshotsRequest{}))
 	defer snapshots.Close()
 	snapshots.Receive()
 	began = cpuTime()

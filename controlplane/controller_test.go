@@ -19,6 +19,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 func (h *harness) wantOpenToFail(text string) {
@@ -39,15 +40,15 @@ func TestOpenRefusesWhatItWouldHarm(t *testing.T) {
 	h.stop()
 
 	keyFile := filepath.Join(h.dir, controlplane.KeyFile)
-	must(0, os.Rename(keyFile, keyFile+".saved"))
+	must.Do(os.Rename(keyFile, keyFile+".saved"))
 	h.wantOpenToFail(controlplane.KeyFile)
-	must(0, os.WriteFile(keyFile, bytes.Repeat([]byte("ab"), 32), 0o600))
+	must.Do(os.WriteFile(keyFile, bytes.Repeat([]byte("ab"), 32), 0o600))
 	h.wantOpenToFail("does not decrypt")
-	must(0, os.Rename(keyFile+".saved", keyFile))
+	must.Do(os.Rename(keyFile+".saved", keyFile))
 	h.open()
 	h.stop()
 
-	must(0, h.sql(`INSERT INTO schema_version (version) VALUES (999)`))
+	must.Do(h.sql(`INSERT INTO schema_version (version) VALUES (999)`))
 	h.wantOpenToFail("a newer Waybill")
 }
 
@@ -80,11 +81,11 @@ func TestAGatewayURLIsNeverQuietlyIgnored(t *testing.T) {
 
 func (h *harness) files() map[string][]byte {
 	files := map[string][]byte{}
-	for _, file := range must(os.ReadDir(h.dir)) {
-		if mode := must(file.Info()).Mode(); mode != 0o600 && runtime.GOOS != "windows" {
+	for _, file := range must.Get(os.ReadDir(h.dir)) {
+		if mode := must.Get(file.Info()).Mode(); mode != 0o600 && runtime.GOOS != "windows" {
 			h.Errorf("%s has mode %v", file.Name(), mode)
 		}
-		files[file.Name()] = must(os.ReadFile(filepath.Join(h.dir, file.Name())))
+		files[file.Name()] = must.Get(os.ReadFile(filepath.Join(h.dir, file.Name())))
 	}
 	return files
 }
@@ -92,10 +93,10 @@ func (h *harness) files() map[string][]byte {
 func TestNoKeyOrSecretIsStoredInTheClear(t *testing.T) {
 	t.Parallel()
 	h := start(t)
-	must(h.secrets.SetSecret(t.Context(), &waybillv1.SetSecretRequest{Name: "key", Value: "marker-4711"}))
+	must.Get(h.secrets.SetSecret(t.Context(), &waybillv1.SetSecretRequest{Name: "key", Value: "marker-4711"}))
 	version := h.apply(withSecret)
 	keyring := func() *waybillv1.Keyring {
-		stream := must(h.replica.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{}))
+		stream := must.Get(h.replica.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{}))
 		defer stream.Close()
 		update, _ := next(stream, version)
 		return update.GetKeyring()
@@ -142,9 +143,9 @@ func TestTheDatabaseRefusesToRewriteHistory(t *testing.T) {
 }
 
 func (h *harness) post(procedure, contentType, body string) (int, string) {
-	response := must(h.admin.Post(h.url+procedure, contentType, strings.NewReader(body)))
+	response := must.Get(h.admin.Post(h.url+procedure, contentType, strings.NewReader(body)))
 	defer response.Body.Close()
-	return response.StatusCode, string(must(io.ReadAll(response.Body)))
+	return response.StatusCode, string(must.Get(io.ReadAll(response.Body)))
 }
 
 func TestNothingInARequestIsDroppedSilently(t *testing.T) {
@@ -179,7 +180,7 @@ func TestNothingInARequestIsDroppedSilently(t *testing.T) {
 func TestInternalErrorsKeepTheirText(t *testing.T) {
 	t.Parallel()
 	h := start(t)
-	must(0, h.sql(`ALTER TABLE resources RENAME TO elsewhere`))
+	must.Do(h.sql(`ALTER TABLE resources RENAME TO elsewhere`))
 	_, err := h.resources.ListResources(t.Context(), &waybillv1.ListResourcesRequest{})
 	if h.wantCode(err, connect.CodeInternal, "internal error"); strings.Contains(err.Error(), "table") {
 		t.Error(err)
@@ -191,9 +192,9 @@ func TestReflectionAndHealth(t *testing.T) {
 	h := start(t)
 	stream := grpcreflect.NewClient(h.admin, h.url).NewStream(t.Context())
 	defer stream.Close()
-	services := must(stream.ListServices())
+	services := must.Get(stream.ListServices())
 	for _, service := range services {
-		must(stream.FileContainingSymbol(service))
+		must.Get(stream.FileContainingSymbol(service))
 	}
 	if status, got := h.post("/grpc.health.v1.Health/Check", "application/json", "{}"); status != http.StatusOK || !strings.Contains(got, "SERVING") || len(services) < 6 {
 		t.Errorf("health: %d %s; services: %v", status, got, services)

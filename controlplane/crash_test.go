@@ -19,6 +19,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 const childDir = "WAYBILL_TEST_DATA_DIR"
@@ -36,12 +37,12 @@ func TestMain(m *testing.M) {
 
 // spawn runs the harness's controller as a process, which stop kills.
 func (h *harness) spawn() *os.Process {
-	child := exec.Command(must(os.Executable()))
+	child := exec.Command(must.Get(os.Executable()))
 	child.Env = append(os.Environ(), childDir+"="+h.dir)
-	output := must(child.StdoutPipe())
-	must(child.StdinPipe())
-	must(0, child.Start())
-	h.connect(strings.TrimSpace(must(bufio.NewReader(output).ReadString('\n'))), func() error {
+	output := must.Get(child.StdoutPipe())
+	must.Get(child.StdinPipe())
+	must.Do(child.Start())
+	h.connect(strings.TrimSpace(must.Get(bufio.NewReader(output).ReadString('\n'))), func() error {
 		err := child.Process.Kill()
 		_ = child.Wait() // it only says that the process was killed
 		return err
@@ -90,10 +91,10 @@ func TestAFullDiskRefusesCallsAndChangesUntilThereIsSpace(t *testing.T) {
 	child := h.spawn()
 	h.calls("before")
 	var limit unix.Rlimit
-	must(0, unix.Prlimit(child.Pid, unix.RLIMIT_FSIZE, nil, &limit))
+	must.Do(unix.Prlimit(child.Pid, unix.RLIMIT_FSIZE, nil, &limit))
 	// Every commit grows the write-ahead log, and this leaves room for part of one.
-	room := uint64(must(os.Stat(filepath.Join(h.dir, controlplane.DatabaseFile+"-wal"))).Size()) + 5000
-	must(0, unix.Prlimit(child.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: room, Max: limit.Max}, nil))
+	room := uint64(must.Get(os.Stat(filepath.Join(h.dir, controlplane.DatabaseFile+"-wal"))).Size()) + 5000
+	must.Do(unix.Prlimit(child.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: room, Max: limit.Max}, nil))
 
 	call := h.allow(1)
 	call.Resource, call.Owns = "during", owns("dana", "context-1")
@@ -105,11 +106,11 @@ func TestAFullDiskRefusesCallsAndChangesUntilThereIsSpace(t *testing.T) {
 		t.Errorf("while the disk is full: receipts %q at version %d", got, h.version())
 	}
 
-	must(0, unix.Prlimit(child.Pid, unix.RLIMIT_FSIZE, &limit, nil))
+	must.Do(unix.Prlimit(child.Pid, unix.RLIMIT_FSIZE, &limit, nil))
 	h.commit(submission(call))
 	h.apply(corp)
 	h.restart()
-	must(receipt.VerifyProof(must(h.receipts.GetReceipt(t.Context(), &waybillv1.GetReceiptRequest{Id: call.GetId()})).GetProof(), h.logKey()))
+	must.Get(receipt.VerifyProof(must.Get(h.receipts.GetReceipt(t.Context(), &waybillv1.GetReceiptRequest{Id: call.GetId()})).GetProof(), h.logKey()))
 	if got := resourcesOf(h.list(nil)); got != "duringbefore" || h.version() != 2 {
 		t.Errorf("afterwards: receipts %q at version %d", got, h.version())
 	}

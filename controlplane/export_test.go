@@ -14,15 +14,16 @@ import (
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 // read returns every response of ReadLog, merged.
 func (h *harness) read(since, until *timestamppb.Timestamp) *waybillv1.ReadLogResponse {
-	stream, whole := must(h.log.ReadLog(h.Context(), &waybillv1.ReadLogRequest{Since: since, Until: until})), new(waybillv1.ReadLogResponse)
+	stream, whole := must.Get(h.log.ReadLog(h.Context(), &waybillv1.ReadLogRequest{Since: since, Until: until})), new(waybillv1.ReadLogResponse)
 	for stream.Receive() {
 		proto.Merge(whole, stream.Msg())
 	}
-	return must(whole, stream.Err())
+	return must.Get(whole, stream.Err())
 }
 
 func split(joined []byte) (hashes []tlog.Hash) {
@@ -66,7 +67,7 @@ func TestARunComesWithAllThatVerifyingItTakes(t *testing.T) {
 	h.calls("f")
 	until := tick()
 	h.apply(with(reading, "get_*", "too_late"))
-	must(h.log.PruneLog(t.Context(), &waybillv1.PruneLogRequest{Before: pruneBefore, Confirm: true}))
+	must.Get(h.log.PruneLog(t.Context(), &waybillv1.PruneLogRequest{Before: pruneBefore, Confirm: true}))
 
 	key := h.logKey()
 	for _, test := range []struct {
@@ -85,11 +86,11 @@ func TestARunComesWithAllThatVerifyingItTakes(t *testing.T) {
 		}
 		for _, proof := range append(run.GetEarlierChanges(), header.GetPruning()) {
 			proof.Checkpoint = header.GetCheckpoint()
-			note(must(receipt.VerifyProof(proof, key)))
+			note(must.Get(receipt.VerifyProof(proof, key)))
 		}
 		for i, stored := range run.GetEntries() {
 			entry, hash := new(waybillv1.Entry), tlog.RecordHash(stored.GetEntry())
-			must(0, proto.Unmarshal(stored.GetEntry(), entry))
+			must.Do(proto.Unmarshal(stored.GetEntry(), entry))
 			if note(entry); len(stored.GetEntry()) == 0 {
 				pruned++
 			} else if entry.GetIndex() != header.GetStart()+int64(i) || !bytes.Equal(hash[:], stored.GetLeafHash()) || stored.GetAltered() {
@@ -101,10 +102,10 @@ func TestARunComesWithAllThatVerifyingItTakes(t *testing.T) {
 				t.Errorf("no change names the resource %q", body)
 			}
 		}
-		head := must(receipt.OpenCheckpoint(header.GetCheckpoint(), key))
-		asked := must(h.log.ProveConsistency(t.Context(), &waybillv1.ProveConsistencyRequest{OldSize: header.GetStop(), NewSize: head.N}))
+		head := must.Get(receipt.OpenCheckpoint(header.GetCheckpoint(), key))
+		asked := must.Get(h.log.ProveConsistency(t.Context(), &waybillv1.ProveConsistencyRequest{OldSize: header.GetStop(), NewSize: head.N}))
 		for _, proof := range [][]byte{header.GetConsistency(), asked.GetProof()} {
-			must(0, tlog.CheckTree(split(proof), head.N, head.Hash, header.GetStop(), rootOf(run)))
+			must.Do(tlog.CheckTree(split(proof), head.N, head.Hash, header.GetStop(), rootOf(run)))
 		}
 		got := fmt.Sprintf("%d..%d: %d earlier, %d resources, %d checkpoints, %d pruned",
 			header.GetStart(), header.GetStop(), len(run.GetEarlierChanges()), len(run.GetResources()), len(run.GetCheckpoints()), pruned)
@@ -136,7 +137,7 @@ func TestADamagedLogIsShownAsItIsAndNeverSignedAnew(t *testing.T) {
 			if h.database != "" {
 				unguard = `ALTER TABLE entries DISABLE TRIGGER USER; ALTER TABLE commits DISABLE TRIGGER USER;`
 			}
-			must(0, h.sql(unguard+damage))
+			must.Do(h.sql(unguard + damage))
 			h.open()
 
 			var got []byte

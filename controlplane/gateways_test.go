@@ -17,11 +17,12 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 // snapshot returns the first update that a replica gets.
 func (h *harness) snapshot(replica api.ReplicaServiceClient, instance string) *waybillv1.WatchSnapshotsResponse {
-	stream := must(replica.WatchSnapshots(h.Context(), &waybillv1.WatchSnapshotsRequest{Replica: instance, Instance: instance}))
+	stream := must.Get(replica.WatchSnapshots(h.Context(), &waybillv1.WatchSnapshotsRequest{Replica: instance, Instance: instance}))
 	defer stream.Close()
 	update, _ := next(stream, 1)
 	return update
@@ -42,14 +43,14 @@ func TestNoReplicaProcedureReachesAnotherGateway(t *testing.T) {
 	t.Parallel()
 	h, ctx := start(t), t.Context()
 	far := h.secondGateway()
-	must(h.secrets.SetSecret(ctx, &waybillv1.SetSecretRequest{Name: "key", Value: "marker-4711"}))
+	must.Get(h.secrets.SetSecret(ctx, &waybillv1.SetSecretRequest{Name: "key", Value: "marker-4711"}))
 	version := h.apply(corp, ops, withSecret, reading)
 	call, requestID := h.allow(version), receipt.NewID()
 	began := result(call, receipt.StatusOK)
 	began.GetResult().TaskId, began.GetResult().Owns = "task-1", owns("dana", "task-1")
 	h.commit(submission(call, 10, 0), began, opening(h.allow(version), requestID, "binding"))
 	family := &waybillv1.TokenFamily{Id: receipt.NewID(), TokenHash: []byte("hash"), Sealed: "sealed", ExpireTime: timestamppb.New(h.now().Add(time.Hour))}
-	must(h.replica.PutTokenFamily(ctx, &waybillv1.PutTokenFamilyRequest{Family: family}))
+	must.Get(h.replica.PutTokenFamily(ctx, &waybillv1.PutTokenFamilyRequest{Family: family}))
 	var redeemed atomic.Int32
 	vendor := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		redeemed.Add(1)
@@ -61,17 +62,17 @@ func TestNoReplicaProcedureReachesAnotherGateway(t *testing.T) {
 	connecting := func() *waybillv1.CreateConnectionRequest {
 		return &waybillv1.CreateConnectionRequest{Server: "notes", Issuer: "https://login.example.com", Subject: "dana", Provider: "corp", Version: h.version(), Code: "code", Verifier: "verifier"}
 	}
-	if refusal := must(h.replica.CreateConnection(ctx, connecting())); refusal.GetReason() != "" {
+	if refusal := must.Get(h.replica.CreateConnection(ctx, connecting())); refusal.GetReason() != "" {
 		t.Fatal(refusal)
 	}
 	wantOnlyNear := func(ask func(api.ReplicaServiceClient) error) {
-		must(0, ask(h.replica))
+		must.Do(ask(h.replica))
 		h.wantCode(ask(far), connect.CodeNotFound, "")
 	}
 
 	checks := map[string]func(){
 		"WatchSnapshots": func() {
-			near, sent := h.snapshot(h.replica, "near").GetKeyring(), must(proto.Marshal(h.snapshot(far, "far")))
+			near, sent := h.snapshot(h.replica, "near").GetKeyring(), must.Get(proto.Marshal(h.snapshot(far, "far")))
 			signing, next := near.GetTokenKeys()[0], near.GetTokenKeys()[1]
 			for what, value := range map[string][]byte{
 				"secret": []byte(near.GetSecrets()["key"]), "MAC key": near.GetMacKey(), "secret key": near.GetSecretKey(),
@@ -90,15 +91,15 @@ func TestNoReplicaProcedureReachesAnotherGateway(t *testing.T) {
 			replacing := h.allow(h.version())
 			replacing.Gateway = "far"
 			for _, sent := range []*waybillv1.Submission{submission(h.allow(h.version())), result(call, receipt.StatusOK), opening(replacing, requestID, "other")} {
-				if must(commitAs(ctx, far, sent)).GetAcknowledgements()[0].GetStatus() == waybillv1.CommitStatus_COMMIT_STATUS_COMMITTED {
+				if must.Get(commitAs(ctx, far, sent)).GetAcknowledgements()[0].GetStatus() == waybillv1.CommitStatus_COMMIT_STATUS_COMMITTED {
 					t.Errorf("another gateway's replica logged %v", sent)
 				}
 			}
 		},
 		"Confirm": func() {
 			h.snapshot(h.replica, "near")
-			must(far.Confirm(ctx, &waybillv1.ConfirmRequest{Instance: "near", Version: 1 << 40, Leaving: true}))
-			revoked := must(api.NewRevocationServiceClient(h.admin, h.url).Revoke(ctx, &waybillv1.RevokeRequest{Chain: receipt.NewID(), Reason: "a drill", Wait: durationpb.New(time.Millisecond)}))
+			must.Get(far.Confirm(ctx, &waybillv1.ConfirmRequest{Instance: "near", Version: 1 << 40, Leaving: true}))
+			revoked := must.Get(api.NewRevocationServiceClient(h.admin, h.url).Revoke(ctx, &waybillv1.RevokeRequest{Chain: receipt.NewID(), Reason: "a drill", Wait: durationpb.New(time.Millisecond)}))
 			if first := revoked.GetReplicas()[0]; first.GetGateway() != "default" || first.GetConfirmed() {
 				t.Errorf("another gateway's replica spoke for one of ours: %v", revoked.GetReplicas())
 			}
@@ -122,7 +123,7 @@ func TestNoReplicaProcedureReachesAnotherGateway(t *testing.T) {
 		},
 		"LookUpRequests": func() {
 			asked := &waybillv1.LookUpRequestsRequest{Chain: call.GetChain(), Ids: []string{requestID}, Bindings: [][]byte{[]byte("binding")}}
-			if here, there := must(h.replica.LookUpRequests(ctx, asked)).GetRequests(), must(far.LookUpRequests(ctx, asked)).GetRequests(); len(here) != 2 || len(there) != 0 {
+			if here, there := must.Get(h.replica.LookUpRequests(ctx, asked)).GetRequests(), must.Get(far.LookUpRequests(ctx, asked)).GetRequests(); len(here) != 2 || len(there) != 0 {
 				t.Errorf("found %v here and %v there", here, there)
 			}
 		},
@@ -133,8 +134,8 @@ func TestNoReplicaProcedureReachesAnotherGateway(t *testing.T) {
 			})
 		},
 		"PutTokenFamily": func() {
-			must(far.PutTokenFamily(ctx, &waybillv1.PutTokenFamilyRequest{Family: &waybillv1.TokenFamily{Id: family.GetId(), Sealed: "ended", ExpireTime: family.GetExpireTime()}}))
-			if got := must(h.replica.GetTokenFamily(ctx, &waybillv1.GetTokenFamilyRequest{Id: family.GetId()})).GetFamily(); !proto.Equal(got, family) {
+			must.Get(far.PutTokenFamily(ctx, &waybillv1.PutTokenFamilyRequest{Family: &waybillv1.TokenFamily{Id: family.GetId(), Sealed: "ended", ExpireTime: family.GetExpireTime()}}))
+			if got := must.Get(h.replica.GetTokenFamily(ctx, &waybillv1.GetTokenFamilyRequest{Id: family.GetId()})).GetFamily(); !proto.Equal(got, family) {
 				t.Errorf("another gateway's replica made a sign-in %v", got)
 			}
 		},
@@ -146,7 +147,7 @@ func TestNoReplicaProcedureReachesAnotherGateway(t *testing.T) {
 		},
 		"BorrowToken": func() {
 			asked := &waybillv1.BorrowTokenRequest{Server: "notes", Issuer: "https://login.example.com", Subject: "dana"}
-			if here, there := must(h.replica.BorrowToken(ctx, asked)), must(far.BorrowToken(ctx, asked)); here.GetAccessToken() != "danas" || proto.Size(there) != 0 {
+			if here, there := must.Get(h.replica.BorrowToken(ctx, asked)), must.Get(far.BorrowToken(ctx, asked)); here.GetAccessToken() != "danas" || proto.Size(there) != 0 {
 				t.Errorf("borrowed %v here and %v there", here, there)
 			}
 		},

@@ -28,6 +28,7 @@ import (
 	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/listener"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/postgres"
 )
 
@@ -62,8 +63,8 @@ func (h *harness) now() time.Time { return time.Now().Add(time.Duration(h.ahead.
 
 func serve(ctx context.Context, config controlplane.Config) (url string, stop func() error) {
 	config.GatewayURL, config.Logger = "https://gateway.example.com", slog.New(slog.DiscardHandler)
-	controller := must(controlplane.Open(ctx, config))
-	port := must(listener.Listen(listener.Config{Address: "127.0.0.1:0"}))
+	controller := must.Get(controlplane.Open(ctx, config))
+	port := must.Get(listener.Listen(listener.Config{Address: "127.0.0.1:0"}))
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	served := make(chan error)
 	go func() { served <- port.Serve(ctx, controller, config.Logger) }()
@@ -102,14 +103,7 @@ func (h *harness) restart() {
 }
 
 func (h *harness) client(tokenFile string) *http.Client {
-	return must(apiclient.New(filepath.Join(h.dir, tokenFile), ""))
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
+	return must.Get(apiclient.New(filepath.Join(h.dir, tokenFile), ""))
 }
 
 // parse reads resources from JSON, in which ' stands for " and ` for '.
@@ -117,7 +111,7 @@ func parse(texts ...string) []*waybillv1.Resource {
 	var resources []*waybillv1.Resource
 	for _, text := range texts {
 		r := new(waybillv1.Resource)
-		must(0, protojson.Unmarshal([]byte(strings.NewReplacer("'", `"`, "`", "'").Replace(text)), r))
+		must.Do(protojson.Unmarshal([]byte(strings.NewReplacer("'", `"`, "`", "'").Replace(text)), r))
 		resources = append(resources, r)
 	}
 	return resources
@@ -137,14 +131,14 @@ func (h *harness) tryApply(texts ...string) (*waybillv1.ApplyResourcesResponse, 
 	return h.resources.ApplyResources(h.Context(), &waybillv1.ApplyResourcesRequest{Resources: parse(texts...)})
 }
 
-func (h *harness) apply(texts ...string) int64 { return must(h.tryApply(texts...)).GetVersion() }
+func (h *harness) apply(texts ...string) int64 { return must.Get(h.tryApply(texts...)).GetVersion() }
 
 func (h *harness) version() int64 {
-	return must(h.resources.ListResources(h.Context(), &waybillv1.ListResourcesRequest{PageSize: 1})).GetVersion()
+	return must.Get(h.resources.ListResources(h.Context(), &waybillv1.ListResourcesRequest{PageSize: 1})).GetVersion()
 }
 
 func (h *harness) logKey() note.Verifier {
-	return must(note.NewVerifier(must(h.receipts.GetCheckpoint(h.Context(), &waybillv1.GetCheckpointRequest{})).GetLogKey()))
+	return must.Get(note.NewVerifier(must.Get(h.receipts.GetCheckpoint(h.Context(), &waybillv1.GetCheckpointRequest{})).GetLogKey()))
 }
 
 // allow returns a receipt as a replica of the default gateway would make it now.
@@ -164,7 +158,7 @@ func submission(r *waybillv1.Receipt, attributes ...byte) *waybillv1.Submission 
 		hash := sha256.Sum256(attributes)
 		r.AttributesHash = hash[:]
 	}
-	return &waybillv1.Submission{Record: &waybillv1.Submission_Receipt{Receipt: must(proto.Marshal(r))}, Attributes: attributes}
+	return &waybillv1.Submission{Record: &waybillv1.Submission_Receipt{Receipt: must.Get(proto.Marshal(r))}, Attributes: attributes}
 }
 
 func result(r *waybillv1.Receipt, status string) *waybillv1.Submission {
@@ -178,7 +172,7 @@ func hangUp(stream *connect.BidiStreamForClientSimple[waybillv1.CommitRequest, w
 }
 
 func commitAs(ctx context.Context, replica api.ReplicaServiceClient, submissions ...*waybillv1.Submission) (*waybillv1.CommitResponse, error) {
-	stream := must(replica.Commit(ctx))
+	stream := must.Get(replica.Commit(ctx))
 	defer hangUp(stream)
 	_ = stream.Send(&waybillv1.CommitRequest{Submissions: submissions}) // Receive has the reason
 	return stream.Receive()
@@ -187,7 +181,7 @@ func commitAs(ctx context.Context, replica api.ReplicaServiceClient, submissions
 // commit submits one batch, all of which must be accepted.
 func (h *harness) commit(submissions ...*waybillv1.Submission) *waybillv1.CommitResponse {
 	h.Helper()
-	response := must(commitAs(h.Context(), h.replica, submissions...))
+	response := must.Get(commitAs(h.Context(), h.replica, submissions...))
 	for i, ack := range response.GetAcknowledgements() {
 		if ack.GetStatus() != waybillv1.CommitStatus_COMMIT_STATUS_COMMITTED {
 			h.Fatalf("submission %d: %v", i, ack.GetStatus())
@@ -198,9 +192,9 @@ func (h *harness) commit(submissions ...*waybillv1.Submission) *waybillv1.Commit
 
 // sql runs statements on the database itself, behind the controller's back.
 func (h *harness) sql(statements string, args ...any) error {
-	db := must(sql.Open("sqlite", (&url.URL{Scheme: "file", Path: filepath.Join(h.dir, controlplane.DatabaseFile), RawQuery: "_pragma=busy_timeout(5000)"}).String()))
+	db := must.Get(sql.Open("sqlite", (&url.URL{Scheme: "file", Path: filepath.Join(h.dir, controlplane.DatabaseFile), RawQuery: "_pragma=busy_timeout(5000)"}).String()))
 	if h.database != "" {
-		db = must(sql.Open("pgx", h.database))
+		db = must.Get(sql.Open("pgx", h.database))
 	}
 	defer db.Close()
 	_, err := db.Exec(statements, args...)
@@ -208,7 +202,7 @@ func (h *harness) sql(statements string, args ...any) error {
 }
 
 func (h *harness) list(filter *waybillv1.ReceiptFilter) []*waybillv1.Decision {
-	return must(h.receipts.ListReceipts(h.Context(), &waybillv1.ListReceiptsRequest{Filter: filter})).GetDecisions()
+	return must.Get(h.receipts.ListReceipts(h.Context(), &waybillv1.ListReceiptsRequest{Filter: filter})).GetDecisions()
 }
 
 func (h *harness) wantCode(err error, code connect.Code, text string) {

@@ -11,6 +11,7 @@ import (
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 // responderReads logs a call that the policy "reading" allowed at a version.
@@ -18,10 +19,10 @@ func (h *harness) responderReads(version int64) *waybillv1.Receipt {
 	call := h.allow(version)
 	call.Basis, call.FactsSource, call.ChainEndTime = receipt.BasisFull, receipt.FromRequest, timestamppb.New(h.now().Add(time.Hour))
 	call.Policies = []*waybillv1.PolicyVerdict{{Name: "reading", Verdict: "allow"}}
-	claims := must(structpb.NewStruct(map[string]any{"sub": "dana", "groups": []any{"responders"}}))
+	claims := must.Get(structpb.NewStruct(map[string]any{"sub": "dana", "groups": []any{"responders"}}))
 	attributes := &waybillv1.Attributes{Subject: &waybillv1.PrincipalAttributes{Provider: "corp", ProviderCreated: 2, Claims: claims}}
 	attributes.ChainBeginTime = call.GetTime()
-	h.commit(submission(call, must(proto.Marshal(attributes))...))
+	h.commit(submission(call, must.Get(proto.Marshal(attributes))...))
 	return call
 }
 
@@ -31,7 +32,7 @@ func TestAReceiptIsExplainedByThePoliciesOfItsVersion(t *testing.T) {
 	call := h.responderReads(h.apply(corp, tickets, reading))
 	for _, change := range []string{reading, with(reading, "responders", "admins")} {
 		h.apply(change)
-		explained := must(h.policies.ExplainReceipt(t.Context(), &waybillv1.ExplainReceiptRequest{Id: call.GetId()})).GetExplanation()
+		explained := must.Get(h.policies.ExplainReceipt(t.Context(), &waybillv1.ExplainReceiptRequest{Id: call.GetId()})).GetExplanation()
 		if explained.GetOutcome() != receipt.Allow || explained.GetPolicies()[0].GetPolicy().GetSubject().GetGroups()[0] != "responders" {
 			t.Errorf("explained as %v", explained)
 		}
@@ -46,12 +47,12 @@ func TestAProposalIsTriedButNeverApplied(t *testing.T) {
 	newest := h.responderReads(version)
 	narrower := &waybillv1.Proposal{Resources: parse(with(reading, "responders", "admins"))}
 
-	stream := must(h.policies.ReplayReceipts(t.Context(), &waybillv1.ReplayReceiptsRequest{Proposal: narrower}))
+	stream := must.Get(h.policies.ReplayReceipts(t.Context(), &waybillv1.ReplayReceiptsRequest{Proposal: narrower}))
 	var report *waybillv1.ReplayReceiptsResponse
 	for stream.Receive() {
 		report = stream.Msg()
 	}
-	if must(report, stream.Err()).GetFlipped() != 2 || report.GetGroups()[0].GetExampleReceiptId() != newest.GetId() {
+	if must.Get(report, stream.Err()).GetFlipped() != 2 || report.GetGroups()[0].GetExampleReceiptId() != newest.GetId() {
 		t.Errorf("replayed as %v", report)
 	}
 
@@ -60,7 +61,7 @@ func TestAProposalIsTriedButNeverApplied(t *testing.T) {
 		return h.policies.CheckCalls(t.Context(), &waybillv1.CheckCallsRequest{Proposal: proposal, Calls: []*waybillv1.DescribedCall{{Subject: subject, Target: newest.GetTarget()}}})
 	}
 	for proposal, want := range map[*waybillv1.Proposal]string{narrower: receipt.Deny, nil: receipt.Allow} {
-		if got := must(check(proposal, "corp")).GetExplanations()[0]; got.GetOutcome() != want {
+		if got := must.Get(check(proposal, "corp")).GetExplanations()[0]; got.GetOutcome() != want {
 			t.Errorf("under %v: %v", proposal, got)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/waybill-gateway/waybill/controlplane"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/postgres"
 )
 
@@ -33,12 +34,12 @@ func TestOfControllersThatStartTogetherOneSetsUp(t *testing.T) {
 		})
 	}
 	starts.Wait()
-	tokens := must(filepath.Glob(filepath.Join(root, "*", controlplane.AdminTokenFile)))
+	tokens := must.Get(filepath.Glob(filepath.Join(root, "*", controlplane.AdminTokenFile)))
 	if len(tokens) != 1 {
 		t.Fatalf("the admin tokens are %v", tokens)
 	}
 	h := &harness{TB: t, dir: filepath.Dir(tokens[0]), database: database}
-	must(0, os.Rename(filepath.Join(root, "key"), filepath.Join(h.dir, controlplane.KeyFile)))
+	must.Do(os.Rename(filepath.Join(root, "key"), filepath.Join(h.dir, controlplane.KeyFile)))
 	if h.open(); h.version() != 1 {
 		t.Errorf("the version is %d", h.version())
 	}

@@ -12,6 +12,7 @@ import (
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 // calls commits one receipt for each resource, in one batch.
@@ -39,7 +40,7 @@ func TestNewReceiptsDoNotShiftPages(t *testing.T) {
 	h.calls("a", "b", "c", "d", "e", "f")
 	var pages []string
 	for request := (&waybillv1.ListReceiptsRequest{PageSize: 2}); pages == nil || request.GetPageToken() != ""; h.calls("new") {
-		page := must(h.receipts.ListReceipts(t.Context(), request))
+		page := must.Get(h.receipts.ListReceipts(t.Context(), request))
 		pages, request.PageToken = append(pages, resourcesOf(page.GetDecisions())), page.GetNextPageToken()
 	}
 	if got := strings.Join(pages, " "); got != "fe dc ba" {
@@ -52,7 +53,7 @@ func TestNewReceiptsDoNotShiftPages(t *testing.T) {
 // follow returns the resources of the next count decisions, or of all until the
 // stream ends, and the last cursor.
 func (h *harness) follow(request *waybillv1.FollowReceiptsRequest, count int, meanwhile func()) (resources, cursor string, err error) {
-	stream := must(h.receipts.FollowReceipts(h.Context(), request))
+	stream := must.Get(h.receipts.FollowReceipts(h.Context(), request))
 	defer stream.Close()
 	for stream.Receive() {
 		if cursor == "" && meanwhile != nil {
@@ -89,7 +90,7 @@ func TestFollowingMissesAndRepeatsNothing(t *testing.T) {
 	elsewhere.calls("v", "w", "x", "y", "z")
 	_, _, err = elsewhere.follow(&waybillv1.FollowReceiptsRequest{Cursor: cursor}, 1, nil)
 	h.wantCode(err, connect.CodeOutOfRange, "another log")
-	must(h.log.PruneLog(t.Context(), &waybillv1.PruneLogRequest{Before: timestamppb.New(h.now()), Confirm: true}))
+	must.Get(h.log.PruneLog(t.Context(), &waybillv1.PruneLogRequest{Before: timestamppb.New(h.now()), Confirm: true}))
 	_, _, err = h.follow(&waybillv1.FollowReceiptsRequest{Cursor: cursor}, 1, nil)
 	h.wantCode(err, connect.CodeOutOfRange, "pruned")
 }
@@ -119,7 +120,7 @@ func TestATraceIsATreeWithRetriesAndResults(t *testing.T) {
 	h.commit(append(batch, result(first, receipt.StatusOpen), result(second, receipt.StatusOpen), result(first, receipt.StatusOK), submission(h.allow(1)))...)
 
 	var got []string
-	for _, hop := range must(h.receipts.TraceReceipt(t.Context(), &waybillv1.TraceReceiptRequest{Id: tool.GetId()})).GetHops() {
+	for _, hop := range must.Get(h.receipts.TraceReceipt(t.Context(), &waybillv1.TraceReceiptRequest{Id: tool.GetId()})).GetHops() {
 		d := hop.GetDecision()
 		got = append(got, strings.Join(strings.Fields(fmt.Sprintln(hop.GetDepth(), names[d.GetReceipt().GetId()], d.GetStatus(), d.GetSkillStatus(), names[hop.GetRetryOf()])), " "))
 	}
@@ -136,7 +137,7 @@ func TestATraceIsATreeWithRetriesAndResults(t *testing.T) {
 		tool = hop("tool", skill, func(*waybillv1.Receipt) {})
 	}
 	h.commit(batch...)
-	long := must(h.receipts.TraceReceipt(t.Context(), &waybillv1.TraceReceiptRequest{Id: tool.GetId()}))
+	long := must.Get(h.receipts.TraceReceipt(t.Context(), &waybillv1.TraceReceiptRequest{Id: tool.GetId()}))
 	if !long.GetTruncated() || !slices.ContainsFunc(long.GetHops(), func(hop *waybillv1.Hop) bool {
 		return hop.GetDecision().GetReceipt().GetId() == tool.GetId() && hop.GetDepth() == 2
 	}) {
@@ -155,11 +156,11 @@ func TestPruningDropsOnlyWhatItSaid(t *testing.T) {
 	request := &waybillv1.PruneLogRequest{Before: timestamppb.New(h.now())}
 	h.calls("recent")
 
-	if planned := must(h.log.PruneLog(t.Context(), request)); planned.GetEntries() != 2 || planned.GetStop() != 4 || len(h.list(nil)) != 2 {
+	if planned := must.Get(h.log.PruneLog(t.Context(), request)); planned.GetEntries() != 2 || planned.GetStop() != 4 || len(h.list(nil)) != 2 {
 		t.Errorf("unconfirmed: %v", planned)
 	}
 	request.Confirm = true
-	if done, again := must(h.log.PruneLog(t.Context(), request)), must(h.log.PruneLog(t.Context(), request)); done.GetEntries() != 2 || again.GetEntries() != 0 {
+	if done, again := must.Get(h.log.PruneLog(t.Context(), request)), must.Get(h.log.PruneLog(t.Context(), request)); done.GetEntries() != 2 || again.GetEntries() != 0 {
 		t.Errorf("confirmed: %v, then %v", done, again)
 	}
 	h.stop()
@@ -171,8 +172,8 @@ func TestPruningDropsOnlyWhatItSaid(t *testing.T) {
 	h.open()
 
 	listed := h.list(nil)
-	must(receipt.VerifyProof(must(h.receipts.GetReceipt(t.Context(), &waybillv1.GetReceiptRequest{Id: listed[0].GetReceipt().GetId()})).GetProof(), h.logKey()))
-	changes := must(h.log.ListChanges(t.Context(), &waybillv1.ListChangesRequest{})).GetEntries()
+	must.Get(receipt.VerifyProof(must.Get(h.receipts.GetReceipt(t.Context(), &waybillv1.GetReceiptRequest{Id: listed[0].GetReceipt().GetId()})).GetProof(), h.logKey()))
+	changes := must.Get(h.log.ListChanges(t.Context(), &waybillv1.ListChangesRequest{})).GetEntries()
 	if resourcesOf(listed) != "recent" || len(changes) != 3 || changes[0].GetPruning().GetAuthor() != "admin.token" || h.holder(h.replica, "eve", "context-1") != other {
 		t.Errorf("receipts: %v; changes: %v", listed, changes)
 	}

@@ -18,13 +18,14 @@ import (
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/resource"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 func TestACallIsLoggedProvedAndKeptOverARestart(t *testing.T) {
 	t.Parallel()
 	h := start(t)
 	version := h.apply(corp, ops, tickets, reading)
-	snapshots := must(h.replica.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{}))
+	snapshots := must.Get(h.replica.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{}))
 	if !snapshots.Receive() || snapshots.Msg().GetVersion() != version || len(snapshots.Msg().GetResources()) != 5 {
 		t.Fatalf("first snapshot: %v, %v", snapshots.Msg(), snapshots.Err())
 	}
@@ -37,13 +38,13 @@ func TestACallIsLoggedProvedAndKeptOverARestart(t *testing.T) {
 	leaf := receipt.AppendEntry(nil, ack.GetIndex(), ack.GetCommitTime().AsTime(), receipt.ReceiptRecord, sent.GetReceipt())
 	h.restart()
 
-	must(receipt.VerifyProof(&waybillv1.Proof{Entry: leaf, Path: ack.GetPath(), Checkpoint: response.GetCheckpoint()}, h.logKey()))
-	got := must(h.receipts.GetReceipt(t.Context(), &waybillv1.GetReceiptRequest{Id: call.GetId()}))
-	if proved := must(receipt.VerifyProof(got.GetProof(), h.logKey())); proved.GetReceipt().GetId() != call.GetId() || got.GetDecision().GetStatus() != receipt.StatusOK {
+	must.Get(receipt.VerifyProof(&waybillv1.Proof{Entry: leaf, Path: ack.GetPath(), Checkpoint: response.GetCheckpoint()}, h.logKey()))
+	got := must.Get(h.receipts.GetReceipt(t.Context(), &waybillv1.GetReceiptRequest{Id: call.GetId()}))
+	if proved := must.Get(receipt.VerifyProof(got.GetProof(), h.logKey())); proved.GetReceipt().GetId() != call.GetId() || got.GetDecision().GetStatus() != receipt.StatusOK {
 		t.Errorf("after a restart: %v", got)
 	}
 	h.commit(submission(h.allow(version)))
-	if listed := must(h.receipts.ListReceipts(t.Context(), &waybillv1.ListReceiptsRequest{})); len(listed.GetDecisions()) != 2 {
+	if listed := must.Get(h.receipts.ListReceipts(t.Context(), &waybillv1.ListReceiptsRequest{})); len(listed.GetDecisions()) != 2 {
 		t.Errorf("listed %v", listed)
 	}
 }
@@ -59,11 +60,11 @@ func owns(owner, id string) *waybillv1.Ownership {
 }
 
 func (h *harness) holder(replica api.ReplicaServiceClient, owner, id string) waybillv1.Holder {
-	return must(replica.LookUpOwners(h.Context(), &waybillv1.LookUpOwnersRequest{Ownerships: []*waybillv1.Ownership{owns(owner, id)}})).GetHolders()[0]
+	return must.Get(replica.LookUpOwners(h.Context(), &waybillv1.LookUpOwnersRequest{Ownerships: []*waybillv1.Ownership{owns(owner, id)}})).GetHolders()[0]
 }
 
 func (h *harness) status(sent *waybillv1.Submission) waybillv1.CommitStatus {
-	return must(commitAs(h.Context(), h.replica, sent)).GetAcknowledgements()[0].GetStatus()
+	return must.Get(commitAs(h.Context(), h.replica, sent)).GetAcknowledgements()[0].GetStatus()
 }
 
 func TestAChangeBindsAtOnce(t *testing.T) {
@@ -75,7 +76,7 @@ func TestAChangeBindsAtOnce(t *testing.T) {
 	current := h.apply(with(reading, "get_*", "none"))
 
 	for _, version := range []int64{old, current + 1} {
-		response := must(commitAs(t.Context(), h.replica, submission(h.allow(version))))
+		response := must.Get(commitAs(t.Context(), h.replica, submission(h.allow(version))))
 		if response.GetAcknowledgements()[0].GetStatus() != waybillv1.CommitStatus_COMMIT_STATUS_STALE || response.GetPolicyVersion() != current {
 			t.Errorf("a receipt of version %d: %v", version, response)
 		}
@@ -105,7 +106,7 @@ func TestBadSubmissionsAreRefusedOneByOne(t *testing.T) {
 	good, swapped := h.allow(1), submission(h.allow(1), 1)
 	swapped.Attributes = []byte{2}
 	noise := make([]byte, 8<<10)
-	must(rand.Read(noise))
+	must.Get(rand.Read(noise))
 	bad := []*waybillv1.Submission{
 		{},
 		{Record: &waybillv1.Submission_Receipt{Receipt: []byte{0xff}}},
@@ -121,7 +122,7 @@ func TestBadSubmissionsAreRefusedOneByOne(t *testing.T) {
 		spoil(func(r *waybillv1.Receipt) { r.ExpireTime = nil }),
 		spoil(func(r *waybillv1.Receipt) { r.Id = good.GetId() }),
 	}
-	acknowledgements := must(commitAs(t.Context(), h.replica, append([]*waybillv1.Submission{submission(good)}, bad...)...)).GetAcknowledgements()
+	acknowledgements := must.Get(commitAs(t.Context(), h.replica, append([]*waybillv1.Submission{submission(good)}, bad...)...)).GetAcknowledgements()
 	for i, sent := range bad {
 		if first, again := acknowledgements[i+1].GetStatus(), h.status(sent); first != waybillv1.CommitStatus_COMMIT_STATUS_INVALID || again != first {
 			t.Errorf("submission %d: %v, then %v", i, first, again)
@@ -135,8 +136,8 @@ func TestBadSubmissionsAreRefusedOneByOne(t *testing.T) {
 // secondGateway makes the Gateway "far", and returns a client for one of its replicas.
 func (h *harness) secondGateway() api.ReplicaServiceClient {
 	h.apply(`{'gateway': {'name': 'far', 'url': 'https://far.example.com'}}`)
-	made := must(api.NewReplicaTokenServiceClient(h.admin, h.url).CreateReplicaToken(h.Context(), &waybillv1.CreateReplicaTokenRequest{Name: "far-1", Gateway: "far"}))
-	must(0, os.WriteFile(filepath.Join(h.dir, "far.token"), []byte(made.GetToken()), 0o600))
+	made := must.Get(api.NewReplicaTokenServiceClient(h.admin, h.url).CreateReplicaToken(h.Context(), &waybillv1.CreateReplicaTokenRequest{Name: "far-1", Gateway: "far"}))
+	must.Do(os.WriteFile(filepath.Join(h.dir, "far.token"), []byte(made.GetToken()), 0o600))
 	client := h.client("far.token")
 	h.Cleanup(client.CloseIdleConnections)
 	return api.NewReplicaServiceClient(client, h.url)
@@ -152,7 +153,7 @@ func TestAReplicaWritesAndReadsOnlyItsOwnGateway(t *testing.T) {
 
 	forged := result(call, receipt.StatusOK)
 	forged.GetResult().Gateway, forged.GetResult().TaskId = "far", "task-1"
-	must(commitAs(t.Context(), far, forged))
+	must.Get(commitAs(t.Context(), far, forged))
 	if status := h.list(nil)[0].GetStatus(); status != receipt.StatusUnknown || len(h.list(&waybillv1.ReceiptFilter{Task: "task-1"})) != 0 {
 		t.Errorf("another gateway's result counted: the status is %q", status)
 	}
@@ -160,18 +161,18 @@ func TestAReplicaWritesAndReadsOnlyItsOwnGateway(t *testing.T) {
 		t.Errorf("the context is %v here and %v there", here, there)
 	}
 	asked := &waybillv1.GetAttributesRequest{ReceiptId: call.GetId()}
-	if got := must(h.replica.GetAttributes(t.Context(), asked)).GetAttributes(); !bytes.Equal(got, []byte{10, 0}) {
+	if got := must.Get(h.replica.GetAttributes(t.Context(), asked)).GetAttributes(); !bytes.Equal(got, []byte{10, 0}) {
 		t.Errorf("attributes: %v", got)
 	}
 	_, err := far.GetAttributes(t.Context(), asked)
 	h.wantCode(err, connect.CodeNotFound, "no such receipt")
 
 	// A gateway's tokens go with it, even on open streams, and its namesake gets none back.
-	snapshots, commits := must(far.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{})), must(far.Commit(t.Context()))
+	snapshots, commits := must.Get(far.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{})), must.Get(far.Commit(t.Context()))
 	defer hangUp(commits)
-	must(0, commits.Send(&waybillv1.CommitRequest{}))
-	must(commits.Receive())
-	must(h.resources.DeleteResource(t.Context(), &waybillv1.DeleteResourceRequest{Kind: "Gateway", Name: "far"}))
+	must.Do(commits.Send(&waybillv1.CommitRequest{}))
+	must.Get(commits.Receive())
+	must.Get(h.resources.DeleteResource(t.Context(), &waybillv1.DeleteResourceRequest{Kind: "Gateway", Name: "far"}))
 	h.apply(`{'gateway': {'name': 'far', 'url': 'https://far.example.com'}}`)
 	_, err = far.GetAttributes(t.Context(), asked)
 	h.wantCode(err, connect.CodeUnauthenticated, "")
@@ -190,7 +191,7 @@ func next(stream *connect.ServerStreamForClient[waybillv1.WatchSnapshotsResponse
 	for stream.Receive() && stream.Msg().GetVersion() < version {
 		continue
 	}
-	must(0, stream.Err())
+	must.Do(stream.Err())
 	var parts []string
 	for _, item := range stream.Msg().GetResources() {
 		parts = append(parts, fmt.Sprintf("+%s@%d", resource.Ref(item.GetResource()).Name, item.GetCreated()))
@@ -211,10 +212,10 @@ func TestSnapshotsHoldOnlyWhatAGatewayNeeds(t *testing.T) {
 	t.Parallel()
 	h := start(t)
 	farClient := h.secondGateway()
-	must(h.secrets.SetSecret(t.Context(), &waybillv1.SetSecretRequest{Name: "key", Value: "one"}))
+	must.Get(h.secrets.SetSecret(t.Context(), &waybillv1.SetSecretRequest{Name: "key", Value: "one"}))
 	h.apply(corp, withSecret, reading, `{'policy': {'name': 'stop', 'effect': 'deny', 'subject': {'any': true}, 'actor': {'any': true}, 'target': {'accessType': 'agent'}}}`)
-	near := must(h.replica.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{}))
-	far := must(farClient.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{}))
+	near := must.Get(h.replica.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{}))
+	far := must.Get(farClient.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{}))
 	defer near.Close()
 	defer far.Close()
 	want := func(wantNear, wantFar string) {
@@ -231,7 +232,7 @@ func TestSnapshotsHoldOnlyWhatAGatewayNeeds(t *testing.T) {
 		}
 	}
 	want("+corp@5 +default@1 +reading@5 +stop@5 +tickets@5 key=one", "+corp@5 +far@2 +stop@5")
-	must(h.secrets.SetSecret(t.Context(), &waybillv1.SetSecretRequest{Name: "key", Value: "two"}))
+	must.Get(h.secrets.SetSecret(t.Context(), &waybillv1.SetSecretRequest{Name: "key", Value: "two"}))
 	want("key=two", "")
 	h.apply(with(withSecret, "default", "far"))
 	want("-reading -tickets", "+reading@5 +tickets@5 key=two")
@@ -244,11 +245,11 @@ func TestSnapshotsHoldOnlyWhatAGatewayNeeds(t *testing.T) {
 func TestDrainEndsIdleStreams(t *testing.T) {
 	t.Parallel()
 	h := start(t)
-	snapshots := must(h.replica.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{}))
-	commits := must(h.replica.Commit(t.Context()))
+	snapshots := must.Get(h.replica.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{}))
+	commits := must.Get(h.replica.Commit(t.Context()))
 	defer hangUp(commits)
-	must(0, commits.Send(&waybillv1.CommitRequest{}))
-	if version := must(commits.Receive()).GetPolicyVersion(); version != 1 {
+	must.Do(commits.Send(&waybillv1.CommitRequest{}))
+	if version := must.Get(commits.Receive()).GetPolicyVersion(); version != 1 {
 		t.Errorf("an empty batch gives version %d", version)
 	}
 	h.stop()

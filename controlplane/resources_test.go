@@ -12,6 +12,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/resource"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 // problems returns "index kind/name field" for each problem in err, with -1 for no index.
@@ -20,7 +21,7 @@ func problems(err error) (found []string) {
 	if worded == nil || len(worded.Details()) == 0 {
 		return nil
 	}
-	for _, problem := range must(worded.Details()[0].Value()).(*waybillv1.Problems).GetProblems() {
+	for _, problem := range must.Get(worded.Details()[0].Value()).(*waybillv1.Problems).GetProblems() {
 		index := int32(-1)
 		if problem.Index != nil {
 			index = problem.GetIndex()
@@ -105,7 +106,7 @@ func TestApplyReportsDifferencesAndKeepsEveryVersion(t *testing.T) {
 		{&waybillv1.ApplyResourcesRequest{Resources: parse(with(changed, "'effect'", "'version': 2, 'effect'"))}, "3 reading:updated"},
 		{&waybillv1.ApplyResourcesRequest{Resources: parse(corp), Prune: true}, "4 corp:unchanged ops:deleted tickets:deleted reading:deleted"},
 	} {
-		response := must(h.resources.ApplyResources(t.Context(), step.request))
+		response := must.Get(h.resources.ApplyResources(t.Context(), step.request))
 		if first := response.GetDifferences()[0]; actions(response) != step.want || (first.GetBefore() != nil && first.GetAfter() != nil) != step.request.GetDryRun() {
 			t.Errorf("got %v, want %q", response, step.want)
 		}
@@ -119,8 +120,8 @@ func TestApplyReportsDifferencesAndKeepsEveryVersion(t *testing.T) {
 			t.Errorf("at version %d: %v, %v", version, policy, err)
 		}
 	}
-	changes := must(h.log.ListChanges(t.Context(), &waybillv1.ListChangesRequest{PageSize: 3}))
-	rest := must(h.log.ListChanges(t.Context(), &waybillv1.ListChangesRequest{PageToken: changes.GetNextPageToken()}))
+	changes := must.Get(h.log.ListChanges(t.Context(), &waybillv1.ListChangesRequest{PageSize: 3}))
+	rest := must.Get(h.log.ListChanges(t.Context(), &waybillv1.ListChangesRequest{PageToken: changes.GetNextPageToken()}))
 	if last := changes.GetEntries()[0].GetChange(); last.GetAuthor() != "admin.token" || last.GetVersion() != 4 || len(last.GetResources()) != 3 || len(rest.GetEntries()) != 1 {
 		t.Errorf("changes: %v, then %v", changes, rest)
 	}
@@ -129,7 +130,7 @@ func TestApplyReportsDifferencesAndKeepsEveryVersion(t *testing.T) {
 func TestWhatIsNeededOrHasMovedOnIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	h := start(t)
-	must(h.secrets.SetSecret(t.Context(), &waybillv1.SetSecretRequest{Name: "key", Value: "one"}))
+	must.Get(h.secrets.SetSecret(t.Context(), &waybillv1.SetSecretRequest{Name: "key", Value: "one"}))
 	version := h.apply(corp, withSecret, reading)
 	remove := func(kind, name string, version int64) error {
 		_, err := h.resources.DeleteResource(t.Context(), &waybillv1.DeleteResourceRequest{Kind: kind, Name: name, Version: version})
@@ -149,11 +150,11 @@ func TestWhatIsNeededOrHasMovedOnIsLeftAlone(t *testing.T) {
 	h.wantCode(err, connect.CodeAborted, "is at version 3")
 	_, err = h.secrets.SetSecret(t.Context(), &waybillv1.SetSecretRequest{Name: "key", Value: "two\nlines"})
 	h.wantCode(err, connect.CodeInvalidArgument, "value: must be one line")
-	if listed := must(h.secrets.ListSecrets(t.Context(), &waybillv1.ListSecretsRequest{})); h.version() != version || len(listed.GetSecrets()) != 1 {
+	if listed := must.Get(h.secrets.ListSecrets(t.Context(), &waybillv1.ListSecretsRequest{})); h.version() != version || len(listed.GetSecrets()) != 1 {
 		t.Errorf("version %d, secrets %v", h.version(), listed)
 	}
 
-	must(0, errors.Join(remove("Policy", "reading", version), remove("McpServer", "tickets", 0), removeSecret()))
+	must.Do(errors.Join(remove("Policy", "reading", version), remove("McpServer", "tickets", 0), removeSecret()))
 	h.wantCode(removeSecret(), connect.CodeNotFound, `Secret "key"`)
 }
 
@@ -163,7 +164,7 @@ func TestEveryPageOfAListingShowsOneVersion(t *testing.T) {
 	h.apply(corp, ops, tickets, with(tickets, "'tickets'", "'wiki'"), reading)
 	for kind, want := range map[string]string{"McpServer": "tickets wiki", "Bridge": "ops"} {
 		var names []string
-		for _, r := range must(h.resources.ListResources(t.Context(), &waybillv1.ListResourcesRequest{Kind: kind})).GetResources() {
+		for _, r := range must.Get(h.resources.ListResources(t.Context(), &waybillv1.ListResourcesRequest{Kind: kind})).GetResources() {
 			names = append(names, resource.Ref(r).Name)
 		}
 		if got := strings.Join(names, " "); got != want {
@@ -172,12 +173,12 @@ func TestEveryPageOfAListingShowsOneVersion(t *testing.T) {
 	}
 	var names []string
 	for request := (&waybillv1.ListResourcesRequest{PageSize: 2}); len(names) == 0 || request.GetPageToken() != ""; {
-		page := must(h.resources.ListResources(t.Context(), request))
+		page := must.Get(h.resources.ListResources(t.Context(), request))
 		for _, r := range page.GetResources() {
 			names = append(names, resource.Ref(r).Name)
 		}
 		request.PageToken = page.GetNextPageToken()
-		must(h.resources.ApplyResources(t.Context(), &waybillv1.ApplyResourcesRequest{Resources: parse(corp), Prune: true}))
+		must.Get(h.resources.ApplyResources(t.Context(), &waybillv1.ApplyResourcesRequest{Resources: parse(corp), Prune: true}))
 	}
 	if got := strings.Join(names, " "); got != "ops default corp tickets wiki reading" {
 		t.Errorf("listed %q", got)

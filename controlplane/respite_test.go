@@ -8,6 +8,7 @@ import (
 	"time"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 func TestChangesAndASlowReplicaDoNotStarveEachOther(t *testing.T) {
@@ -25,11 +26,11 @@ func TestChangesAndASlowReplicaDoNotStarveEachOther(t *testing.T) {
 		}
 	})
 
-	stream := must(h.replica.Commit(t.Context()))
+	stream := must.Get(h.replica.Commit(t.Context()))
 	defer hangUp(stream)
 	commits := func(version int64) bool {
 		_ = stream.Send(&waybillv1.CommitRequest{Submissions: []*waybillv1.Submission{submission(h.allow(version))}})
-		return must(stream.Receive()).GetAcknowledgements()[0].GetStatus() == waybillv1.CommitStatus_COMMIT_STATUS_COMMITTED
+		return must.Get(stream.Receive()).GetAcknowledgements()[0].GetStatus() == waybillv1.CommitStatus_COMMIT_STATUS_COMMITTED
 	}
 	await := func(what string, done func() bool) {
 		for deadline := time.Now().Add(30 * time.Second); !done(); {

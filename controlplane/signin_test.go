@@ -17,6 +17,7 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/revocation"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
@@ -106,7 +107,7 @@ func TestAStreamEndsWithItsRoleOrItsJWT(t *testing.T) {
 	} {
 		r := rig.New(t)
 		r.Apply(roleBindings)
-		stream := must(api.NewReceiptServiceClient(r.SignedIn(r.AdminJWT("ada", "audit")), r.ControllerURL).FollowReceipts(t.Context(), &waybillv1.FollowReceiptsRequest{}))
+		stream := must.Get(api.NewReceiptServiceClient(r.SignedIn(r.AdminJWT("ada", "audit")), r.ControllerURL).FollowReceipts(t.Context(), &waybillv1.FollowReceiptsRequest{}))
 		if !stream.Receive() {
 			t.Fatal(stream.Err())
 		}
@@ -141,9 +142,9 @@ func TestRotatingTheAdminToken(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	file := filepath.Join(r.DataDir, controlplane.AdminTokenFile)
-	old := must(os.ReadFile(file))
+	old := must.Get(os.ReadFile(file))
 	stolen := r.SignedIn(string(old))
-	must(api.NewAccessServiceClient(stolen, r.ControllerURL).RotateAdminToken(t.Context(), &waybillv1.RotateAdminTokenRequest{}))
+	must.Get(api.NewAccessServiceClient(stolen, r.ControllerURL).RotateAdminToken(t.Context(), &waybillv1.RotateAdminTokenRequest{}))
 	if change := r.Changes()[0].GetChange(); change.GetAuthor() != "admin.token" || change.GetResources()[0].GetRef().GetKind() != "Token" {
 		t.Errorf("logged %v", change)
 	}
@@ -152,11 +153,11 @@ func TestRotatingTheAdminToken(t *testing.T) {
 	}
 	stolen.CloseIdleConnections()
 
-	fresh := must(os.ReadFile(file))
+	fresh := must.Get(os.ReadFile(file))
 	for crash, files := range map[string][2][]byte{"after the commit": {old, fresh}, "before it": {fresh, []byte("waybill_UNUSED")}} {
 		r.StopController()
-		must(0, os.WriteFile(file, files[0], 0o600))
-		must(0, os.WriteFile(file+".next", files[1], 0o600))
+		must.Do(os.WriteFile(file, files[0], 0o600))
+		must.Do(os.WriteFile(file+".next", files[1], 0o600))
 		r.StartController()
 		if _, err := os.Stat(file + ".next"); err == nil || rights(t, r, r.Admin) != "ok ok" {
 			t.Errorf("a crash %s was not mended", crash)

@@ -16,16 +16,10 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane"
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	"github.com/waybill-gateway/waybill/internal/listener"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/postgres"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // succeeds runs a command line, and returns its standard output.
 func succeeds(t *testing.T, stdin string, args ...string) string {
@@ -55,12 +49,12 @@ func startController(t *testing.T, config controlplane.Config) []string {
 	t.Helper()
 	config.Logger = slog.New(slog.DiscardHandler)
 	controller, err := controlplane.Open(t.Context(), config)
-	must(t, err)
+	must.Succeed(t, err)
 	port, err := listener.Listen(listener.Config{Address: "127.0.0.1:0"})
-	must(t, err)
+	must.Succeed(t, err)
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = port.Serve(t.Context(), controller, config.Logger) })
-	t.Cleanup(func() { serving.Wait(); must(t, controller.Close()) })
+	t.Cleanup(func() { serving.Wait(); must.Succeed(t, controller.Close()) })
 	return []string{"--controller", port.URL(), "--data-dir", config.DataDir}
 }
 
@@ -73,22 +67,22 @@ func refusesToStart(t *testing.T, dataDir, want string) {
 
 func versionIn(t *testing.T, output string) int64 {
 	version, err := strconv.ParseInt(regexp.MustCompile(`policy version (\d+)`).FindStringSubmatch(output)[1], 10, 64)
-	must(t, err)
+	must.Succeed(t, err)
 	return version
 }
 
 func read(t *testing.T, path ...string) string {
 	data, err := os.ReadFile(filepath.Join(path...))
-	must(t, err)
+	must.Succeed(t, err)
 	return string(data)
 }
 
 func status(t *testing.T, url, token string) int {
 	request, err := http.NewRequest(http.MethodGet, url, nil)
-	must(t, err)
+	must.Succeed(t, err)
 	request.Header.Set("Authorization", "Bearer "+token)
 	reply, err := http.DefaultClient.Do(request)
-	must(t, errors.Join(err, reply.Body.Close()))
+	must.Succeed(t, errors.Join(err, reply.Body.Close()))
 	return reply.StatusCode
 }
 
@@ -135,14 +129,14 @@ func TestRestoreUnderRunningReplicas(t *testing.T) {
 		t.Fatal("a restart raised the alarm")
 	}
 
-	must(t, os.Rename(r.DataDir, aside+"/old"))
+	must.Succeed(t, os.Rename(r.DataDir, aside+"/old"))
 	key, r.Database = aside+"/old/"+controlplane.KeyFile, postgres.Chosen(t)
 	restored := versionIn(t, succeeds(t, "", "restore", "--from", backup, "--data-dir", r.DataDir, "--database", r.Database, "--key-file", key, "--checkpoint", aside+"/before"))
 	again := versionIn(t, succeeds(t, made, "restore", "--from", "-", "--data-dir", t.TempDir(), "--key-file", key))
 	if lost <= backedUp || restored < lost+1e9 || again <= restored || read(t, backup) != made {
 		t.Errorf("backed up version %d, lost %d, restored to %d and then %d; or the backup has changed", backedUp, lost, restored, again)
 	}
-	must(t, os.Rename(key, filepath.Join(r.DataDir, controlplane.KeyFile)))
+	must.Succeed(t, os.Rename(key, filepath.Join(r.DataDir, controlplane.KeyFile)))
 	r.StartController()
 
 	r.PersonToken("eli")
@@ -170,7 +164,7 @@ func TestRestoreUnderRunningReplicas(t *testing.T) {
 	succeeds(t, "", at(r, "receipts", "verify", "--checkpoint", aside+"/before")...)
 	fails(t, "", at(r, "receipts", "verify", "--checkpoint", aside+"/lost")...)
 	succeeds(t, "", at(r, "receipts", "export", "--out", aside+"/bundle")...)
-	must(t, os.WriteFile(aside+"/log.key", []byte(succeeds(t, "", at(r, "receipts", "key")...)), 0o600))
+	must.Succeed(t, os.WriteFile(aside+"/log.key", []byte(succeeds(t, "", at(r, "receipts", "key")...)), 0o600))
 	succeeds(t, "", "receipts", "verify", "--bundle", aside+"/bundle", "--key", aside+"/log.key")
 }
 
@@ -181,7 +175,7 @@ func TestOnlyASoundBackupIsRestored(t *testing.T) {
 	whole := succeeds(t, "", "backup", "--out", "-", "--data-dir", r.DataDir, "--database", r.Database)
 	key := filepath.Join(r.DataDir, controlplane.KeyFile)
 	file := func(name, text string) string {
-		must(t, os.WriteFile(filepath.Join(aside, name), []byte(text), 0o600))
+		must.Succeed(t, os.WriteFile(filepath.Join(aside, name), []byte(text), 0o600))
 		return filepath.Join(aside, name)
 	}
 	good := file(controlplane.DatabaseFile, whole)
@@ -211,12 +205,12 @@ func TestRestoreEndsWhatMayHaveBeenSpent(t *testing.T) {
 	r, aside := rig.New(t), t.TempDir()
 	succeeds(t, "", "backup", "--out", aside+"/backup", "--data-dir", r.DataDir, "--database", r.Database)
 	db, err := store.OpenBackup(t.Context(), aside+"/backup")
-	must(t, err)
+	must.Succeed(t, err)
 	grant := store.Request{ID: "grant", Caller: []byte{1}, Binding: []byte{1}, State: "approved", Expires: 1 << 62, Body: []byte{}}
-	must(t, errors.Join(db.Write(t.Context(), func(tx store.Tx) error { return tx.PutRequest(t.Context(), grant) }), db.Close()))
+	must.Succeed(t, errors.Join(db.Write(t.Context(), func(tx store.Tx) error { return tx.PutRequest(t.Context(), grant) }), db.Close()))
 	succeeds(t, "", "restore", "--from", aside+"/backup", "--data-dir", aside, "--key-file", filepath.Join(r.DataDir, controlplane.KeyFile))
 	db, err = store.Open(t.Context(), filepath.Join(aside, controlplane.DatabaseFile))
-	must(t, err)
+	must.Succeed(t, err)
 	defer db.Close()
 	if _, err := db.Request(t.Context(), grant.ID); !errors.Is(err, store.ErrNotFound) {
 		t.Errorf("the grant came back: %v", err)
@@ -246,8 +240,8 @@ func TestMoveToPostgres(t *testing.T) {
 
 	// As if it had been killed just after the copy.
 	db, err := store.OpenAsIs(t.Context(), old, store.Backup)
-	must(t, err)
-	must(t, errors.Join(db.SetMark(t.Context(), store.Moving), db.Close()))
+	must.Succeed(t, err)
+	must.Succeed(t, errors.Join(db.SetMark(t.Context(), store.Moving), db.Close()))
 	refusesToStart(t, r.DataDir, "cut short")
 	succeeds(t, "", "move", "--data-dir", r.DataDir, "--database", database)
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
@@ -28,7 +29,7 @@ func TestDoctorsStatusAndOutput(t *testing.T) {
 	}
 	var last struct{ Status, Kind, Audience string }
 	for line := range strings.Lines(succeeds(t, "", at(r, "doctor", "-o", "json")...)) {
-		must(t, json.Unmarshal([]byte(line), &last))
+		must.Succeed(t, json.Unmarshal([]byte(line), &last))
 	}
 	if last.Status != "warning" || last.Kind != "agent" || last.Audience != agent.URL {
 		t.Errorf("the last line is %+v", last)

@@ -20,6 +20,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/postgres"
 )
 
@@ -51,19 +52,19 @@ func open(t *testing.T) *fixture {
 }
 
 func openAt(t *testing.T, location string) *fixture {
-	first := &fixture{t: t, location: location, key: must(ledger.ParseKey(must(ledger.NewKey()))), clock: new(atomic.Int64)}
+	first := &fixture{t: t, location: location, key: must.Get(ledger.ParseKey(must.Get(ledger.NewKey()))), clock: new(atomic.Int64)}
 	first.clock.Store(time.Now().UnixNano())
 	return first.peer()
 }
 
 // peer returns another controller's ledger on the same store.
 func (f *fixture) peer() *fixture {
-	peer := &fixture{t: f.t, location: f.location, db: must(store.Open(f.t.Context(), f.location)), key: f.key, clock: f.clock}
+	peer := &fixture{t: f.t, location: f.location, db: must.Get(store.Open(f.t.Context(), f.location)), key: f.key, clock: f.clock}
 	peer.Writer = peer.db
 	peer.reopen()
 	f.t.Cleanup(func() {
 		peer.Close()
-		must(0, peer.db.Close())
+		must.Do(peer.db.Close())
 	})
 	return peer
 }
@@ -73,7 +74,7 @@ func (f *fixture) reopen() {
 	if f.Ledger != nil {
 		f.Close()
 	}
-	f.Ledger = must(ledger.Open(f.t.Context(), ledger.Config{
+	f.Ledger = must.Get(ledger.Open(f.t.Context(), ledger.Config{
 		Reader: f.db.Reader, Writer: f, Key: f.key, Logger: slog.New(slog.DiscardHandler), Now: f.now, SegmentSize: 50,
 	}))
 }
@@ -88,14 +89,7 @@ func (f *fixture) Write(ctx context.Context, change func(store.Tx) error) error 
 	return write()
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func (f *fixture) head() *ledger.Head { return must(f.Head(f.t.Context())) }
+func (f *fixture) head() *ledger.Head { return must.Get(f.Head(f.t.Context())) }
 
 func (f *fixture) allow() *waybillv1.Receipt {
 	return &waybillv1.Receipt{
@@ -105,7 +99,7 @@ func (f *fixture) allow() *waybillv1.Receipt {
 }
 
 func submission(r *waybillv1.Receipt) *waybillv1.Submission {
-	return &waybillv1.Submission{Record: &waybillv1.Submission_Receipt{Receipt: must(proto.Marshal(r))}}
+	return &waybillv1.Submission{Record: &waybillv1.Submission_Receipt{Receipt: must.Get(proto.Marshal(r))}}
 }
 
 func owns(owner, id string) *waybillv1.Ownership {
@@ -126,16 +120,16 @@ func mint(owner, id string) *waybillv1.Submission {
 }
 
 func (f *fixture) holder(owner, id string) waybillv1.Holder {
-	return must(f.Holders(f.t.Context(), "default", owns(owner, id))).GetHolders()[0]
+	return must.Get(f.Holders(f.t.Context(), "default", owns(owner, id))).GetHolders()[0]
 }
 
 // submit checks the proof of every receipt that is committed, as a guard would.
 func (f *fixture) submit(submissions ...*waybillv1.Submission) []*waybillv1.Acknowledgement {
-	response := must(f.Submit(f.t.Context(), "default", submissions))
+	response := must.Get(f.Submit(f.t.Context(), "default", submissions))
 	for i, ack := range response.GetAcknowledgements() {
 		if body := submissions[i].GetReceipt(); body != nil && ack.GetStatus() == committed {
 			leaf := receipt.AppendEntry(nil, ack.GetIndex(), ack.GetCommitTime().AsTime(), receipt.ReceiptRecord, body)
-			must(receipt.VerifyProof(&waybillv1.Proof{Entry: leaf, Path: ack.GetPath(), Checkpoint: response.GetCheckpoint()}, must(note.NewVerifier(f.Key()))))
+			must.Get(receipt.VerifyProof(&waybillv1.Proof{Entry: leaf, Path: ack.GetPath(), Checkpoint: response.GetCheckpoint()}, must.Get(note.NewVerifier(f.Key()))))
 		}
 	}
 	return response.GetAcknowledgements()
@@ -150,7 +144,7 @@ func (f *fixture) fill() {
 	stored := f.head().Size
 	f.submit(filler...)
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		if segments := must(f.db.Segments(f.t.Context())); len(segments) > 0 && segments[len(segments)-1].Stop >= stored+50 {
+		if segments := must.Get(f.db.Segments(f.t.Context())); len(segments) > 0 && segments[len(segments)-1].Stop >= stored+50 {
 			return
 		}
 	}
@@ -171,7 +165,7 @@ func TestSendingAgainIsHarmless(t *testing.T) {
 	if size := f.head().Size; size != 3 {
 		t.Fatalf("the log has %d entries", size)
 	}
-	for _, between := range []func(){func() {}, func() { must(0, f.amend()) }, f.fill, f.reopen} {
+	for _, between := range []func(){func() {}, func() { must.Do(f.amend()) }, f.fill, f.reopen} {
 		between()
 		size := f.head().Size
 		again := f.submit(sent, minted, tally, submission(f.allow()))
@@ -188,7 +182,7 @@ func TestMemoryAgreesWithTheStoreAfterAFailedCommit(t *testing.T) {
 			f.submit(submission(f.allow()))
 			fault := func(write func() error) error {
 				if stored {
-					must(0, write())
+					must.Do(write())
 				}
 				return errors.New("I/O error")
 			}
@@ -226,7 +220,7 @@ func TestAnIDHasOneOwnerOrNone(t *testing.T) {
 	}
 	f.submit(mint("dana", "shared"), mint("dana", "later"))
 	f.submit(mint("eve", "shared"))
-	prune := func() { must(f.Prune(t.Context(), "admin", timestamppb.New(f.now()), true)) }
+	prune := func() { must.Get(f.Prune(t.Context(), "admin", timestamppb.New(f.now()), true)) }
 	for stage, between := range []func(){func() {}, f.reopen, prune, f.reopen, f.fill, f.reopen} {
 		between()
 		got := fmt.Sprint(f.holder("dana", "a"), f.holder("eve", "a"), f.holder("dana", "b"), f.holder("dana", "shared"), f.holder("eve", "shared"), f.holder("dana", "c"))
@@ -267,7 +261,7 @@ func race(t *testing.T, ledgers ...*fixture) {
 	}
 	writers.Go(func() {
 		for range 20 {
-			must(0, f.amend())
+			must.Do(f.amend())
 			f.clock.Add(-int64(time.Second))
 		}
 	})
@@ -279,9 +273,9 @@ func race(t *testing.T, ledgers ...*fixture) {
 	}
 	var version int64
 	var last time.Time
-	for _, row := range must(f.db.Entries(t.Context(), 0, f.head().Size)) {
+	for _, row := range must.Get(f.db.Entries(t.Context(), 0, f.head().Size)) {
 		entry := new(waybillv1.Entry)
-		must(0, proto.Unmarshal(row.Leaf, entry))
+		must.Do(proto.Unmarshal(row.Leaf, entry))
 		version = max(version, entry.GetChange().GetVersion())
 		if r := entry.GetReceipt(); r != nil && r.GetPolicyVersion() != version || entry.GetCommitTime().AsTime().Before(last) {
 			t.Fatalf("under version %d, after %v: %v", version, last, entry)

@@ -15,6 +15,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 // A call is what a naive search knows of one receipt.
@@ -82,9 +83,9 @@ func TestSearchAgreesWithAScan(t *testing.T) {
 					want = append(want, c.Id)
 				}
 			}
-			order, run := ledger.Order(random.IntN(2) == 0), must(f.Between(t.Context(), f.head(), filter.Since, filter.Until))
+			order, run := ledger.Order(random.IntN(2) == 0), must.Get(f.Between(t.Context(), f.head(), filter.Since, filter.Until))
 			for entry, err := range f.Receipts(t.Context(), f.head(), filter, run, order) {
-				got = append(got, must(entry, err).GetReceipt().GetId())
+				got = append(got, must.Get(entry, err).GetReceipt().GetId())
 			}
 			if order == ledger.NewestFirst {
 				slices.Reverse(got)
@@ -99,7 +100,7 @@ func TestSearchAgreesWithAScan(t *testing.T) {
 	f.reopen()
 	compare("from segments")
 	cut := calls[len(calls)/2].committed
-	must(f.Prune(t.Context(), "admin", timestamppb.New(cut), true))
+	must.Get(f.Prune(t.Context(), "admin", timestamppb.New(cut), true))
 	calls = slices.DeleteFunc(calls, func(c call) bool { return c.committed.Before(cut) })
 	compare("after pruning")
 }
@@ -111,7 +112,7 @@ func TestWorkBehindTheCommitSurvivesACrash(t *testing.T) {
 			f := open(t)
 			old, recent := f.allow(), f.allow()
 			f.submit(submission(old), mint("dana", "task"))
-			must(0, f.amend())
+			must.Do(f.amend())
 			cut := timestamppb.New(f.now())
 			recent.PolicyVersion++
 			f.submit(submission(recent))
@@ -133,8 +134,8 @@ func TestWorkBehindTheCommitSurvivesACrash(t *testing.T) {
 			if logged := f.head().PrunedBefore > 0; logged != errors.Is(err, ledger.ErrNotFound) {
 				t.Errorf("the pruning is logged: %v; the old receipt gives %v", logged, err)
 			}
-			must(f.Prune(t.Context(), "admin", cut, true))
-			must(f.Receipt(t.Context(), f.head(), recent.GetId()))
+			must.Get(f.Prune(t.Context(), "admin", cut, true))
+			must.Get(f.Receipt(t.Context(), f.head(), recent.GetId()))
 			if _, err := f.db.Entry(t.Context(), 0); !errors.Is(err, store.ErrNotFound) || f.holder("dana", "task") != own || f.head().Size != 5 {
 				t.Errorf("the old row gives %v, the task is %v, and the size %d", err, f.holder("dana", "task"), f.head().Size)
 			}

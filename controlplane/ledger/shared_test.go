@@ -11,6 +11,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/ledger"
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/postgres"
 )
 
@@ -22,9 +23,9 @@ func openTwo(t *testing.T) (a, b *fixture) {
 }
 
 func (f *fixture) sql(statements string) {
-	conn := must(pgx.Connect(f.t.Context(), f.location))
+	conn := must.Get(pgx.Connect(f.t.Context(), f.location))
 	defer conn.Close(f.t.Context())
-	must(conn.Exec(f.t.Context(), statements))
+	must.Get(conn.Exec(f.t.Context(), statements))
 }
 
 func TestRacingControllersKeepOneOrder(t *testing.T) {
@@ -42,7 +43,7 @@ func TestWhatOneControllerCommitsBindsTheOther(t *testing.T) {
 	if b.holder("dana", "context") != own || b.submit(b.invent("eve", "context", 0))[0].GetStatus() != contested {
 		t.Error("the other controller does not know the owner")
 	}
-	must(0, a.amend())
+	must.Do(a.amend())
 	if acks := b.submit(sent, old); acks[0].GetStatus() != committed || acks[1].GetStatus() != waybillv1.CommitStatus_COMMIT_STATUS_STALE || b.head().Size != 2 {
 		t.Errorf("a resent and an outdated receipt got %v, and left %d entries", acks, b.head().Size)
 	}
@@ -55,7 +56,7 @@ func TestWaitersAreWokenEvenWithoutNotifications(t *testing.T) {
 	a, b := openTwo(t)
 	for range 2 {
 		waiting := b.head()
-		must(0, a.amend())
+		must.Do(a.amend())
 		<-waiting.Grown()
 		<-waiting.Amended()
 		a.sql(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'SET %LISTEN%'`)
@@ -66,7 +67,7 @@ func TestOwnersOutlastAPruningThatAControllerMissed(t *testing.T) {
 	a, b := openTwo(t)
 	b.Close() // It no longer follows by itself.
 	a.submit(mint("dana", "pruned"), submission(a.allow()))
-	must(a.Prune(t.Context(), "admin", timestamppb.New(a.now()), true))
+	must.Get(a.Prune(t.Context(), "admin", timestamppb.New(a.now()), true))
 	for stage, between := range []func(){func() {}, b.reopen, b.fill, a.fill, b.reopen} {
 		between()
 		if b.holder("dana", "pruned") != own || b.submit(b.invent("eve", "pruned", 0))[0].GetStatus() != contested || b.head().PrunedBefore != 2 {
@@ -91,20 +92,20 @@ func TestAControllerSignsNothingOnADatabaseThatWentBack(t *testing.T) {
 func TestAResentRecordIsNotAcknowledgedWhileTheStandbyIsAway(t *testing.T) {
 	t.Parallel()
 	server := postgres.Own(t)
-	f := openAt(t, must(server.NewDatabase(t.Context())))
+	f := openAt(t, must.Get(server.NewDatabase(t.Context())))
 	sent := submission(f.allow())
 	f.submit(sent)
 	f.sql(`ALTER SYSTEM SET synchronous_standby_names = 'absent'`)
-	must(0, server.Restart())
+	must.Do(server.Restart())
 
 	answered := make(chan error, 1)
 	go func() {
 		_, err := f.Submit(t.Context(), "default", []*waybillv1.Submission{sent})
 		answered <- err
 	}()
-	watcher := must(pgx.Connect(t.Context(), f.location))
+	watcher := must.Get(pgx.Connect(t.Context(), f.location))
 	defer watcher.Close(t.Context())
-	for must(watcher.Exec(t.Context(), `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'`)).RowsAffected() == 0 && len(answered) == 0 {
+	for must.Get(watcher.Exec(t.Context(), `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'`)).RowsAffected() == 0 && len(answered) == 0 {
 		time.Sleep(10 * time.Millisecond)
 	}
 	if err := <-answered; !errors.Is(err, ledger.ErrUnavailable) {

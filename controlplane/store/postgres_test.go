@@ -7,23 +7,24 @@ import (
 	"testing"
 	"time"
 
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/postgres"
 )
 
 func TestACommitOutlastsACrashWhateverTheServersDefaults(t *testing.T) {
 	t.Parallel()
 	server := postgres.Own(t, "synchronous_commit = off", "wal_writer_delay = 10s", "default_transaction_isolation = serializable")
-	db, ctx := open(t, must(server.NewDatabase(t.Context()))), t.Context()
+	db, ctx := open(t, must.Get(server.NewDatabase(t.Context()))), t.Context()
 	for position := range int64(3) {
-		must(0, db.Write(ctx, func(tx Tx) error { return tx.MarkKept(ctx, position) }))
+		must.Do(db.Write(ctx, func(tx Tx) error { return tx.MarkKept(ctx, position) }))
 	}
-	must(0, server.Crash())
+	must.Do(server.Crash())
 	if _, err := db.CountChanges(ctx, 0, 9); !errors.Is(err, ErrUnreachable) {
 		t.Errorf("with the server down: %v", err)
 	}
-	must(0, server.Start())
-	must(0, db.Write(ctx, func(tx Tx) error { return tx.MarkKept(ctx, 3) }))
-	if count := must(db.CountChanges(ctx, 0, 9)); count != 4 {
+	must.Do(server.Start())
+	must.Do(db.Write(ctx, func(tx Tx) error { return tx.MarkKept(ctx, 3) }))
+	if count := must.Get(db.CountChanges(ctx, 0, 9)); count != 4 {
 		t.Errorf("%d rows of 4 are left", count)
 	}
 }
@@ -33,12 +34,12 @@ func TestAWriterThatStallsLosesTheLockAndItsTransaction(t *testing.T) {
 	location, ctx := postgres.URL(t), t.Context()
 	stalled, other := open(t, location), open(t, location)
 	err := stalled.Write(ctx, func(tx Tx) error {
-		must(0, tx.MarkKept(ctx, 1))
-		must(tx.CountChanges(ctx, 0, 9))
-		must(0, other.Write(ctx, func(tx Tx) error { return tx.MarkKept(ctx, 2) }))
+		must.Do(tx.MarkKept(ctx, 1))
+		must.Get(tx.CountChanges(ctx, 0, 9))
+		must.Do(other.Write(ctx, func(tx Tx) error { return tx.MarkKept(ctx, 2) }))
 		return nil
 	})
-	if positions := must(stalled.NewestChanges(ctx, 0, 9, 9)); !errors.Is(err, ErrUnreachable) || len(positions) != 1 || positions[0] != 2 {
+	if positions := must.Get(stalled.NewestChanges(ctx, 0, 9, 9)); !errors.Is(err, ErrUnreachable) || len(positions) != 1 || positions[0] != 2 {
 		t.Errorf("stored %v after %v", positions, err)
 	}
 }
@@ -72,6 +73,6 @@ func TestAWriteNotifiesTheOthers(t *testing.T) {
 	heard := make(chan struct{}, 1000)
 	listener.watchers.Go(func() { listener.listen(ctx, func() { heard <- struct{}{} }) })
 	for position := int64(0); len(heard) == 0; position++ {
-		must(0, writer.Write(ctx, func(tx Tx) error { return tx.MarkKept(ctx, position) }))
+		must.Do(writer.Write(ctx, func(tx Tx) error { return tx.MarkKept(ctx, position) }))
 	}
 }

@@ -10,19 +10,13 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/postgres"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func open(t *testing.T, location string) *DB {
-	db := must(Open(t.Context(), location))
-	t.Cleanup(func() { must(0, db.Close()) })
+	db := must.Get(Open(t.Context(), location))
+	t.Cleanup(func() { must.Do(db.Close()) })
 	return db
 }
 
@@ -37,7 +31,7 @@ func onBoth(t *testing.T, test func(t *testing.T, location string)) {
 // fill logs a change, a receipt, a pruning of both, and another receipt.
 func fill(t *testing.T, db *DB) {
 	ctx := t.Context()
-	must(0, db.Write(ctx, func(tx Tx) error {
+	must.Do(db.Write(ctx, func(tx Tx) error {
 		return errors.Join(
 			tx.Append(ctx, []Entry{{0, []byte("change"), nil, -1}, {1, []byte("receipt"), []byte{}, 1 << 62}}, Commit{2, 1, 1 << 60, "two", []byte{0}}),
 			tx.Append(ctx, []Entry{{2, []byte("pruning"), nil, 0}, {3, []byte("receipt"), []byte{0, 255}, 0}}, Commit{4, 1, 1 << 60, "four", []byte{}}),
@@ -50,7 +44,7 @@ func TestTheLogIsAppendOnly(t *testing.T) {
 	onBoth(t, func(t *testing.T, location string) {
 		db, ctx := open(t, location), t.Context()
 		fill(t, db)
-		must(0, db.Write(ctx, func(tx Tx) error { return tx.DeletePrunable(ctx, 0, 2) }))
+		must.Do(db.Write(ctx, func(tx Tx) error { return tx.DeletePrunable(ctx, 0, 2) }))
 		if _, err := db.Entry(ctx, 1); !errors.Is(err, ErrNotFound) {
 			t.Errorf("the pruned entry: %v", err)
 		}
@@ -78,10 +72,10 @@ func TestAFailedTransactionStoresNothing(t *testing.T) {
 	onBoth(t, func(t *testing.T, location string) {
 		db, ctx := open(t, location), t.Context()
 		err := db.Write(ctx, func(tx Tx) error { return errors.Join(tx.MarkKept(ctx, 1), tx.MarkKept(ctx, 1)) })
-		if count := must(db.CountChanges(ctx, 0, 9)); err == nil || errors.Is(err, ErrUnreachable) || count != 0 {
+		if count := must.Get(db.CountChanges(ctx, 0, 9)); err == nil || errors.Is(err, ErrUnreachable) || count != 0 {
 			t.Errorf("%d rows after %v", count, err)
 		}
-		must(0, db.Write(ctx, func(tx Tx) error { return tx.MarkKept(ctx, 1) }))
+		must.Do(db.Write(ctx, func(tx Tx) error { return tx.MarkKept(ctx, 1) }))
 	})
 }
 
@@ -106,12 +100,12 @@ func TestTransactionsAreSerialFromTheFirstStart(t *testing.T) {
 					db = first()
 				}
 				for range 20 {
-					must(0, db.Write(ctx, func(tx Tx) error { return tx.MarkKept(ctx, must(tx.CountChanges(ctx, 0, 99))) }))
+					must.Do(db.Write(ctx, func(tx Tx) error { return tx.MarkKept(ctx, must.Get(tx.CountChanges(ctx, 0, 99))) }))
 				}
 			})
 		}
 		writers.Wait()
-		if count := must(first().CountChanges(ctx, 0, 99)); count != 60 {
+		if count := must.Get(first().CountChanges(ctx, 0, 99)); count != 60 {
 			t.Errorf("%d rows", count)
 		}
 	})
@@ -121,11 +115,11 @@ func TestACopyHasEveryRow(t *testing.T) {
 	onBoth(t, func(t *testing.T, location string) {
 		ctx, first, second, third := t.Context(), open(t, newFile(t)), open(t, location), open(t, newFile(t))
 		fill(t, first)
-		must(0, errors.Join(Copy(ctx, second, first), Copy(ctx, third, second)))
+		must.Do(errors.Join(Copy(ctx, second, first), Copy(ctx, third, second)))
 		contents := func(db *DB) []any {
-			nulls := must(one(ctx, db.Reader, column[int], `SELECT count(*) FROM entries WHERE attributes IS NULL`))
-			return []any{nulls, must(db.Entries(ctx, 0, 9)), must(db.Commits(ctx, 0, 9)), must(db.LastPruning(ctx)),
-				must(db.ResourceAt(ctx, 1, "Policy", "a")), must(db.ResourceAt(ctx, 1, "Policy", "B"))}
+			nulls := must.Get(one(ctx, db.Reader, column[int], `SELECT count(*) FROM entries WHERE attributes IS NULL`))
+			return []any{nulls, must.Get(db.Entries(ctx, 0, 9)), must.Get(db.Commits(ctx, 0, 9)), must.Get(db.LastPruning(ctx)),
+				must.Get(db.ResourceAt(ctx, 1, "Policy", "a")), must.Get(db.ResourceAt(ctx, 1, "Policy", "B"))}
 		}
 		if diff := cmp.Diff(contents(first), contents(third)); diff != "" {
 			t.Error(diff)

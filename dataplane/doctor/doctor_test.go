@@ -25,15 +25,9 @@ import (
 	"github.com/waybill-gateway/waybill/internal/apiclient"
 	waybill "github.com/waybill-gateway/waybill/sdk/go"
 	"github.com/waybill-gateway/waybill/sdk/go/waybillgrpc"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func serve(t *testing.T, handler http.Handler) string {
 	server := httptest.NewServer(handler)
@@ -57,7 +51,7 @@ func (n noSkills) Cancel(ctx context.Context, call *a2asrv.ExecutorContext) iter
 func startAgent(t *testing.T, gateway string) string {
 	web, rpc, mux := httptest.NewUnstartedServer(nil), grpc.NewServer(), http.NewServeMux()
 	port, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	must.Succeed(t, err)
 	url, agent := "http://"+web.Listener.Addr().String(), a2asrv.NewHandler(noSkills{t})
 	mux.Handle("/rpc", a2asrv.NewJSONRPCHandler(agent))
 	mux.Handle("/rest/", http.StripPrefix("/rest", a2asrv.NewRESTHandler(agent)))
@@ -70,7 +64,7 @@ func startAgent(t *testing.T, gateway string) string {
 	var registrar grpc.ServiceRegistrar = rpc
 	if gateway != "" {
 		guard, err := waybill.NewGuard(waybill.GuardConfig{GatewayURL: gateway, Audience: url})
-		must(t, err)
+		must.Succeed(t, err)
 		web.Config.Handler, registrar = guard.Handler(mux), waybillgrpc.Guarded(rpc, guard)
 	}
 	a2apb.RegisterA2AServiceServer(registrar, a2agrpc.NewHandler(agent))
@@ -94,7 +88,7 @@ func dated(by time.Duration) string { return time.Now().Add(by).UTC().Format(htt
 
 func examine(t *testing.T, r *rig.Rig, tokenFile string, controllers ...string) map[string]doctor.Finding {
 	client, err := apiclient.New(filepath.Join(r.DataDir, tokenFile), "")
-	must(t, err)
+	must.Succeed(t, err)
 	defer client.CloseIdleConnections()
 	findings := map[string]doctor.Finding{}
 	for _, f := range doctor.Examine(t.Context(), doctor.Config{Controllers: controllers, Client: client, Timeout: rig.Patience}) {

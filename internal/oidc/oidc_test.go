@@ -16,19 +16,13 @@ import (
 	"github.com/waybill-gateway/waybill/internal/localidp"
 	"github.com/waybill-gateway/waybill/internal/oidc"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 const clientSecret = "s3cret/+ &"
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func startIssuer(t *testing.T) *localidp.Issuer {
-	idp := must(localidp.Start())
+	idp := must.Get(localidp.Start())
 	t.Cleanup(idp.Close)
 	idp.AddClient("gateway", clientSecret)
 	idp.SetPerson("dana", map[string]any{"groups": []string{"responders"}})
@@ -40,7 +34,7 @@ func relyingParty(issuer, ca string) *oidc.RelyingParty {
 		Name: "corp", Issuer: issuer, Ca: ca, Audiences: []string{"waybill"}, Subjects: []string{"d*"}, PrincipalKind: "person", GroupsClaim: "groups",
 		Login: &waybillv1.Login{ClientId: "gateway", ClientSecret: "login"},
 	}
-	providers := must(identity.NewProviders([]identity.Provider{{Spec: spec, Created: 1}}, identity.NewKeyCache(nil)))
+	providers := must.Get(identity.NewProviders([]identity.Provider{{Spec: spec, Created: 1}}, identity.NewKeyCache(nil)))
 	return oidc.New(providers, map[string]string{"login": clientSecret})
 }
 
@@ -55,7 +49,7 @@ func begin(t *testing.T, rp *oidc.RelyingParty) (string, oidc.Attempt) {
 
 func signIn(t *testing.T, idp *localidp.Issuer, rp *oidc.RelyingParty, subject string) (oidc.Attempt, url.Values) {
 	location, attempt := begin(t, rp)
-	return attempt, must(url.Parse(must(idp.SignIn(location, subject)))).Query()
+	return attempt, must.Get(url.Parse(must.Get(idp.SignIn(location, subject)))).Query()
 }
 
 func wantRefusal(t *testing.T, err error, reason receipt.Reason, text string) {
@@ -69,13 +63,13 @@ func TestRefreshAsksTheProviderAgain(t *testing.T) {
 	idp := startIssuer(t)
 	attempt, query := signIn(t, idp, relyingParty(idp.URL(), ""), "dana")
 	rp := relyingParty(idp.URL(), "") // as in another process
-	person := must(rp.Finish(t.Context(), attempt, query, time.Now()))
+	person := must.Get(rp.Finish(t.Context(), attempt, query, time.Now()))
 	if got := person.Principal; got.Subject != "dana" || !slices.Equal(got.Groups, []string{"responders"}) {
 		t.Fatalf("signed in %+v", got)
 	}
 
 	idp.SetPerson("dana", map[string]any{"groups": []string{"sales"}})
-	person = must(rp.Refresh(t.Context(), person.Principal, person.RefreshToken, time.Now()))
+	person = must.Get(rp.Refresh(t.Context(), person.Principal, person.RefreshToken, time.Now()))
 	if !slices.Equal(person.Principal.Groups, []string{"sales"}) {
 		t.Fatalf("groups after a refresh: %v", person.Principal.Groups)
 	}
@@ -144,7 +138,7 @@ func TestUserInfoFillsInAThinIDToken(t *testing.T) {
 		case r.URL.Path == "/t" && r.PostFormValue("client_secret") != clientSecret:
 			w.WriteHeader(http.StatusUnauthorized)
 		case r.URL.Path == "/t":
-			body = map[string]any{"access_token": "a", "id_token": must(signer.Sign(map[string]any{"iss": issuer, "aud": "gateway", "sub": "dana", "nonce": nonce}))}
+			body = map[string]any{"access_token": "a", "id_token": must.Get(signer.Sign(map[string]any{"iss": issuer, "aud": "gateway", "sub": "dana", "nonce": nonce}))}
 		}
 		_ = json.NewEncoder(w).Encode(body)
 	}))
@@ -155,7 +149,7 @@ func TestUserInfoFillsInAThinIDToken(t *testing.T) {
 	for subject, want := range map[string][]string{"dana": {"responders"}, "dave": nil} {
 		_, attempt := begin(t, rp)
 		nonce, about = attempt.Nonce, subject
-		person := must(rp.Finish(t.Context(), attempt, url.Values{"code": {"c"}, "state": {attempt.State}}, time.Now()))
+		person := must.Get(rp.Finish(t.Context(), attempt, url.Values{"code": {"c"}, "state": {attempt.State}}, time.Now()))
 		if !slices.Equal(person.Principal.Groups, want) {
 			t.Errorf("with UserInfo about %s, dana's groups are %v, want %v", subject, person.Principal.Groups, want)
 		}

@@ -6,6 +6,7 @@ import (
 
 	pb "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 // crowd returns n allows that differ in one field, and a call that one matches.
@@ -15,7 +16,7 @@ func crowd(n int, by string) ([]*policy.Policy, *policy.Call) {
 		own := func(field string) []string {
 			return []string{map[bool]string{true: fmt.Sprint("x", i), false: "x7"}[field == by]}
 		}
-		policies = append(policies, must(policy.Compile(&pb.Policy{Name: fmt.Sprint("p", i), Effect: "allow",
+		policies = append(policies, must.Get(policy.Compile(&pb.Policy{Name: fmt.Sprint("p", i), Effect: "allow",
 			Subject: &pb.PrincipalMatcher{Provider: new("corp"), Subjects: own("subject"), Groups: own("group")},
 			Actor:   &pb.PrincipalMatcher{Provider: new("corp"), Subjects: own("actor")},
 			Target:  &pb.TargetMatcher{AccessType: "tool", Server: new("tickets"), Names: own("target")}})))

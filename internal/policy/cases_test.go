@@ -16,19 +16,13 @@ import (
 	pb "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/chain"
 	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/test/must"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func newSet(specs ...*pb.Policy) *policy.Set {
 	var policies []*policy.Policy
 	for _, spec := range specs {
-		policies = append(policies, must(policy.Compile(spec)))
+		policies = append(policies, must.Get(policy.Compile(spec)))
 	}
 	return policy.NewSet(policies)
 }
@@ -55,13 +49,13 @@ func applied(d policy.Decision) string {
 }
 
 func TestCases(t *testing.T) {
-	for _, path := range must(filepath.Glob("testdata/*.yaml")) {
+	for _, path := range must.Get(filepath.Glob("testdata/*.yaml")) {
 		var file struct{ Policies, Cases []json.RawMessage }
-		must(0, json.Unmarshal(must(yaml.YAMLToJSON(must(os.ReadFile(path)))), &file))
+		must.Do(json.Unmarshal(must.Get(yaml.YAMLToJSON(must.Get(os.ReadFile(path)))), &file))
 		specs := make([]*pb.Policy, len(file.Policies))
 		for i, text := range file.Policies {
 			specs[i] = new(pb.Policy)
-			must(0, protojson.Unmarshal(text, specs[i]))
+			must.Do(protojson.Unmarshal(text, specs[i]))
 		}
 		for _, text := range file.Cases {
 			c := struct {
@@ -71,7 +65,7 @@ func TestCases(t *testing.T) {
 				Target                                         policy.Target
 				Facts                                          policy.Facts
 			}{Groups: []string{"responders"}}
-			must(0, json.Unmarshal(text, &c))
+			must.Do(json.Unmarshal(text, &c))
 			call := newCall(c.Arguments)
 			call.Subject.Groups, call.Facts, call.Target = c.Groups, c.Facts, cmp.Or(c.Target, call.Target)
 			got := newSet(specs...).Explain(call, map[string]policy.Question{"reach": policy.Reach, "admit": policy.Admit}[c.Ask])

@@ -7,6 +7,7 @@ import (
 
 	pb "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 var anyone = &pb.PrincipalMatcher{Any: true}
@@ -79,7 +80,7 @@ func TestFacts(t *testing.T) {
 	call, reads := newCall(""), 0
 	call.Facts = policy.Facts{Skill: "get", Action: "claimed"}
 	call.Input = func(string) []byte { reads++; return []byte(`{"id":4711}`) }
-	got := must(policy.CompileFacts("tool", "", "arguments.id", "skill + '/' + string(arguments.id)")).Evaluate(call)
+	got := must.Get(policy.CompileFacts("tool", "", "arguments.id", "skill + '/' + string(arguments.id)")).Evaluate(call)
 	if got != (policy.Facts{Skill: "get", Resource: "get/4711"}) || reads != 1 {
 		t.Errorf("got %+v after %d reads", got, reads)
 	}

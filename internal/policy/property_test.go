@@ -13,6 +13,7 @@ import (
 	"github.com/waybill-gateway/waybill/internal/pattern"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 // words include an instance of each pattern that no narrower pattern matches.
@@ -101,7 +102,7 @@ func naive(specs []*pb.Policy, call *policy.Call, q policy.Question) string {
 		case failed, p.Effect == "allow" && unknown, p.Effect != "allow" && deferred, p.Effect == "review" && q == policy.Reach:
 			continue
 		case p.Effect == "allow":
-			longest = max(longest, must(time.ParseDuration(p.GetDelegateFor())))
+			longest = max(longest, must.Get(time.ParseDuration(p.GetDelegateFor())))
 		}
 		by[p.Effect] = append(by[p.Effect], p.Name+map[bool]string{true: "?"}[unknown])
 	}

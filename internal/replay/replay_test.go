@@ -12,6 +12,7 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/manifest"
 	"github.com/waybill-gateway/waybill/internal/replay"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 // Receipts that a real gateway made are replayed in test/investigation.
@@ -26,26 +27,19 @@ const resources = `
 - {kind: Policy, name: interns, effect: deny, subject: {provider: corp, groups: [interns]}, actor: {any: true}, target: {accessType: agent, bridge: ops, names: ["*"]}}
 `
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func compile(documents []manifest.Document) *replay.Config {
-	documents = append(documents, must(manifest.Parse("", []byte(`{kind: Gateway, name: default, url: "https://gateway.example.com"}`)))...)
+	documents = append(documents, must.Get(manifest.Parse("", []byte(`{kind: Gateway, name: default, url: "https://gateway.example.com"}`)))...)
 	var all []*waybillv1.SnapshotResource
 	for _, r := range manifest.Resources(documents) {
 		all = append(all, &waybillv1.SnapshotResource{Resource: r})
 	}
-	return must(replay.New(all))
+	return must.Get(replay.New(all))
 }
 
-func config(text string) *replay.Config { return compile(must(manifest.Parse("", []byte(text)))) }
+func config(text string) *replay.Config { return compile(must.Get(manifest.Parse("", []byte(text)))) }
 
 func decode[M proto.Message](message M, text string) M {
-	return must(message, protojson.Unmarshal([]byte(text), message))
+	return must.Get(message, protojson.Unmarshal([]byte(text), message))
 }
 
 func TestCheckOfAnAgent(t *testing.T) {
@@ -98,11 +92,11 @@ func TestReplayOfAGuardedAgent(t *testing.T) {
 }
 
 func TestTheExampleCasesPass(t *testing.T) {
-	file := must(os.Open("../../examples/incident-cases.yaml"))
+	file := must.Get(os.Open("../../examples/incident-cases.yaml"))
 	defer file.Close()
-	example := compile(must(manifest.Load("../../examples/incident")))
-	for _, c := range must(manifest.ReadCases("cases", file)) {
-		if e := must(example.Check(c.Call, time.Now())); e.GetOutcome() != c.Expect {
+	example := compile(must.Get(manifest.Load("../../examples/incident")))
+	for _, c := range must.Get(manifest.ReadCases("cases", file)) {
+		if e := must.Get(example.Check(c.Call, time.Now())); e.GetOutcome() != c.Expect {
 			t.Errorf("%s: got %v", c.Name, e)
 		}
 	}

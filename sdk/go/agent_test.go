@@ -34,6 +34,7 @@ import (
 	"github.com/waybill-gateway/waybill/sdk/go/waybilla2a"
 	"github.com/waybill-gateway/waybill/sdk/go/waybillgrpc"
 	"github.com/waybill-gateway/waybill/sdk/go/waybillmcp"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
@@ -72,7 +73,7 @@ func newScene(t *testing.T) *scene {
 	s.address = server.Listener.Addr().String()
 	guard := func(path string) *waybill.Guard {
 		guard, err := waybill.NewGuard(waybill.GuardConfig{GatewayURL: s.URL, Audience: server.URL + path, Now: s.Now})
-		must(t, err)
+		must.Succeed(t, err)
 		return guard
 	}
 
@@ -192,13 +193,13 @@ func TestAReaderCannotCloseWhateverItClaims(t *testing.T) {
 func TestAGRPCCallThatWentRoundTheGatewayIsRefused(t *testing.T) {
 	s := newScene(t)
 	connection, err := grpc.NewClient(s.address, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	must(t, err)
+	must.Succeed(t, err)
 	defer connection.Close()
 	client := a2apb.NewA2AServiceClient(connection)
 	_, err = client.SendMessage(t.Context(), &a2apb.SendMessageRequest{})
 	same(t, status.Code(err), codes.Unauthenticated)
 	stream, err := client.SendStreamingMessage(t.Context(), &a2apb.SendMessageRequest{})
-	must(t, err)
+	must.Succeed(t, err)
 	_, err = stream.Recv()
 	same(t, status.Code(err), codes.Unauthenticated)
 }
@@ -303,12 +304,12 @@ func TestASourceRereadsItsFileAndPresentsOnlyToTheGateway(t *testing.T) {
 	s := newScene(t)
 	path := filepath.Join(t.TempDir(), "jwt")
 	source := waybill.TokenClient{GatewayURL: s.URL}.Source(waybill.JWTFile(path), s.actor.JWT)
-	must(t, os.WriteFile(path, nil, 0o600))
+	must.Succeed(t, os.WriteFile(path, nil, 0o600))
 	_, err := source.Token(t.Context())
 	same(t, fmt.Sprint(err), "waybill: get a JWT: it is empty")
-	must(t, os.WriteFile(path, []byte(s.PersonJWT("dana")+"\n"), 0o600))
+	must.Succeed(t, os.WriteFile(path, []byte(s.PersonJWT("dana")+"\n"), 0o600))
 	s.tool = func(context.Context) {}
-	must(t, callTool(t.Context(), source.Client(), s.URL+"/mcp/tickets", "get"))
+	must.Succeed(t, callTool(t.Context(), source.Client(), s.URL+"/mcp/tickets", "get"))
 	same(t, s.LastReceipt().GetSubject().GetSubject(), "dana")
 
 	elsewhere := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -317,8 +318,8 @@ func TestASourceRereadsItsFileAndPresentsOnlyToTheGateway(t *testing.T) {
 	}))
 	defer elsewhere.Close()
 	response, err := source.Client().Get(elsewhere.URL)
-	must(t, err)
-	must(t, response.Body.Close())
+	must.Succeed(t, err)
+	must.Succeed(t, response.Body.Close())
 	same(t, []any{response.StatusCode, s.LastReceipt().GetReason()}, []any{http.StatusUnauthorized, "missing_token"})
 
 	for address, served := range map[string]bool{

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	waybill "github.com/waybill-gateway/waybill/sdk/go"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 type verified struct {
@@ -57,9 +58,9 @@ type vectors struct {
 
 func loadVectors(t testing.TB) *vectors {
 	text, err := os.ReadFile("../testdata/vectors.json")
-	must(t, err)
+	must.Succeed(t, err)
 	v := new(vectors)
-	must(t, json.Unmarshal(text, v))
+	must.Succeed(t, json.Unmarshal(text, v))
 	return v
 }
 
@@ -81,7 +82,7 @@ func (v *vectors) guard(t testing.TB, pinned string) *waybill.Guard {
 		GatewayURL: v.Gateway, Audience: v.Audience, LogKey: pinned, MaxBodyBytes: v.MaxBodyBytes, ReplayCapacity: v.ReplayCapacity,
 		HTTPClient: &http.Client{Transport: v}, Now: func() time.Time { return v.Now },
 	})
-	must(t, err)
+	must.Succeed(t, err)
 	return guard
 }
 
@@ -169,7 +170,7 @@ func TestASlowBodyCannotOutlastTheReplayMemory(t *testing.T) {
 func TestTheSDKLinksNeitherPlaneAndItsCoreNoFramework(t *testing.T) {
 	for packages, unwanted := range map[string]string{"./...": `/(control|data)plane`, ".": `a2a-go|modelcontextprotocol|golang.org/grpc`} {
 		linked, err := exec.Command("go", "list", "-deps", packages).Output()
-		must(t, err)
+		must.Succeed(t, err)
 		same(t, regexp.MustCompile(unwanted).FindString(string(linked)), "")
 	}
 }
@@ -193,13 +194,6 @@ func BenchmarkGuardCheck(b *testing.B) {
 
 // tokenMark begins every token that a gateway signs.
 const tokenMark = "eyJhbGciOiJFUzI1NiIsImtpZCI6IndheWJpbGwt"
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func same(t testing.TB, got, want any) {
 	t.Helper()

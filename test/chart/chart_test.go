@@ -22,6 +22,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/postgres"
 	"github.com/waybill-gateway/waybill/test/process"
 )
@@ -60,13 +61,6 @@ type probe struct {
 	Get struct{ Path, Scheme string } `yaml:"httpGet"`
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func template(t *testing.T, args ...string) ([]byte, error) {
 	if _, err := exec.LookPath("helm"); err != nil && os.Getenv("CI") != "true" {
 		t.Skip("helm is not installed")
@@ -89,7 +83,7 @@ func render(t *testing.T, values string) release {
 		if errors.Is(err, io.EOF) {
 			return objects
 		}
-		must(t, err)
+		must.Succeed(t, err)
 		objects[o.Kind+"/"+o.Metadata.Name] = o
 	}
 }
@@ -112,13 +106,13 @@ func (r release) pod(t *testing.T, binary, workload string) *pod {
 	folders := map[string]string{}
 	for _, mount := range p.VolumeMounts {
 		folders[mount.Name] = filepath.Join(p.root, mount.MountPath)
-		must(t, os.MkdirAll(folders[mount.Name], 0o700))
+		must.Succeed(t, os.MkdirAll(folders[mount.Name], 0o700))
 	}
 	for _, volume := range spec.Volumes {
 		for key, value := range r["Secret/"+volume.Secret.SecretName].Data {
 			if items := volume.Secret.Items; items == nil || slices.Contains(items, struct{ Key string }{key}) {
 				data, err := base64.StdEncoding.DecodeString(value)
-				must(t, errors.Join(err, os.WriteFile(filepath.Join(folders[volume.Name], key), data, 0o440)))
+				must.Succeed(t, errors.Join(err, os.WriteFile(filepath.Join(folders[volume.Name], key), data, 0o440)))
 			}
 		}
 	}
@@ -166,13 +160,13 @@ func (p *pod) start(t *testing.T, part string, client *http.Client) string {
 		}
 	}
 	server, err := process.Start(p.command(p.Args...))
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { _ = server.Stop(syscall.SIGKILL) })
 	address, err := server.URL(part)
-	must(t, err)
+	must.Succeed(t, err)
 	_, host, _ := strings.Cut(address, "://")
 	for _, probe := range []probe{p.Liveness, p.Readiness} {
-		must(t, server.Await(probe.Get.Path, func() bool {
+		must.Succeed(t, server.Await(probe.Get.Path, func() bool {
 			reply, err := client.Get(probe.Get.Scheme + "://" + host + probe.Get.Path)
 			return err == nil && reply.Body.Close() == nil && reply.StatusCode == http.StatusOK
 		}))
@@ -183,17 +177,17 @@ func (p *pod) start(t *testing.T, part string, client *http.Client) string {
 func TestPodsStartOnAFirstInstall(t *testing.T) {
 	releases := map[string]release{"sqlite": render(t, "sqlite.yaml"), "postgres": render(t, "postgres.yaml")}
 	binary, err := process.Build(t.TempDir())
-	must(t, err)
+	must.Succeed(t, err)
 	for store, r := range releases {
 		t.Run(store, func(t *testing.T) {
 			controller, gateway := r.pod(t, binary, "StatefulSet/waybill-controller"), r.pod(t, binary, "Deployment/waybill-gateway")
 			pair, err := tls.LoadX509KeyPair(controller.root+"/etc/waybill/tls/tls.crt", controller.root+"/etc/waybill/tls/tls.key")
-			must(t, err)
+			must.Succeed(t, err)
 			urls := strings.Split(gateway.env["WAYBILL_CONTROLLER"], ",")
 			for _, text := range urls {
 				address, err := url.Parse(text)
-				must(t, err)
-				must(t, pair.Leaf.VerifyHostname(address.Hostname()))
+				must.Succeed(t, err)
+				must.Succeed(t, pair.Leaf.VerifyHostname(address.Hostname()))
 				if name, _, _ := strings.Cut(address.Hostname(), "."); r["Service/"+name].Kind == "" {
 					t.Errorf("no Service answers at %s", text)
 				}

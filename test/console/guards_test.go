@@ -19,6 +19,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/signin"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
@@ -30,7 +31,7 @@ func (v *visitor) crawl(visit func(page answer, element *html.Node, attributes m
 		page := v.open(queue[0])
 		v.expect(page, http.StatusOK)
 		paths = append(paths, strings.TrimPrefix(page.Request.URL.Path, "/console/"))
-		for node := range must(html.Parse(strings.NewReader(page.text))).Descendants() {
+		for node := range must.Get(html.Parse(strings.NewReader(page.text))).Descendants() {
 			if node.Type != html.ElementNode {
 				continue
 			}
@@ -40,7 +41,7 @@ func (v *visitor) crawl(visit func(page answer, element *html.Node, attributes m
 			}
 			visit(page, node, attributes)
 			if path, own := strings.CutPrefix(attributes["href"], "/console/"); own && node.Data == "a" {
-				address := must(url.Parse(path))
+				address := must.Get(url.Parse(path))
 				shape := address.Query()
 				for name := range shape {
 					shape.Set(name, "")
@@ -183,10 +184,10 @@ func TestTheCookieIsSafeAndHoldsNoCredential(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	for host, want := range map[string]string{"": "; Path=/console/; HttpOnly; SameSite=Lax", "waybill.example.com": "; Path=/; HttpOnly; Secure; SameSite=Lax"} {
-		request := must(http.NewRequest(http.MethodPost, w.page("sign-in"), strings.NewReader(form("token=%s&next=//elsewhere.example.com", w.adminToken()).Encode())))
+		request := must.Get(http.NewRequest(http.MethodPost, w.page("sign-in"), strings.NewReader(form("token=%s&next=//elsewhere.example.com", w.adminToken()).Encode())))
 		request.Host = host
 		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-		response := must(http.DefaultTransport.RoundTrip(request))
+		response := must.Get(http.DefaultTransport.RoundTrip(request))
 		response.Body.Close()
 		cookie := response.Cookies()[0]
 		if !strings.HasSuffix(cookie.Raw, want) || cookie.Secure != strings.HasPrefix(cookie.Name, "__Host-") || response.Header.Get("Location") != "/console/" {
@@ -195,14 +196,14 @@ func TestTheCookieIsSafeAndHoldsNoCredential(t *testing.T) {
 		if _, err := waybillv1connect.NewAccessServiceClient(w.SignedIn(cookie.Value), w.ControllerURL).GetCaller(t.Context(), new(waybillv1.GetCallerRequest)); err == nil {
 			t.Error("the API takes the cookie")
 		}
-		for _, file := range must(filepath.Glob(filepath.Join(w.DataDir, controlplane.DatabaseFile+"*"))) {
-			if stored := must(os.ReadFile(file)); bytes.Contains(stored, []byte(cookie.Value)) || bytes.Contains(stored, []byte(w.adminToken())) {
+		for _, file := range must.Get(filepath.Glob(filepath.Join(w.DataDir, controlplane.DatabaseFile+"*"))) {
+			if stored := must.Get(os.ReadFile(file)); bytes.Contains(stored, []byte(cookie.Value)) || bytes.Contains(stored, []byte(w.adminToken())) {
 				t.Errorf("%s holds the cookie or the token", file)
 			}
 		}
 	}
 	w.expect(w.stranger().submit("sign-in", url.Values{"token": {strings.Repeat("x", 33<<10)}}), http.StatusBadRequest, "too large")
-	replicaToken := string(must(os.ReadFile(filepath.Join(w.DataDir, controlplane.ReplicaTokenFile))))
+	replicaToken := string(must.Get(os.ReadFile(filepath.Join(w.DataDir, controlplane.ReplicaTokenFile))))
 	for _, token := range []string{"", "wrong", replicaToken, w.PersonToken("ada")} {
 		w.expect(w.stranger().submit("sign-in", url.Values{"token": {token}}), http.StatusUnauthorized, `aria-invalid="true"`)
 	}
@@ -216,13 +217,13 @@ func TestASessionOutlastsARestartButNotItsCredential(t *testing.T) {
 		end        func(*visitor)
 	}{
 		"signing out": {w.adminToken, func(v *visitor) {
-			address := must(url.Parse(w.page("")))
+			address := must.Get(url.Parse(w.page("")))
 			kept := v.client.Jar.Cookies(address)
 			v.submit("sign-out", url.Values{})
 			v.client.Jar.SetCookies(address, kept)
 		}},
 		"rotation": {w.adminToken, func(*visitor) {
-			must(waybillv1connect.NewAccessServiceClient(w.SignedIn(w.adminToken()), w.ControllerURL).RotateAdminToken(t.Context(), new(waybillv1.RotateAdminTokenRequest)))
+			must.Get(waybillv1connect.NewAccessServiceClient(w.SignedIn(w.adminToken()), w.ControllerURL).RotateAdminToken(t.Context(), new(waybillv1.RotateAdminTokenRequest)))
 		}},
 		"a revocation": {func() string { return w.AdminJWT("aud") }, func(*visitor) {
 			w.Revoke(&waybillv1.RevokeRequest{Provider: "corp", Subjects: []string{"aud"}})
@@ -255,7 +256,7 @@ func TestALinkWorksOnceAndOnlyWhenAPersonOpensIt(t *testing.T) {
 	if opens(link) || opens(link, "Sec-Fetch-Site: cross-site") || opens(link, typed, "Sec-Purpose: prefetch") {
 		t.Error("a link signed in a visitor who had not opened it")
 	}
-	asCookie, address := w.stranger(), must(url.Parse(link))
+	asCookie, address := w.stranger(), must.Get(url.Parse(link))
 	asCookie.client.Jar.SetCookies(address, []*http.Cookie{{Name: "waybill-console-" + address.Port(), Value: address.Query().Get("code")}})
 	if asCookie.signedIn() {
 		t.Error("a link's code works as a cookie")
@@ -316,10 +317,10 @@ func TestStrangersSlowFormsAreLimitedAndHoldUpNobodyElse(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	ada, stranger := w.visitor(w.AdminJWT("ada")), w.stranger()
-	host := must(url.Parse(w.ControllerURL)).Host
+	host := must.Get(url.Parse(w.ControllerURL)).Host
 	// More than the limit, because one that arrives beside a probe may be refused.
 	for range 300 {
-		slow := must(net.Dial("tcp", host))
+		slow := must.Get(net.Dial("tcp", host))
 		defer slow.Close()
 		fmt.Fprintf(slow, "POST /console/sign-in HTTP/1.1\r\nHost: %s\r\nContent-Type: application/x-www-form-urlencoded\r\nContent-Length: 9\r\n\r\n", host)
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/waybill-gateway/waybill/internal/demo"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/resource"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 // startDemo leaves the demo up, and returns the link that it prints.
@@ -107,7 +108,7 @@ func TestAnAdminAddsABridgeAndSeesACallPassThroughIt(t *testing.T) {
 		told := <-accept
 		var keys jose.JSONWebKeySet
 		var claims jwt.Claims
-		token := must(jwt.ParseSigned(strings.TrimPrefix(request.Header.Get("Authorization"), "Bearer "), []jose.SignatureAlgorithm{jose.ES256}))
+		token := must.Get(jwt.ParseSigned(strings.TrimPrefix(request.Header.Get("Authorization"), "Bearer "), []jose.SignatureAlgorithm{jose.ES256}))
 		if json.Unmarshal([]byte(w.stranger().send(http.MethodGet, told[0], nil).text), &keys) != nil || token.Claims(keys, &claims) != nil ||
 			claims.Validate(jwt.Expected{Issuer: told[1], AnyAudience: told[2:]}) != nil {
 			t.Errorf("the token %+v is not for %q", claims, told)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/controlplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 var screenshots = flag.String("screenshots", "", "write a picture of every page to this `folder`")
@@ -84,12 +85,12 @@ func TestScreenshotsOfTheDemo(t *testing.T) {
 func TestScreenshotsOfANewGateway(t *testing.T) {
 	needScreenshots(t)
 	dir := t.TempDir()
-	controller := must(controlplane.Open(t.Context(), controlplane.Config{DataDir: dir, Logger: slog.New(slog.DiscardHandler)}))
+	controller := must.Get(controlplane.Open(t.Context(), controlplane.Config{DataDir: dir, Logger: slog.New(slog.DiscardHandler)}))
 	server := httptest.NewServer(controller)
 	t.Cleanup(func() { server.Close(); controller.Close() })
 	b, root := newBrowser(t), server.URL+"/console/"
 	b.captureAll(root, "empty-", "link?code=used", "sign-in")
-	b.fill("token", strings.TrimSpace(string(must(os.ReadFile(filepath.Join(dir, controlplane.AdminTokenFile))))))
+	b.fill("token", strings.TrimSpace(string(must.Get(os.ReadFile(filepath.Join(dir, controlplane.AdminTokenFile))))))
 	b.follow("Sign in with the token")
 	b.captureAll(root, "empty-", "replicas", "gateways", "receipts?actor=nobody&since=soon", "receipts", "map", "requests", "grants", "revocations", "policies", "nowhere", "bridges", "servers", "providers", "clients", "roles",
 		"gateways/default", "gateways/_add", "providers/_add", "clients/_add", "roles/_add", "servers/_add", "bridges/_add")

@@ -19,6 +19,7 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
@@ -59,15 +60,15 @@ func (w *world) withBilling() *world {
 // post sends JSON to the gateway, and returns the call's receipt and the reply.
 func (w *world) post(address, token string, body any, headers ...string) (*waybillv1.Receipt, string) {
 	w.t.Helper()
-	request := must(http.NewRequest(http.MethodPost, address, strings.NewReader(string(must(json.Marshal(body))))))
+	request := must.Get(http.NewRequest(http.MethodPost, address, strings.NewReader(string(must.Get(json.Marshal(body))))))
 	request.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
 		request.Header.Set(name, value)
 	}
-	response := must(http.DefaultClient.Do(request))
+	response := must.Get(http.DefaultClient.Do(request))
 	defer response.Body.Close()
-	reply := string(must(io.ReadAll(response.Body)))
+	reply := string(must.Get(io.ReadAll(response.Body)))
 	if id := response.Header.Get(receipt.IDHeader); id != "" {
 		return w.Decision(id).GetReceipt(), reply
 	}
@@ -91,7 +92,7 @@ func (w *world) openRequest(invoice string) string {
 
 func (w *world) approve(id string) {
 	client := waybillv1connect.NewApprovalServiceClient(w.SignedIn(w.AdminJWT("lee", "finance")), w.ControllerURL)
-	must(client.AnswerAccessRequest(w.t.Context(), &waybillv1.AnswerAccessRequestRequest{Id: id, Answer: receipt.RequestApproved}))
+	must.Get(client.AnswerAccessRequest(w.t.Context(), &waybillv1.AnswerAccessRequestRequest{Id: id, Answer: receipt.RequestApproved}))
 }
 
 func (w *world) get(kind, name string) *waybillv1.Resource {
@@ -102,13 +103,13 @@ func (w *world) get(kind, name string) *waybillv1.Resource {
 func (w *world) page(path string) string { return w.ControllerURL + "/console/" + path }
 
 func (w *world) adminToken() string {
-	return strings.TrimSpace(string(must(os.ReadFile(filepath.Join(w.DataDir, controlplane.AdminTokenFile)))))
+	return strings.TrimSpace(string(must.Get(os.ReadFile(filepath.Join(w.DataDir, controlplane.AdminTokenFile)))))
 }
 
 // link returns one that signs in whoever holds a credential.
 func (w *world) link(credential string) string {
 	client := waybillv1connect.NewConsoleServiceClient(w.SignedIn(credential), w.ControllerURL)
-	return w.ControllerURL + must(client.CreateConsoleLink(w.t.Context(), new(waybillv1.CreateConsoleLinkRequest))).GetPath()
+	return w.ControllerURL + must.Get(client.CreateConsoleLink(w.t.Context(), new(waybillv1.CreateConsoleLinkRequest))).GetPath()
 }
 
 // A visitor uses the console without a browser.
@@ -124,7 +125,7 @@ type answer struct {
 }
 
 func (w *world) stranger() *visitor {
-	return &visitor{world: w, client: &http.Client{Jar: must(cookiejar.New(nil))}}
+	return &visitor{world: w, client: &http.Client{Jar: must.Get(cookiejar.New(nil))}}
 }
 
 func (w *world) visitor(credential string) *visitor {
@@ -134,15 +135,15 @@ func (w *world) visitor(credential string) *visitor {
 }
 
 func (v *visitor) send(method, address string, form url.Values, headers ...string) answer {
-	request := must(http.NewRequest(method, address, strings.NewReader(form.Encode())))
+	request := must.Get(http.NewRequest(method, address, strings.NewReader(form.Encode())))
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
 		request.Header.Set(name, value)
 	}
-	response := must(v.client.Do(request))
+	response := must.Get(v.client.Do(request))
 	defer response.Body.Close()
-	return answer{response, string(must(io.ReadAll(response.Body)))}
+	return answer{response, string(must.Get(io.ReadAll(response.Body)))}
 }
 
 func (v *visitor) open(path string) answer { return v.send(http.MethodGet, v.page(path), nil) }
@@ -184,12 +185,5 @@ func contains(t *testing.T, text string, parts ...string) {
 }
 
 func form(query string, args ...any) url.Values {
-	return must(url.ParseQuery(fmt.Sprintf(query, args...)))
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
+	return must.Get(url.ParseQuery(fmt.Sprintf(query, args...)))
 }

@@ -15,6 +15,7 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/demo"
 	"github.com/waybill-gateway/waybill/internal/manifest"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 var closeIt = demo.Request{Skill: demo.CloseIncident, ID: demo.IncidentID}
@@ -29,9 +30,9 @@ func TestAChainCrossesReplicasSetUpByBufCurl(t *testing.T) {
 	need(t, "buf")
 	c := newCluster(t)
 	documents, err := manifest.Load(c.resources)
-	must(t, err)
+	must.Succeed(t, err)
 	token, err := os.ReadFile(filepath.Join(c.dataDir(), "admin.token"))
-	must(t, err)
+	must.Succeed(t, err)
 	output, err := c.command("buf", "curl", "--http2-prior-knowledge", "--reflect-header", "*",
 		"-H", "Authorization: Bearer "+strings.TrimSpace(string(token)),
 		"-d", protojson.Format(&waybillv1.ApplyResourcesRequest{Resources: manifest.Resources(documents)}),
@@ -114,7 +115,7 @@ func TestNoCredentialIsPrintedOrStored(t *testing.T) {
 	credentials := map[string]string{"the marker": marker, "Dana's JWT": signature(jwt), "her gateway token": signature(token)}
 	for _, name := range []string{"admin.token", "replica.token"} {
 		text, err := os.ReadFile(filepath.Join(c.dataDir(), name))
-		must(t, err)
+		must.Succeed(t, err)
 		credentials[name] = strings.TrimSpace(string(text))
 	}
 	search := func(place, text string) {
@@ -130,7 +131,7 @@ func TestNoCredentialIsPrintedOrStored(t *testing.T) {
 		_ = server.Stop(syscall.SIGKILL)
 		search("a server's output", server.Output())
 	}
-	must(t, filepath.WalkDir(c.home, func(path string, entry fs.DirEntry, err error) error {
+	must.Succeed(t, filepath.WalkDir(c.home, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/waybill-gateway/waybill/internal/demo"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/process"
 )
 
@@ -37,7 +38,7 @@ func newMachine(t *testing.T) *machine {
 	t.Parallel()
 	// The test cache cannot see that the binary is built from this folder, unless a test reads it.
 	_, err := os.ReadDir("../../cmd/waybill")
-	must(t, err)
+	must.Succeed(t, err)
 	home := t.TempDir()
 	return &machine{t: t, home: home, env: []string{"HOME=" + home, "XDG_STATE_HOME=", "TMPDIR=" + home}}
 }
@@ -84,7 +85,7 @@ func (m *machine) fail(stdin string, args ...string) string {
 func (m *machine) start(args ...string) *process.Process {
 	m.t.Helper()
 	server, err := process.Start(m.command(binary, args...))
-	must(m.t, err)
+	must.Succeed(m.t, err)
 	m.servers = append(m.servers, server)
 	m.t.Cleanup(func() {
 		_ = server.Stop(syscall.SIGKILL)
@@ -98,7 +99,7 @@ func (m *machine) start(args ...string) *process.Process {
 func (m *machine) url(server *process.Process, part string) string {
 	m.t.Helper()
 	url, err := server.URL(part)
-	must(m.t, err)
+	must.Succeed(m.t, err)
 	return url
 }
 
@@ -117,7 +118,7 @@ func (m *machine) receipts() []listed {
 	var receipts []listed
 	for line := range strings.Lines(m.run("", "receipts", "list", "--limit", "0", "-o", "json")) {
 		var receipt listed
-		must(m.t, json.Unmarshal([]byte(line), &receipt))
+		must.Succeed(m.t, json.Unmarshal([]byte(line), &receipt))
 		receipts = append(receipts, receipt)
 	}
 	return receipts
@@ -146,11 +147,11 @@ func newCluster(t *testing.T) *cluster {
 	t.Cleanup(toB.CloseIdleConnections)
 	var err error
 	c.Cast, err = demo.StartCast(c.a, &http.Client{Transport: toB})
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(c.Close)
-	must(t, c.WriteResources(c.resources))
+	must.Succeed(t, c.WriteResources(c.resources))
 	gateway := fmt.Sprintf("{kind: Gateway, name: default, url: %q}", c.a)
-	must(t, os.WriteFile(filepath.Join(c.resources, "gateway.yaml"), []byte(gateway), 0o600))
+	must.Succeed(t, os.WriteFile(filepath.Join(c.resources, "gateway.yaml"), []byte(gateway), 0o600))
 	return c
 }
 
@@ -175,7 +176,7 @@ func (c *cluster) startController(address string) {
 func (c *cluster) startReplica(name string) string {
 	replica := c.start("dataplane", "--listen", "127.0.0.1:0", "--replica-name", name, "--controller-wait", "1m", "--log-level", "debug")
 	url := c.url(replica, "gateway")
-	must(c.t, replica.Await("readiness", func() bool {
+	must.Succeed(c.t, replica.Await("readiness", func() bool {
 		response, err := http.Get(url + "/readyz")
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 	}))
@@ -185,7 +186,7 @@ func (c *cluster) startReplica(name string) string {
 // danaToken begins Dana's chain at replica a, and returns her JWT and the gateway token.
 func (c *cluster) danaToken() (jwt, token string) {
 	grant, err := c.Dana()
-	must(c.t, err)
+	must.Succeed(c.t, err)
 	return grant.SubjectToken, strings.TrimSpace(c.run(grant.SubjectToken+"\n", "token", "--gateway", c.a, "--subject-token-file", "-"))
 }
 
@@ -195,13 +196,6 @@ func need(t *testing.T, program string) {
 		t.Fatal(err)
 	} else if err != nil {
 		t.Skip(err)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 

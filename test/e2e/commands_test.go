@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/waybill-gateway/waybill/internal/termtext"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/process"
 )
 
@@ -24,8 +25,8 @@ func (m *machine) serve(flags ...string) *process.Process {
 
 func (m *machine) write(name, text string) string {
 	path := filepath.Join(m.home, name)
-	must(m.t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(m.t, os.WriteFile(path, []byte(text), 0o600))
+	must.Succeed(m.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	must.Succeed(m.t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
@@ -39,7 +40,7 @@ func TestServeStopsCleanlyAndKeepsItsData(t *testing.T) {
 	for i, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
 		server := m.serve()
 		contains(t, m.run(deny("p"), "apply", "-f", "-"), []string{"created", "unchanged"}[i])
-		must(t, server.Stop(signal))
+		must.Succeed(t, server.Stop(signal))
 		contains(t, m.fail("", "get", "all"), "no answer from a controller")
 	}
 }
@@ -47,7 +48,7 @@ func TestServeStopsCleanlyAndKeepsItsData(t *testing.T) {
 func TestSeparateServersStopCleanly(t *testing.T) {
 	c := newCluster(t)
 	for i, server := range c.servers {
-		must(t, server.Stop([]syscall.Signal{syscall.SIGINT, syscall.SIGTERM}[i%2]))
+		must.Succeed(t, server.Stop([]syscall.Signal{syscall.SIGINT, syscall.SIGTERM}[i%2]))
 	}
 }
 
@@ -87,7 +88,7 @@ func TestResourcesGoOutAndComeBack(t *testing.T) {
 
 	var version string
 	_, err := fmt.Sscanf(c.run(deny("p", "skills: [old]"), "apply", "-f", "-"), "Policy \"p\" created\npolicy version %s", &version)
-	must(t, err)
+	must.Succeed(t, err)
 	old := c.run("", "get", "policy", "p")
 	contains(t, c.run(deny("p", "skills: [new]"), "apply", "-f", "-", "--dry-run"), "-skills: [old]\n+skills: [new]\n", "nothing was changed")
 	contains(t, c.run(strings.ReplaceAll(old, "old", "new"), "apply", "-f", "-"), `Policy "p" updated`)
@@ -135,7 +136,7 @@ func TestACallersTextStaysText(t *testing.T) {
 	c := newCluster(t)
 	c.run("", "apply", "-f", c.resources)
 	jwt, err := c.People.Sign(map[string]any{"sub": "eve\u202e", "name": "\x1b[2J\u009b\nx"})
-	must(t, err)
+	must.Succeed(t, err)
 	c.run(c.run("", "get", "identity-provider", "corp")+"displayClaim: name\n", "apply", "-f", "-")
 	c.run(jwt, "token", "--gateway", c.a, "--subject-token-file", "-")
 	c.danaToken()
@@ -158,7 +159,7 @@ func TestTLS(t *testing.T) {
 	donor := httptest.NewTLSServer(nil)
 	donor.Close()
 	private, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
-	must(t, err)
+	must.Succeed(t, err)
 	cert := m.write("tls.crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw})))
 	key := m.write("tls.key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})))
 	m.serve("--tls-cert-file", cert, "--tls-key-file", key, "--controller-tls-cert-file", cert, "--controller-tls-key-file", key)
@@ -168,6 +169,6 @@ func TestTLS(t *testing.T) {
 	contains(t, m.fail("not-a-jwt", "token", "--assertion-file", "-", "--ca-file", cert), "invalid_client")
 
 	untrusting := m.start("dataplane", "--listen", "127.0.0.1:0")
-	must(t, untrusting.Await("a complaint", func() bool { return strings.Contains(untrusting.Output(), "certificate") }))
+	must.Succeed(t, untrusting.Await("a complaint", func() bool { return strings.Contains(untrusting.Output(), "certificate") }))
 	m.awaitReadiness(m.start("dataplane", "--listen", "127.0.0.1:0", "--ca-file", cert), "ok")
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 const loadResources = `
@@ -57,7 +58,7 @@ func TestKillingTheControllerLosesNoReceiptAndFailsNoCall(t *testing.T) {
 	}
 	awaitCalls := func() {
 		enough := calls.Load() + 100
-		must(t, c.controller.Await("more calls", func() bool { return calls.Load() >= enough || t.Failed() }))
+		must.Succeed(t, c.controller.Await("more calls", func() bool { return calls.Load() >= enough || t.Failed() }))
 	}
 	for range 3 {
 		awaitCalls()

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 func TestTheDemoTellsItsStoryAndLeavesNothing(t *testing.T) {
@@ -29,7 +31,7 @@ func TestTheDemosCommandsWorkWhenPasted(t *testing.T) {
 	need(t, "curl")
 	m := newMachine(t)
 	demo := m.start("demo", "--keep")
-	must(t, demo.Await("the commands", func() bool { return strings.Contains(demo.Output(), "Ctrl-C") }))
+	must.Succeed(t, demo.Await("the commands", func() bool { return strings.Contains(demo.Output(), "Ctrl-C") }))
 	_, invitation, _ := strings.Cut(demo.Output(), "The demo is still up")
 	script := strings.Join(regexp.MustCompile(`(?m)^    .*`).FindAllString(invitation, -1), "\n")
 	// The rest of the commands for approvals, which the demo does not offer.
@@ -52,7 +54,7 @@ func TestTheDemosCommandsWorkWhenPasted(t *testing.T) {
 	}
 	contains(t, string(output), "Checkout is slow", "incident could not do that", "-31403", `action=unknown resource="incident/4711"`, "1 of 1 left", "approved request", `Policy "responders-ask-triage" created`)
 	contains(t, string(output), `"state":"void"`, `saying "not now"`, `"observed":true`, "<b>corp/lee</b>")
-	must(t, demo.Stop(syscall.SIGINT))
+	must.Succeed(t, demo.Stop(syscall.SIGINT))
 	if left, _ := os.ReadDir(m.home); len(left) > 0 {
 		t.Errorf("the demo left %v", left)
 	}

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/process"
 )
 
@@ -19,7 +20,7 @@ func TestTheFirstAgentPageWorksWhenPasted(t *testing.T) {
 	}
 	m := newMachine(t)
 	page, err := os.ReadFile("../../docs/first-agent.md")
-	must(t, err)
+	must.Succeed(t, err)
 	server, agentAddress := m.serve(), stableAddress(t)
 	_, agentPort, _ := net.SplitHostPort(agentAddress)
 	text := strings.NewReplacer("http://127.0.0.1:8421", m.url(server, "gateway"), "9000", agentPort).Replace(string(page))
@@ -31,9 +32,9 @@ func TestTheFirstAgentPageWorksWhenPasted(t *testing.T) {
 	contains(t, strings.Join(servers, ""), "waybill serve\npython3 agent.py\n")
 
 	agent, err := process.Start(process.Command("python3", m.write("agent.py", blocks["python"][0])))
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { _ = agent.Stop(syscall.SIGKILL) })
-	must(t, agent.Await("its port", func() bool {
+	must.Succeed(t, agent.Await("its port", func() bool {
 		connection, err := net.Dial("tcp", agentAddress)
 		return err == nil && connection.Close() == nil
 	}))

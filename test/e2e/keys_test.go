@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/process"
 )
 
@@ -15,7 +16,7 @@ import (
 func (m *machine) awaitReadiness(replica *process.Process, want string) {
 	m.t.Helper()
 	url := m.url(replica, "gateway")
-	must(m.t, replica.Await("/readyz to say "+want, func() bool {
+	must.Succeed(m.t, replica.Await("/readyz to say "+want, func() bool {
 		response, err := http.Get(url + "/readyz")
 		if err != nil {
 			return false

@@ -19,6 +19,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/controlplane"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/process"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
@@ -44,7 +45,7 @@ func (f *fleet) startReplica(flags ...string) (replica *process.Process, url str
 	replica = f.start(append([]string{"dataplane", "--controller", f.gateway.ControllerURL, "--controller-wait", "1m",
 		"--token-file", filepath.Join(f.gateway.DataDir, controlplane.ReplicaTokenFile)}, flags...)...)
 	url = f.url(replica, "gateway")
-	must(f.t, replica.Await("readiness", func() bool { return f.ready(url) }))
+	must.Succeed(f.t, replica.Await("readiness", func() bool { return f.ready(url) }))
 	return replica, url
 }
 
@@ -122,7 +123,7 @@ func TestARollingRestartFailsNoCall(t *testing.T) {
 		})
 	}
 	for i := range replicas {
-		must(t, replicas[i].Stop(syscall.SIGTERM))
+		must.Succeed(t, replicas[i].Stop(syscall.SIGTERM))
 		start(i, strings.TrimPrefix(urls[i], "http://"))
 	}
 	stop()
@@ -150,7 +151,7 @@ func TestLargeBodiesStayWithinTheMemoryLimit(t *testing.T) {
 	result := toolResult(text)
 	// The second kind of large request takes far more memory than its bytes if it is decoded whole.
 	small := toolCall("0")
-	bodies := [][]byte{toolCall(`"`+text+`"`), small, toolCall("["+strings.Repeat("{},", size/3)+"0]"), small}
+	bodies := [][]byte{toolCall(`"` + text + `"`), small, toolCall("[" + strings.Repeat("{},", size/3) + "0]"), small}
 	var turn atomic.Int64
 	f := newFleet(t, func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
@@ -182,13 +183,13 @@ func TestLargeBodiesStayWithinTheMemoryLimit(t *testing.T) {
 	calls.Wait()
 
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", replica.PID()))
-	must(t, err)
+	must.Succeed(t, err)
 	peak, _ := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status)[1]))
 	if t.Logf("served %d of %d calls, with a peak of %d MiB", served.Load(), 2*callers, peak>>10); peak<<10 > limit || served.Load() <= callers {
 		t.Fail()
 	}
 	response, err := f.client.Get(f.url(replica, "metrics") + "/metrics")
-	must(t, err)
+	must.Succeed(t, err)
 	defer response.Body.Close()
 	metrics, _ := io.ReadAll(response.Body)
 	contains(t, string(metrics), "\ngo_goroutines ", "\nprocess_resident_memory_bytes ", `waybill_replica_pool_size{pool="calls"} 3515`)

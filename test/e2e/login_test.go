@@ -14,34 +14,35 @@ import (
 	"testing"
 
 	"github.com/waybill-gateway/waybill/internal/localidp"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 // logIn runs `waybill login`, signs in as dana, presses a button, and returns all that the command printed.
 func (m *machine) logIn(idp *localidp.Issuer, button, last string) string {
 	login := m.start("login", "--no-browser")
 	var prompt []string
-	must(m.t, login.Await("the link", func() bool {
+	must.Succeed(m.t, login.Await("the link", func() bool {
 		prompt = regexp.MustCompile(`(?s)(http://\S+).*the mark (\S+)\.`).FindStringSubmatch(login.Output())
 		return prompt != nil
 	}))
 	jar, err := cookiejar.New(nil)
-	must(m.t, err)
+	must.Succeed(m.t, err)
 	open := func(location string) (page, at string) {
 		response, err := (&http.Client{Jar: jar}).Get(location)
-		must(m.t, err)
+		must.Succeed(m.t, err)
 		defer response.Body.Close()
 		text, err := io.ReadAll(response.Body)
-		must(m.t, err)
+		must.Succeed(m.t, err)
 		return html.UnescapeString(string(text)), response.Request.URL.String()
 	}
 	link, err := url.Parse(prompt[1])
-	must(m.t, err)
+	must.Succeed(m.t, err)
 	stray, _ := open(link.Query().Get("redirect_uri") + "?code=planted&state=guessed")
 	contains(m.t, stray, "begun in another browser")
 
 	_, atProvider := open(prompt[1])
 	callback, err := idp.SignIn(atProvider, "dana")
-	must(m.t, err)
+	must.Succeed(m.t, err)
 	page, _ := open(callback)
 	contains(m.t, page, "corp/dana", prompt[2])
 	open(regexp.MustCompile(`href="([^"]+)">` + button).FindStringSubmatch(page)[1])
@@ -52,7 +53,7 @@ func (m *machine) logIn(idp *localidp.Issuer, button, last string) string {
 func TestLoginMakesCommandsActAsThePerson(t *testing.T) {
 	m := newMachine(t)
 	idp, err := localidp.Start()
-	must(t, err)
+	must.Succeed(t, err)
 	defer idp.Close()
 	idp.AddClient("waybill", "")
 	idp.SetPerson("dana", nil)
@@ -71,12 +72,12 @@ func TestLoginMakesCommandsActAsThePerson(t *testing.T) {
 	contains(t, m.fail("", "connections", "delete", "tickets"), `a connection of "dana" to "tickets" does not exist`)
 
 	files, err := filepath.Glob(filepath.Join(m.dataDir(), "logins", "*"))
-	must(t, err)
+	must.Succeed(t, err)
 	token, err := os.ReadFile(files[0])
-	must(t, err)
+	must.Succeed(t, err)
 	contains(t, m.run("", "logout"), "signed out")
 	contains(t, m.run("", "receipts", "changes"), "signed in to command line", "signed out")
 	// A sign-in that has ended must not give way to admin.token.
-	must(t, os.WriteFile(files[0], token, 0o600))
+	must.Succeed(t, os.WriteFile(files[0], token, 0o600))
 	contains(t, m.fail("", "get", "all"), "the sign-in has ended")
 }

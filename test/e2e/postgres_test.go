@@ -16,6 +16,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/internal/demo"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/postgres"
 )
 
@@ -28,9 +29,9 @@ func TestOfTwoControllersEitherMayFreezeOrDie(t *testing.T) {
 	c.a = c.startReplica("a")
 	var err error
 	c.Cast, err = demo.StartCast(c.a, http.DefaultClient)
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(c.Close)
-	must(t, c.WriteResources(c.resources))
+	must.Succeed(t, c.WriteResources(c.resources))
 
 	agent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
@@ -61,7 +62,7 @@ func TestOfTwoControllersEitherMayFreezeOrDie(t *testing.T) {
 	}
 	awaitCalls := func() {
 		enough := calls.Load() + 30
-		must(t, second.Await("more calls", func() bool { return calls.Load() >= enough || t.Failed() }))
+		must.Succeed(t, second.Await("more calls", func() bool { return calls.Load() >= enough || t.Failed() }))
 	}
 	for _, step := range []struct {
 		pid    int
@@ -72,7 +73,7 @@ func TestOfTwoControllersEitherMayFreezeOrDie(t *testing.T) {
 		{c.controller.PID(), syscall.SIGKILL},
 	} {
 		awaitCalls()
-		must(t, syscall.Kill(step.pid, step.signal))
+		must.Succeed(t, syscall.Kill(step.pid, step.signal))
 	}
 	awaitCalls()
 	done.Store(true)

@@ -18,6 +18,7 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/postgres"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
@@ -148,12 +149,12 @@ func TestLosingOneControllerFailsNoCall(t *testing.T) {
 func TestPostgreSQLCrashingLosesAndRepeatsNothing(t *testing.T) {
 	t.Parallel()
 	server := postgres.Own(t)
-	w := newWorld(t, must(server.NewDatabase(t.Context())), dataplane.Config{Wait: rig.Patience})
+	w := newWorld(t, must.Get(server.NewDatabase(t.Context())), dataplane.Config{Wait: rig.Patience})
 	w.during(func() {
-		must(0, server.Crash())
-		must(0, server.Start())
+		must.Do(server.Crash())
+		must.Do(server.Start())
 		w.awaitCalls()
-		must(0, server.Restart())
+		must.Do(server.Restart())
 	})
 }
 
@@ -163,7 +164,7 @@ func TestAControllerWithoutItsDatabaseKeepsNoReplicaReady(t *testing.T) {
 	w.StopController()
 	w.Peer.Start()
 	ready := func() bool {
-		response := must(http.Get(w.URL + "/readyz"))
+		response := must.Get(http.Get(w.URL + "/readyz"))
 		defer response.Body.Close()
 		return response.StatusCode == http.StatusOK
 	}
@@ -180,11 +181,11 @@ func TestAControllerWithoutItsDatabaseKeepsNoReplicaReady(t *testing.T) {
 func TestAReplicaLeavesAControllerThatAloneCannotWrite(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, postgres.URL(t), dataplane.Config{})
-	conn := must(pgx.Connect(t.Context(), w.Database))
+	conn := must.Get(pgx.Connect(t.Context(), w.Database))
 	defer conn.Close(t.Context())
 	w.during(func() {
 		for _, table := range []string{"commits", "probe"} {
-			must(conn.Exec(t.Context(), `ALTER TABLE `+table+` ADD CHECK (current_setting('application_name') <> 'peer') NOT VALID`))
+			must.Get(conn.Exec(t.Context(), `ALTER TABLE `+table+` ADD CHECK (current_setting('application_name') <> 'peer') NOT VALID`))
 		}
 	})
 	rig.Eventually(t, "the snapshots to move", func() bool { return strings.Contains(w.Logs(), `answers again" stream=snapshots`) })
@@ -206,7 +207,7 @@ func TestChangesAtBothControllersAllSucceedAndBind(t *testing.T) {
 		})
 	}
 	admins.Wait()
-	if secrets := must(w.Secrets.ListSecrets(t.Context(), &waybillv1.ListSecretsRequest{})).GetSecrets(); len(secrets) != 20 {
+	if secrets := must.Get(w.Secrets.ListSecrets(t.Context(), &waybillv1.ListSecretsRequest{})).GetSecrets(); len(secrets) != 20 {
 		t.Errorf("%d secrets of 20", len(secrets))
 	}
 	for _, effect := range []string{"deny", "allow", "deny", "allow"} {
@@ -223,19 +224,12 @@ func TestTheRosterHasTheReplicasOfEveryController(t *testing.T) {
 	w.RestartReplicas()
 	revoked := w.Revoke(&waybillv1.RevokeRequest{Provider: "corp", Subjects: []string{"dana"}})
 	rig.Eventually(t, "the old replicas to leave", func() bool {
-		return len(must(api.NewRosterServiceClient(w.Admin, w.ControllerURL).ListReplicas(t.Context(), &waybillv1.ListReplicasRequest{})).GetReplicas()) == 2
+		return len(must.Get(api.NewRosterServiceClient(w.Admin, w.ControllerURL).ListReplicas(t.Context(), &waybillv1.ListReplicasRequest{})).GetReplicas()) == 2
 	})
-	roster := must(api.NewRosterServiceClient(w.Admin, w.ControllerURL).ListReplicas(t.Context(), &waybillv1.ListReplicasRequest{}))
+	roster := must.Get(api.NewRosterServiceClient(w.Admin, w.ControllerURL).ListReplicas(t.Context(), &waybillv1.ListReplicasRequest{}))
 	for i, r := range roster.GetReplicas() {
 		if r.GetName() != fmt.Sprint("replica-", i) || r.GetPolicyVersion() != revoked.GetVersion() || r.GetRelease() == "" || !r.GetInTouch() || !revoked.GetReplicas()[i].GetConfirmed() {
 			t.Errorf("after %v: %v", revoked, r)
 		}
 	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }

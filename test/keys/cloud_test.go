@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/waybill-gateway/waybill/dataplane/token"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/vendors"
 )
 
@@ -19,18 +20,18 @@ func TestARotationKeepsACloudsCredentialAndItsTrust(t *testing.T) {
 			w := newWorld(t)
 			var cached jose.JSONWebKeySet
 			_, published := get(w.URL + token.KeysPath)
-			must(0, json.Unmarshal([]byte(published), &cached))
+			must.Do(json.Unmarshal([]byte(published), &cached))
 			var signedBy atomic.Value
 			cloud := vendors.Start(t, func(jwt, _ string) error {
 				signedBy.Store(signer(jwt))
-				_, err := must(jose.ParseSignedCompact(jwt, []jose.SignatureAlgorithm{jose.ES256})).Verify(cached)
+				_, err := must.Get(jose.ParseSignedCompact(jwt, []jose.SignatureAlgorithm{jose.ES256})).Verify(cached)
 				return err
 			})
 			w.Apply(`{kind: McpServer, name: tickets, gateway: default, url: "%s/mcp", credential: %s}`, w.host.URL, protojson.Format(cloud.Credentials()[kind]))
 			dana := w.PersonToken("dana")
 			w.firstPage(dana)
 
-			must(w.rotate(false))
+			must.Get(w.rotate(false))
 			if w.firstPage(dana); cloud.Issued() != 1 {
 				t.Errorf("the cloud issued %d credentials", cloud.Issued())
 			}

@@ -17,17 +17,18 @@ import (
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/listener"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/postgres"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
 func serveController(t *testing.T, config controlplane.Config) (url string) {
-	controller, port := must(controlplane.Open(t.Context(), config)), must(listener.Listen(listener.Config{Address: "127.0.0.1:0"}))
+	controller, port := must.Get(controlplane.Open(t.Context(), config)), must.Get(listener.Listen(listener.Config{Address: "127.0.0.1:0"}))
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = port.Serve(t.Context(), controller, config.Logger) })
 	t.Cleanup(func() {
 		serving.Wait()
-		must(0, controller.Close())
+		must.Do(controller.Close())
 	})
 	return port.URL()
 }
@@ -45,11 +46,11 @@ func TestTwoControllersRotateOnceAndRevokeEverywhere(t *testing.T) {
 	urls := []string{serveController(t, config)}
 	config.DataDir = t.TempDir()
 	urls = append(urls, serveController(t, config))
-	admin, replica := must(apiclient.New(filepath.Join(dir, controlplane.AdminTokenFile), "")), must(apiclient.New(filepath.Join(dir, controlplane.ReplicaTokenFile), ""))
+	admin, replica := must.Get(apiclient.New(filepath.Join(dir, controlplane.AdminTokenFile), "")), must.Get(apiclient.New(filepath.Join(dir, controlplane.ReplicaTokenFile), ""))
 	defer admin.CloseIdleConnections()
 	defer replica.CloseIdleConnections()
 	keysAt := func(url string) (ids []string) {
-		for _, key := range must(api.NewKeyServiceClient(admin, url).ListKeys(ctx, &waybillv1.ListKeysRequest{})).GetKeys() {
+		for _, key := range must.Get(api.NewKeyServiceClient(admin, url).ListKeys(ctx, &waybillv1.ListKeysRequest{})).GetKeys() {
 			ids = append(ids, key.GetId())
 		}
 		return ids
@@ -77,7 +78,7 @@ func TestTwoControllersRotateOnceAndRevokeEverywhere(t *testing.T) {
 	ahead.Add(int64(31 * 24 * time.Hour))
 	rig.Eventually(t, "the schedule", func() bool { return keysAt(urls[0])[0] != before[0] })
 
-	snapshots := must(api.NewReplicaServiceClient(replica, urls[1]).WatchSnapshots(ctx, &waybillv1.WatchSnapshotsRequest{}))
+	snapshots := must.Get(api.NewReplicaServiceClient(replica, urls[1]).WatchSnapshots(ctx, &waybillv1.WatchSnapshotsRequest{}))
 	// Two heartbeats later, both controllers have looked at the schedule again.
 	for range 3 {
 		snapshots.Receive()
@@ -86,11 +87,11 @@ func TestTwoControllersRotateOnceAndRevokeEverywhere(t *testing.T) {
 		t.Errorf("the schedule took the keys from %v to %v", before, after)
 	}
 
-	commits := must(api.NewReplicaServiceClient(replica, urls[1]).Commit(ctx))
+	commits := must.Get(api.NewReplicaServiceClient(replica, urls[1]).Commit(ctx))
 	defer func() { _, _ = commits.CloseRequest(), commits.CloseResponse() }()
-	must(0, commits.Send(&waybillv1.CommitRequest{}))
-	must(commits.Receive())
-	revoked := must(api.NewReplicaTokenServiceClient(admin, urls[0]).RevokeReplicaToken(ctx, &waybillv1.RevokeReplicaTokenRequest{Name: controlplane.ReplicaTokenFile}))
+	must.Do(commits.Send(&waybillv1.CommitRequest{}))
+	must.Get(commits.Receive())
+	revoked := must.Get(api.NewReplicaTokenServiceClient(admin, urls[0]).RevokeReplicaToken(ctx, &waybillv1.RevokeReplicaTokenRequest{Name: controlplane.ReplicaTokenFile}))
 	for snapshots.Receive() {
 		if snapshots.Msg().GetVersion() >= revoked.GetVersion() {
 			t.Fatal("a revoked token got a newer snapshot")

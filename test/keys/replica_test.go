@@ -16,6 +16,7 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
@@ -27,14 +28,14 @@ func (w *world) revokeToken(name string) error {
 func TestARevokedTokenCutsItsReplicaOffAndNoOther(t *testing.T) {
 	w := newWorld(t)
 	extra, dana := w.startReplica("default", "extra"), w.PersonToken("dana")
-	text := must(os.ReadFile(extra.tokenFile))
+	text := must.Get(os.ReadFile(extra.tokenFile))
 	stream := w.message(extra.url, dana, "SendStreamingMessage")
-	idle := must(api.NewReplicaServiceClient(w.SignedIn(string(text)), w.ControllerURL).Commit(t.Context()))
+	idle := must.Get(api.NewReplicaServiceClient(w.SignedIn(string(text)), w.ControllerURL).Commit(t.Context()))
 	defer func() { _, _ = idle.CloseRequest(), idle.CloseResponse() }()
-	must(0, idle.Send(&waybillv1.CommitRequest{}))
-	must(idle.Receive())
+	must.Do(idle.Send(&waybillv1.CommitRequest{}))
+	must.Get(idle.Receive())
 
-	must(0, w.revokeToken("extra"))
+	must.Do(w.revokeToken("extra"))
 	if _, err := idle.Receive(); connect.CodeOf(err) != connect.CodeUnauthenticated {
 		t.Errorf("an idle stream of receipts ended with %v", err)
 	}
@@ -42,21 +43,21 @@ func TestARevokedTokenCutsItsReplicaOffAndNoOther(t *testing.T) {
 	if rest := read(stream); !strings.Contains(rest, string(receipt.StreamEnded)) {
 		t.Errorf("its caller's stream ended with %s", rest)
 	}
-	if keys := must(http.Get(extra.url + "/.well-known/jwks.json")); strings.Contains(read(keys), "kid") || keys.StatusCode != http.StatusServiceUnavailable {
+	if keys := must.Get(http.Get(extra.url + "/.well-known/jwks.json")); strings.Contains(read(keys), "kid") || keys.StatusCode != http.StatusServiceUnavailable {
 		t.Errorf("it answers %d for keys that it would never learn were withdrawn", keys.StatusCode)
 	}
 	w.send(dana)
 
-	must(0, os.Rename(w.newToken("default", "extra-2"), extra.tokenFile))
+	must.Do(os.Rename(w.newToken("default", "extra-2"), extra.tokenFile))
 	w.awaitReadiness(extra, http.StatusOK, "ok")
 	w.expect(receipt.Allowed, w.message(extra.url, dana, "SendMessage"))
 
 	if logged := w.changes("Token"); !slices.Equal(logged, []string{"admin.token created extra-2", "admin.token deleted extra", "admin.token created extra"}) {
 		t.Errorf("logged %q", logged)
 	}
-	current := must(os.ReadFile(extra.tokenFile))
-	for _, file := range must(filepath.Glob(filepath.Join(w.DataDir, "*.*"))) {
-		if bytes.Contains(must(os.ReadFile(file)), current) || strings.Contains(w.Logs(), string(current)) {
+	current := must.Get(os.ReadFile(extra.tokenFile))
+	for _, file := range must.Get(filepath.Glob(filepath.Join(w.DataDir, "*.*"))) {
+		if bytes.Contains(must.Get(os.ReadFile(file)), current) || strings.Contains(w.Logs(), string(current)) {
 			t.Errorf("%s or the controller's output holds the token", file)
 		}
 	}
@@ -65,10 +66,10 @@ func TestARevokedTokenCutsItsReplicaOffAndNoOther(t *testing.T) {
 func TestReplacingATokenInterruptsNothing(t *testing.T) {
 	w := newWorld(t)
 	extra, dana := w.startReplica("default", "extra"), w.PersonToken("dana")
-	must(0, os.Rename(w.newToken("default", "extra-2"), extra.tokenFile))
-	must(0, w.revokeToken("extra"))
+	must.Do(os.Rename(w.newToken("default", "extra-2"), extra.tokenFile))
+	must.Do(w.revokeToken("extra"))
 	w.expect(receipt.Allowed, w.message(extra.url, dana, "SendMessage"))
-	if logs := string(must(os.ReadFile(extra.tokenFile + ".log"))); !strings.Contains(logs, "stream=snapshots") || strings.Contains(logs, "not ready") {
+	if logs := string(must.Get(os.ReadFile(extra.tokenFile + ".log"))); !strings.Contains(logs, "stream=snapshots") || strings.Contains(logs, "not ready") {
 		t.Errorf("want a reconnection and no loss of readiness, got:\n%s", logs)
 	}
 }
@@ -78,7 +79,7 @@ func TestReplicaTokensAreListedAndMistakesRefused(t *testing.T) {
 	w.Apply(`{kind: Gateway, name: far, url: "https://far.example.com"}`)
 	w.newToken("far", "far-1")
 	list := func(gateway string) (lines []string) {
-		for _, token := range must(w.tokens.ListReplicaTokens(t.Context(), &waybillv1.ListReplicaTokensRequest{Gateway: gateway})).GetTokens() {
+		for _, token := range must.Get(w.tokens.ListReplicaTokens(t.Context(), &waybillv1.ListReplicaTokensRequest{Gateway: gateway})).GetTokens() {
 			lines = append(lines, token.GetGateway()+" "+token.GetName()+" by "+token.GetAuthor())
 		}
 		return lines
@@ -117,15 +118,15 @@ func TestOneGatewaysTokensAreUselessAtAnother(t *testing.T) {
 {kind: Policy, name: far, effect: allow, subject: {any: true}, actor: {any: true}, target: {accessType: agent, bridge: far-ops, names: ["*"]}}`, w.URL, w.host.URL)
 	far, dana := w.startReplica("far", "far-1"), w.PersonToken("dana")
 	near := w.send(dana)
-	exchange := func(form url.Values) *http.Response { return must(http.PostForm(far.url+"/token", form)) }
+	exchange := func(form url.Values) *http.Response { return must.Get(http.PostForm(far.url+"/token", form)) }
 
-	for _, bearer := range []string{dana, near.subjectToken, near.sessionToken, string(must(os.ReadFile(far.tokenFile)))} {
+	for _, bearer := range []string{dana, near.subjectToken, near.sessionToken, string(must.Get(os.ReadFile(far.tokenFile)))} {
 		w.expect(receipt.InvalidToken, w.message(far.url, bearer, "SendMessage"))
 	}
 	w.expect(receipt.InvalidToken, exchange(rig.Form(near.subjectToken, w.AgentJWT("triage"))))
 	question := `{"skill":"read","receipt":"` + near.proof + `"}`
 	for gatewayURL, want := range map[string]receipt.Reason{w.URL: receipt.Allowed, far.url: receipt.InvalidToken} {
-		read(must(w.post(gatewayURL+api.DecisionServiceAuthorizeProcedure, near.sessionToken, question)))
+		read(must.Get(w.post(gatewayURL+api.DecisionServiceAuthorizeProcedure, near.sessionToken, question)))
 		if got := w.LastReceipt(); got.GetOperation() != receipt.Authorize || got.GetReason() != string(want) {
 			t.Errorf("Authorize: want %s, got %v", want, got)
 		}
@@ -137,12 +138,12 @@ func TestOneGatewaysTokensAreUselessAtAnother(t *testing.T) {
 	theirs, _, _ = strings.Cut(theirs, `"`)
 	w.expect(receipt.UnknownTarget, w.message(far.url, theirs, "SendMessage"))
 	w.expect(receipt.InvalidToken, w.message(w.URL, theirs, "SendMessage"))
-	refused := read(must(w.post(far.url+"/a2a/far-ops/agents/triage", theirs, messageBody("SendMessage"), "A2A-Version", "1.0")))
+	refused := read(must.Get(w.post(far.url+"/a2a/far-ops/agents/triage", theirs, messageBody("SendMessage"), "A2A-Version", "1.0")))
 	if !strings.Contains(refused, string(receipt.UpstreamRefused)) || w.last.Load() != near {
 		t.Errorf("the guard let the other gateway in: %s", refused)
 	}
 
 	// Nor does an emergency at one touch the other.
-	must(w.keys.RotateKeys(t.Context(), &waybillv1.RotateKeysRequest{Gateway: "far", Emergency: true}))
+	must.Get(w.keys.RotateKeys(t.Context(), &waybillv1.RotateKeysRequest{Gateway: "far", Emergency: true}))
 	w.send(dana)
 }

@@ -13,6 +13,7 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	waybill "github.com/waybill-gateway/waybill/sdk/go"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
@@ -41,7 +42,7 @@ func TestARotationFailsNoCallAtAGuardThatCannotFetchKeysAgain(t *testing.T) {
 	for range 20 {
 		w.send(dana)
 	}
-	must(0, <-rotated)
+	must.Do(<-rotated)
 
 	for range 2 {
 		after := w.send(dana)
@@ -66,7 +67,7 @@ func TestARotationFailsNoCallAtAGuardThatCannotFetchKeysAgain(t *testing.T) {
 		t.Errorf("a second rotation at once: %v", err)
 	}
 	w.Advance(time.Hour)
-	must(w.rotate(false))
+	must.Get(w.rotate(false))
 	w.awaitChanges("admin.token rotated default", "admin.token rotated default")
 }
 
@@ -86,7 +87,7 @@ func TestTheScheduleKeepsAKeyForAsLongAsItsChains(t *testing.T) {
 	if err := before.authorize(); err != nil {
 		t.Errorf("an expired pair from before: %v", err)
 	}
-	listed := must(w.keys.ListKeys(t.Context(), &waybillv1.ListKeysRequest{})).GetKeys()
+	listed := must.Get(w.keys.ListKeys(t.Context(), &waybillv1.ListKeysRequest{})).GetKeys()
 	if len(listed) != 3 || listed[0].GetState() != "next" || listed[1].GetState() != "signing" || listed[2].GetId() != old ||
 		listed[2].GetEndTime().AsTime().Sub(listed[2].GetStartTime().AsTime()) != 13*time.Hour {
 		t.Errorf("listed %v", listed)
@@ -107,7 +108,7 @@ func TestEachGatewayHasItsOwnSchedule(t *testing.T) {
 {kind: Gateway, name: daily, url: "https://b.example.com", keyRotation: 24h}`)
 	w.Advance(25 * time.Hour)
 	w.awaitChanges("key schedule rotated daily")
-	if fixed := must(w.keys.ListKeys(t.Context(), &waybillv1.ListKeysRequest{Gateway: "a-fixed"})).GetKeys(); len(fixed) != 2 || fixed[1].GetEndTime() != nil {
+	if fixed := must.Get(w.keys.ListKeys(t.Context(), &waybillv1.ListKeysRequest{Gateway: "a-fixed"})).GetKeys(); len(fixed) != 2 || fixed[1].GetEndTime() != nil {
 		t.Errorf("listed %v", fixed)
 	}
 	for _, period := range []string{"59m", "0h", "", "30d", "off"} {
@@ -122,7 +123,7 @@ func TestEachGatewayHasItsOwnSchedule(t *testing.T) {
 func TestAnEmergencyRotationBindsAtOnce(t *testing.T) {
 	w := newWorld(t, rig.Options{Replicas: 2})
 	retired := w.PersonToken("dana")
-	must(w.rotate(false))
+	must.Get(w.rotate(false))
 	dana := w.PersonToken("dana")
 	// Both replicas cache both tokens, and a session token.
 	for _, bearer := range []string{retired, retired, dana} {
@@ -132,7 +133,7 @@ func TestAnEmergencyRotationBindsAtOnce(t *testing.T) {
 	stream := w.message(w.URL, dana, "SendStreamingMessage")
 	w.thawed.Store(false)
 
-	response := must(w.rotate(true))
+	response := must.Get(w.rotate(true))
 	if replicas := response.GetReplicas(); len(replicas) != 2 || !replicas[0].GetConfirmed() || !replicas[1].GetConfirmed() {
 		t.Errorf("confirmations: %v", replicas)
 	}

@@ -13,6 +13,7 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
@@ -40,14 +41,14 @@ func (l *laterRelease) Write(data []byte) (int, error) {
 	flag, message := l.frame[0], l.frame[5:]
 	if l.frame = nil; flag == 0 {
 		update := new(waybillv1.WatchSnapshotsResponse)
-		must(0, proto.Unmarshal(message, update))
+		must.Do(proto.Unmarshal(message, update))
 		for _, item := range update.GetResources() {
 			policy := item.GetResource().GetPolicy()
 			if number, added := map[string]protowire.Number{"new-rule": 99, "new-note": 1099}[policy.GetName()]; added {
 				policy.ProtoReflect().SetUnknown(protowire.AppendString(protowire.AppendTag(nil, number, protowire.BytesType), "weekdays"))
 			}
 		}
-		message = must(proto.Marshal(update))
+		message = must.Get(proto.Marshal(update))
 	}
 	_, err := l.ResponseWriter.Write(slices.Concat(binary.BigEndian.AppendUint32([]byte{flag}, uint32(len(message))), message))
 	return len(data), err

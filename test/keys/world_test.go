@@ -24,6 +24,7 @@ import (
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	waybill "github.com/waybill-gateway/waybill/sdk/go"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
@@ -57,7 +58,7 @@ func newWorld(t *testing.T, options ...rig.Options) *world {
 	t.Cleanup(w.host.Close)
 	w.Rig = rig.New(t, options...)
 	w.keys, w.tokens = api.NewKeyServiceClient(w.Admin, w.ControllerURL), api.NewReplicaTokenServiceClient(w.Admin, w.ControllerURL)
-	w.guard = must(waybill.NewGuard(waybill.GuardConfig{GatewayURL: w.URL, Audience: w.host.URL + "/triage", Now: w.Now, HTTPClient: &http.Client{Transport: w}}))
+	w.guard = must.Get(waybill.NewGuard(waybill.GuardConfig{GatewayURL: w.URL, Audience: w.host.URL + "/triage", Now: w.Now, HTTPClient: &http.Client{Transport: w}}))
 	w.thawed.Store(true)
 	w.mcpStatus.Store(http.StatusOK)
 	w.Apply(`
@@ -121,15 +122,8 @@ func (w *world) serveAgent(reply http.ResponseWriter, request *http.Request, sen
 	<-request.Context().Done()
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func (w *world) post(url, token, body string, header ...string) (*http.Response, error) {
-	request := must(http.NewRequestWithContext(w.t.Context(), http.MethodPost, url, strings.NewReader(body)))
+	request := must.Get(http.NewRequestWithContext(w.t.Context(), http.MethodPost, url, strings.NewReader(body)))
 	header = append(header, "Content-Type", "application/json", "Authorization", "Bearer "+token)
 	for i := 0; i < len(header); i += 2 {
 		request.Header.Set(header[i], header[i+1])
@@ -142,7 +136,7 @@ func messageBody(method string) string {
 }
 
 func (w *world) message(gatewayURL, token, method string) *http.Response {
-	return must(w.post(gatewayURL+"/a2a/ops/agents/triage", token, messageBody(method), "A2A-Version", "1.0"))
+	return must.Get(w.post(gatewayURL+"/a2a/ops/agents/triage", token, messageBody(method), "A2A-Version", "1.0"))
 }
 
 // read returns the rest of a reply.
@@ -184,14 +178,14 @@ func (w *world) listTools(token string, from listing) *http.Response {
 	if from.session != "" {
 		header = append(header, "Mcp-Session-Id", from.session)
 	}
-	return must(w.post(w.URL+"/mcp/tickets", token, fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/list","params":{"cursor":%q}}`, from.cursor), header...))
+	return must.Get(w.post(w.URL+"/mcp/tickets", token, fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/list","params":{"cursor":%q}}`, from.cursor), header...))
 }
 
 func (w *world) firstPage(token string) listing {
 	w.t.Helper()
 	var page struct{ Result struct{ NextCursor string } }
 	response := w.listTools(token, listing{})
-	must(0, json.Unmarshal([]byte(w.expect(receipt.Allowed, response)), &page))
+	must.Do(json.Unmarshal([]byte(w.expect(receipt.Allowed, response)), &page))
 	next := listing{response.Header.Get("Mcp-Session-Id"), page.Result.NextCursor}
 	if next.session == "" || next.cursor == "" {
 		w.t.Fatalf("the first page leads to %+v", next)
@@ -200,7 +194,7 @@ func (w *world) firstPage(token string) listing {
 }
 
 func get(url string) (status int, body string) {
-	response := must(http.Get(url))
+	response := must.Get(http.Get(url))
 	return response.StatusCode, read(response)
 }
 
@@ -208,7 +202,7 @@ func get(url string) (status int, body string) {
 func (w *world) published(path string) (ids []string) {
 	var set jose.JSONWebKeySet
 	_, body := get(w.URL + path)
-	must(0, json.Unmarshal([]byte(body), &set))
+	must.Do(json.Unmarshal([]byte(body), &set))
 	for _, key := range set.Keys {
 		if ids = append(ids, key.KeyID); !key.IsPublic() {
 			w.t.Fatal("a private key is published")
@@ -218,7 +212,7 @@ func (w *world) published(path string) (ids []string) {
 }
 
 func signer(token string) string {
-	return must(jose.ParseSignedCompact(token, []jose.SignatureAlgorithm{jose.ES256})).Signatures[0].Header.KeyID
+	return must.Get(jose.ParseSignedCompact(token, []jose.SignatureAlgorithm{jose.ES256})).Signatures[0].Header.KeyID
 }
 
 // A replica is one more, with a token and an address of its own.
@@ -226,16 +220,16 @@ type replica struct{ url, tokenFile string }
 
 // newToken makes a replica token, and returns the file that holds it.
 func (w *world) newToken(gateway, name string) string {
-	made := must(w.tokens.CreateReplicaToken(w.t.Context(), &waybillv1.CreateReplicaTokenRequest{Gateway: gateway, Name: name}))
+	made := must.Get(w.tokens.CreateReplicaToken(w.t.Context(), &waybillv1.CreateReplicaTokenRequest{Gateway: gateway, Name: name}))
 	file := filepath.Join(w.t.TempDir(), "token")
-	must(0, os.WriteFile(file, []byte(made.GetToken()), 0o600))
+	must.Do(os.WriteFile(file, []byte(made.GetToken()), 0o600))
 	return file
 }
 
 func (w *world) startReplica(gateway, tokenName string) replica {
 	file := w.newToken(gateway, tokenName)
-	logs := must(os.Create(file + ".log"))
-	started := must(dataplane.Start(dataplane.Config{ControllerURL: w.ControllerURL, TokenFile: file, Name: tokenName, Logger: slog.New(slog.NewTextHandler(logs, nil)), Now: w.Now}))
+	logs := must.Get(os.Create(file + ".log"))
+	started := must.Get(dataplane.Start(dataplane.Config{ControllerURL: w.ControllerURL, TokenFile: file, Name: tokenName, Logger: slog.New(slog.NewTextHandler(logs, nil)), Now: w.Now}))
 	server := httptest.NewServer(started)
 	w.t.Cleanup(func() {
 		started.Drain()

@@ -3,15 +3,20 @@ package must
 
 import "testing"
 
-// Get returns value, or panics with err.
-func Get[T any](value T, err error) T {
+// Do panics with err, unless it is nil.
+func Do(err error) {
 	if err != nil {
 		panic(err)
 	}
+}
+
+// Get returns value, or panics with err.
+func Get[T any](value T, err error) T {
+	Do(err)
 	return value
 }
 
-// Succeed ends a test if err is not nil.
+// Succeed is Do that fails only t, so it is for the goroutine that runs the test.
 func Succeed(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
