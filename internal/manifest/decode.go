@@ -81,7 +81,7 @@ func (d *decoder) message(message protoreflect.MessageDescriptor, members []memb
 	for _, member := range members {
 		field := message.Fields().ByJSONName(member.key.Value)
 		if field == nil {
-			field = message.Fields().ByTextName(member.key.Value)
+			field = message.Fields().ByTextName(d.text(member.key, parent))
 		}
 		if field == nil {
 			d.failf(member.key, parent.field(member.key.Value), "unknown field; %s has %s", message.Name(), fieldNames(message))

@@ -38,6 +38,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for name, text := range map[string]string{
 		"clean.yaml":    clean,
 		"bom.yaml":      "\ufeff" + clean,
+		"joined.yaml":   "\ufeff# one file\n---\n\ufeff# another\n" + clean,
 		"utf16.yaml":    utf16,
 		"crlf.yaml":     strings.ReplaceAll(clean, "\n", "\r\n"),
 		"empty.yaml":    "# top\n---\n---\n# none\n---\n" + clean + "---\n",
@@ -84,6 +85,7 @@ func TestErrorsNameFileLineAndField(t *testing.T) {
 		{"kind: IdentityProvider\njwks: {keys: [{kid: 010}]}", "f.yaml:2: jwks.keys[0].kid: 010 would not be kept as written"},
 		{"{\"kind\": \"Policy\",\n// mine\n}", "f.json:2: not valid JSON: invalid character '/' at start of value; JSON has no comments"},
 		{"{\"kind\": \"Policy\",\n}", "f.json:1: not valid JSON: invalid character ',' at start of value; no comma may follow"},
+		{policy + "subject:\n\u00a0\u00a0any: true", `f.yaml:4: "\u00a0\u00a0any" has a curly quote or an invisible character`},
 		{"kind:\u00a0Policy\nname: p", "line 1 has a no-break space"},
 		{policy + "when: caf\xe9", `f.yaml:3: "\xe9" is not text`},
 		{policy + "---\nname: q", "f.yaml:4: kind: is required"},

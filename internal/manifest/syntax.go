@@ -43,6 +43,8 @@ func decodeText(name string, data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, &Error{File: name, Message: err.Error()}
 	}
+	// Files that were joined each bring their own mark.
+	text = bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n"))
 	for offset := 0; offset < len(text); {
 		r, size := utf8.DecodeRune(text[offset:])
 		if (r == utf8.RuneError && size == 1) || (unicode.IsControl(r) && !strings.ContainsRune("\t\r\n", r)) {
