@@ -1,9 +1,9 @@
 package oauth
 
 import (
-	"encoding/base64"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/waybill-gateway/waybill/dataplane/browser"
@@ -13,11 +13,10 @@ import (
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
-const (
-	maxStateBytes = 1024
-	// challengeBytes is the size of a SHA-256.
-	challengeBytes = 32
-)
+const maxStateBytes = 1024
+
+// challengeForm is that of a SHA-256 in base64url.
+var challengeForm = regexp.MustCompile(`^[\w-]{43}$`)
 
 // An authorization is a client's request, while the person signs in and consents.
 type authorization struct {
@@ -58,13 +57,12 @@ func (s *server) serveAuthorize(w http.ResponseWriter, r *http.Request, current 
 
 // checkFlow refuses any flow but the code's with PKCE, and gives OAuth's word for why.
 func checkFlow(query url.Values) (code string, _ error) {
-	challenge, err := base64.RawURLEncoding.DecodeString(query.Get("code_challenge"))
 	switch mode := query.Get("response_mode"); {
 	case query.Get("response_type") != "code":
 		return "unsupported_response_type", receipt.Refuse(receipt.UnsupportedOperation, "response_type must be code")
 	case mode != "" && mode != "query":
 		return "invalid_request", malformed("response_mode must be query")
-	case query.Get("code_challenge_method") != "S256" || err != nil || len(challenge) != challengeBytes:
+	case query.Get("code_challenge_method") != "S256" || !challengeForm.MatchString(query.Get("code_challenge")):
 		return "invalid_request", malformed("send a code_challenge of 43 base64url characters, with code_challenge_method S256")
 	case query.Get("prompt") == "none":
 		return "interaction_required", receipt.Refuse(receipt.UnsupportedOperation, "the person is asked for consent each time")

@@ -17,6 +17,8 @@ func FuzzAFormIsReadAsNetHTTPReadsItOrRefused(f *testing.F) {
 	f.Add("grant_type=authorization_code&client_id=c&code=c&code_verifier=" + strings.Repeat("v", minVerifier))
 	f.Add("grant_type=refresh_token&client_id=c&refresh_token=r")
 	f.Add("response_type=code&code_challenge_method=S256&code_challenge=" + strings.Repeat("A", 43))
+	// A base64 decoder skips a line break, but no verifier would match this.
+	f.Add("response_type=code&code_challenge_method=S256&code_challenge=%0A" + strings.Repeat("A", 43))
 	f.Fuzz(func(t *testing.T, body string) {
 		post := func() *http.Request {
 			r, _ := http.NewRequest(http.MethodPost, "/token", strings.NewReader(body))

@@ -10,6 +10,7 @@ func FuzzARedirectDiffersFromItsDeclarationOnlyInALoopbackPort(f *testing.F) {
 	f.Add("http://[::1]:1/a?b", "http://[::1]:2/a?b")
 	f.Add("http://localhost", "http://localhost:80")
 	f.Add("https://app.example.com/a", "https://app.example.com:444/a")
+	f.Add("HTTPS://app.example.com/a", "HTTPS://app.example.com/a") // It is not local, in any case of letters.
 	f.Add("com.example.app:/a", "com.example.app:/a")
 	f.Fuzz(func(t *testing.T, declared, asked string) {
 		if checkRedirect(declared) != nil || !declares([]string{declared}, asked) {

@@ -39,7 +39,7 @@ func isLoopback(uri *url.URL) bool {
 
 // IsLocal reports whether a redirect URI leads to a program on the person's own
 // device, where nothing proves which program that is.
-func IsLocal(uri string) bool { return !strings.HasPrefix(uri, "https:") }
+func IsLocal(uri string) bool { return !strings.HasPrefix(strings.ToLower(uri), "https:") }
 
 // declares reports whether uri is one of declared. They are compared as text, but
 // for a loopback port, which a desktop app picks as it starts (RFC 8252 section 7.3).
