@@ -7,9 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"sync/atomic"
 	"time"
+
+	"github.com/waybill-gateway/waybill/internal/textfile"
 )
 
 // reloadInterval is how soon a new certificate is noticed. Reading the files, unlike
@@ -30,8 +31,8 @@ func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 
 // load reads the files, and reports whether they held a new pair.
 func (c *certificate) load() (changed bool, err error) {
-	certPEM, certErr := os.ReadFile(c.certFile)
-	keyPEM, keyErr := os.ReadFile(c.keyFile)
+	certPEM, certErr := textfile.Read(c.certFile)
+	keyPEM, keyErr := textfile.Read(c.keyFile)
 	if err := errors.Join(certErr, keyErr); err != nil {
 		return false, err
 	}
