@@ -11,6 +11,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	"github.com/waybill-gateway/waybill/controlplane/vault"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/durable"
 )
 
 // nextAdminTokenFile holds a new token from before its commit until after it, so
@@ -54,5 +55,5 @@ func (c *Controller) finishRotation(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	return os.Rename(next, filepath.Join(c.dataDir, AdminTokenFile))
+	return durable.Rename(next, filepath.Join(c.dataDir, AdminTokenFile))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/ledger"
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/durable"
 	"github.com/waybill-gateway/waybill/internal/evidence"
 )
 
@@ -86,15 +87,7 @@ func putInPlace(staged, path string) error {
 	if err := checkAbsent(path); err != nil {
 		return err
 	}
-	if err := os.Rename(staged, path); err != nil {
-		return err
-	}
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	_ = folder.Sync() // Windows cannot sync a folder
-	return folder.Close()
+	return durable.Rename(staged, path)
 }
 
 // offline returns a controller that holds its data folder, and will serve nothing.

@@ -15,6 +15,7 @@ import (
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/durable"
 	"github.com/waybill-gateway/waybill/internal/termtext"
 )
 
@@ -107,7 +108,7 @@ func (f *follower) stream(ctx context.Context, client waybillv1connect.ReceiptSe
 }
 
 func saveText(path, text string) error {
-	return replaceFile(path, func(out io.Writer) error {
+	return durable.Replace(path, func(out io.Writer) error {
 		_, err := io.WriteString(out, text)
 		return err
 	})

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/durable"
 	"github.com/waybill-gateway/waybill/internal/evidence"
 	"github.com/waybill-gateway/waybill/internal/termtext"
 )
@@ -94,7 +94,7 @@ the bundle can be held to that checkpoint even if it lies outside the run.`,
 	_ = command.MarkFlagRequired("out")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		write, summary := replaceFile, command.OutOrStdout()
+		write, summary := durable.Replace, command.OutOrStdout()
 		if path == "-" {
 			write = func(_ string, export func(io.Writer) error) error { return export(command.OutOrStdout()) }
 			summary = command.ErrOrStderr()
@@ -178,22 +178,4 @@ func (f *trustFlags) print(out io.Writer, verb string, r *evidence.Report) error
 	}
 	_, err := io.WriteString(out, termtext.Lines(text.String()))
 	return err
-}
-
-// replaceFile gives a file, readable only by its owner, all that write writes or
-// none of it.
-func replaceFile(path string, write func(io.Writer) error) error {
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if err != nil {
-		return fmt.Errorf("write %s: %w", path, err)
-	}
-	defer os.Remove(file.Name())
-	defer file.Close()
-	if err := write(file); err != nil {
-		return err
-	}
-	if err := errors.Join(file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }

@@ -7,14 +7,13 @@ import (
 	"crypto/cipher"
 	"crypto/rand"
 	"encoding/hex"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"io"
 	"strings"
 	"time"
 
 	"github.com/waybill-gateway/waybill/controlplane/store"
+	"github.com/waybill-gateway/waybill/internal/durable"
 	"github.com/waybill-gateway/waybill/internal/textfile"
 )
 
@@ -78,22 +77,8 @@ func Random() []byte {
 
 // WriteFile durably replaces a file with one line that only its owner can read.
 func WriteFile(path, line string) error {
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
-	if err != nil {
+	return durable.Replace(path, func(file io.Writer) error {
+		_, err := io.WriteString(file, line+"\n")
 		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.WriteString(line + "\n")
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	_ = folder.Sync() // Windows cannot sync a folder
-	return folder.Close()
+	})
 }
