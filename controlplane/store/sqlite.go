@@ -40,6 +40,8 @@ func openSQLite(ctx context.Context, path string) (engine, error) {
 	_, _ = sqlite.Fdatasync(true)
 	settings := url.Values{"_journal_mode": {"WAL"}, "_synchronous": {"FULL"}, "_pragma": {
 		"busy_timeout(5000)", "page_size(8192)", "journal_size_limit(67108864)",
+		// On macOS a plain fsync leaves the data in the drive's cache.
+		"fullfsync(ON)",
 		// What is pruned must not linger in free pages.
 		"secure_delete(ON)",
 	}}
