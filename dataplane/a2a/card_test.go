@@ -2,6 +2,7 @@ package a2a_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
 	"github.com/a2aproject/a2a-go/v2/a2acrypto"
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
+	"github.com/go-jose/go-jose/v4"
 
 	"github.com/waybill-gateway/waybill/dataplane/a2a"
 	"github.com/waybill-gateway/waybill/dataplane/token"
@@ -54,7 +56,7 @@ func TestTheCardIsTheGateways(t *testing.T) {
 
 	keys := a2acrypto.NewJWKSKeyResolver(http.DefaultClient, []string{f.URL + token.CardKeysPath})
 	resolver := &agentcard.Resolver{Verifier: a2acrypto.NewVerifier(a2acrypto.VerifierConfig{KeyResolver: keys})}
-	if card := must(resolver.Resolve(f.ctx, f.base))(t); len(card.Signatures) != 3 || len(card.SupportedInterfaces) != 5 {
+	if card := must(resolver.Resolve(f.ctx, f.base))(t); len(card.Signatures) != 4 || len(card.SupportedInterfaces) != 5 {
 		t.Errorf("got %s", asJSON(card))
 	}
 
@@ -63,6 +65,31 @@ func TestTheCardIsTheGateways(t *testing.T) {
 	f.Apply(`{kind: Gateway, name: default, url: "https://example.com/gw"}`)
 	f.wantText(f.card().text, `"https://example.com/gw/a2a/ops/agents/echo"`)
 	f.wantNoText(f.card().text, "GRPC")
+}
+
+func TestOneSignatureCoversTheFormThatA2ASpecifies(t *testing.T) {
+	f := setUp(t)
+	f.serveCard(reply(200, "application/json", `{"name":"n","description":"","version":"1","skills":[{"id":"s","name":"","description":"d","tags":[],"examples":[]}],
+		"defaultInputModes":[],"defaultOutputModes":["text"],"capabilities":{"streaming":false,"extensions":[]},
+		"supportedInterfaces":[{"url":"http://localhost/echo","protocolBinding":"JSONRPC","protocolVersion":"1.0"}]}`))
+	f.Apply(`{kind: Bridge, name: ops, gateway: default, agentHost: %q}`, f.agent.URL)
+	canonical := `{"capabilities":{"pushNotifications":false,"streaming":false},"defaultInputModes":[],"defaultOutputModes":["text"],"description":"","name":"n",` +
+		`"securityRequirements":[{"schemes":{"waybill":{}}}],"securitySchemes":{"waybill":{"httpAuthSecurityScheme":` +
+		`{"bearerFormat":"JWT","description":"A gateway token from ` + f.URL + `/token","scheme":"Bearer"}}},"skills":[{"description":"d","id":"s","name":"","tags":[]}],` +
+		`"supportedInterfaces":[{"protocolBinding":"JSONRPC","protocolVersion":"1.0","url":"` + f.base + `"}],"version":"1"}`
+
+	var card struct{ Signatures []token.CardSignature }
+	var keys jose.JSONWebKeySet
+	response := must(http.Get(f.URL + token.CardKeysPath))(t)
+	defer response.Body.Close()
+	if err := errors.Join(json.Unmarshal([]byte(f.card().text), &card), json.NewDecoder(response.Body).Decode(&keys)); err != nil {
+		t.Fatal(err)
+	}
+	first := card.Signatures[0]
+	signed := must(jose.ParseDetached(first.Protected+".."+first.Signature, []byte(canonical), []jose.SignatureAlgorithm{jose.ES256}))(t)
+	if _, err := signed.Verify(keys); err != nil {
+		t.Errorf("%v in %s", err, f.card().text)
+	}
 }
 
 func TestOnlyWhatWorksIsOffered(t *testing.T) {

@@ -7,10 +7,6 @@ import (
 	"net/url"
 	"slices"
 
-	a2apb "github.com/a2aproject/a2a-go/v2/a2apb/v1"
-	"github.com/go-json-experiment/json/jsontext"
-	"google.golang.org/protobuf/encoding/protojson"
-
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	"github.com/waybill-gateway/waybill/dataplane/strictjson"
 	"github.com/waybill-gateway/waybill/dataplane/token"
@@ -136,74 +132,4 @@ func (p publisher) addInterfaces(card members, endpoints []endpoint) error {
 	}
 	card["supportedInterfaces"] = supported
 	return nil
-}
-
-// signed signs the card in three forms, because SDKs disagree on what a signature
-// covers, and each accepts a card if one holds. a2a-go takes the card as served. The
-// Python and JavaScript SDKs take its 1.0 fields without empty values, and the
-// latter loses the security schemes if it has already parsed the card.
-func (p publisher) signed(card members) ([]byte, error) {
-	served, err := json.Marshal(card)
-	if err != nil {
-		return nil, err
-	}
-	var signatures elements
-	for _, form := range append(modernForms(served), served) {
-		if err := form.Canonicalize(); err != nil {
-			return nil, err
-		}
-		signature, err := p.signer.SignCard(form)
-		if err != nil {
-			return nil, err
-		}
-		signatures = append(signatures, signature)
-	}
-	card["signatures"] = signatures
-	return json.Marshal(card)
-}
-
-// modernForms returns none for a card that is not valid in 1.0.
-func modernForms(served []byte) []jsontext.Value {
-	var card a2apb.AgentCard
-	var fields members
-	if (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(served, &card) != nil {
-		return nil
-	}
-	if text, err := protojson.Marshal(&card); err != nil || json.Unmarshal(text, &fields) != nil {
-		return nil
-	}
-	whole, _ := json.Marshal(withoutEmpty(fields))
-	delete(fields, "securitySchemes")
-	withoutSchemes, _ := json.Marshal(fields)
-	return []jsontext.Value{whole, withoutSchemes}
-}
-
-func withoutEmpty(value any) any {
-	switch value := value.(type) {
-	case members:
-		for name, member := range value {
-			if value[name] = withoutEmpty(member); value[name] == nil {
-				delete(value, name)
-			}
-		}
-		if len(value) == 0 {
-			return nil
-		}
-	case elements:
-		var kept elements
-		for _, element := range value {
-			if element = withoutEmpty(element); element != nil {
-				kept = append(kept, element)
-			}
-		}
-		if kept == nil {
-			return nil
-		}
-		return kept
-	case string:
-		if value == "" {
-			return nil
-		}
-	}
-	return value
 }
