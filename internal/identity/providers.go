@@ -162,7 +162,10 @@ func admitByOne(candidates []*provider, token *token) (Assertion, error) {
 	var err error
 	for _, candidate := range candidates {
 		var principal chain.Principal
-		if principal, err = candidate.admit(token.claims); err == nil {
+		if principal, err = candidate.admit(token.claims); err == nil && candidate.GetSpiffeTrustDomain() != "" {
+			err = token.checkSVID()
+		}
+		if err == nil {
 			admitted = append(admitted, Assertion{Principal: principal, RequiredActor: candidate.GetRequiredActor()})
 		}
 	}

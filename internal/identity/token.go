@@ -59,15 +59,27 @@ func parseToken(jwt string) (*token, error) {
 	}
 	t := &token{signed: signed, header: signed.Signatures[0].Protected, digest: sha256.Sum256([]byte(jwt))}
 
-	// RFC 7515 section 4.1.9: typ is a media type, so its case and prefix may vary.
-	kind, _ := t.header.ExtraHeaders[jose.HeaderType].(string)
-	if strings.HasPrefix(strings.TrimPrefix(strings.ToLower(kind), "application/"), "waybill-") {
+	if strings.HasPrefix(t.kind(), "waybill-") {
 		return nil, invalid("this is one of Waybill's own tokens, where a JWT from an identity provider is needed")
 	}
 	if t.claims = decodeClaims(signed.UnsafePayloadWithoutVerification()); t.claims == nil {
 		return nil, invalid("the JWT's claims must be a JSON object with no repeated key, at most %d deep", maxClaimDepth)
 	}
 	return t, nil
+}
+
+// kind returns typ. It is a media type, so its case and prefix may vary (RFC 7515 section 4.1.9).
+func (t *token) kind() string {
+	kind, _ := t.header.ExtraHeaders[jose.HeaderType].(string)
+	return strings.TrimPrefix(strings.ToLower(kind), "application/")
+}
+
+// checkSVID applies section 2 of the JWT-SVID standard.
+func (t *token) checkSVID() error {
+	if kind := t.kind(); t.header.Algorithm == string(jose.EdDSA) || kind != "" && kind != "jwt" && kind != "jose" {
+		return invalid("a JWT-SVID is signed with RS, PS or ES, and any typ that it has is JWT or JOSE")
+	}
+	return nil
 }
 
 func invalid(format string, args ...any) *receipt.Refusal {
@@ -129,6 +141,10 @@ func (t *token) checkUsable(now time.Time) error {
 	}
 	if _, present := t.claims["act"]; present {
 		return invalid("the JWT has an act claim, and to drop that actor would widen access; send the subject's own JWT")
+	}
+	// RFC 8417: a logout token has an ID token's issuer, audience and subject.
+	if _, isEvent := t.claims["events"].(map[string]any); isEvent {
+		return invalid("the JWT has an events claim, so it tells of its subject and is not that subject's credential")
 	}
 	// RFC 7800: its issuer meant it to be useless to anyone who lacks a key.
 	if _, present := t.claims["cnf"]; present {

@@ -1,6 +1,7 @@
 package identity_test
 
 import (
+	"crypto/ed25519"
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
@@ -76,6 +77,7 @@ func TestRefusals(t *testing.T) {
 			sign(rsaKey, object{"nbf": now.Unix() + 60}),
 			sign(rsaKey, object{"act": object{"sub": "agent"}}),
 			sign(rsaKey, object{"cnf": object{"jkt": "thumbprint"}}),
+			sign(rsaKey, object{"events": object{"http://schemas.openid.net/event/backchannel-logout": object{}}}),
 			sign(rsaKey, object{"may_act": "agent"}),
 			sign(rsaKey, object{"pad": strings.Repeat("x", 16<<10)}),
 		},
@@ -89,6 +91,20 @@ func TestRefusals(t *testing.T) {
 		for i, jwt := range tokens {
 			t.Run(fmt.Sprint(want, i), func(t *testing.T) { expect(t, p, jwt, 0, want) })
 		}
+	}
+}
+
+func TestAnSVIDKeepsToItsStandard(t *testing.T) {
+	edwards := jose.JSONWebKey{Key: ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)), KeyID: "ed"}
+	keys, claims := jwks(rsaKey, edwards), payload(object{"sub": "spiffe://example.org/a"})
+	spiffe, other := providers(spec(`"jwks":%s,"spiffeTrustDomain":"example.org"`, keys)), providers(spec(`"jwks":%s`, keys))
+	expect(t, spiffe, signRaw(rsaKey, new(jose.SignerOptions).WithType("JOSE"), claims), 0, "")
+	for _, jwt := range []string{
+		must(must(must(jose.NewSigner(jose.SigningKey{Algorithm: jose.EdDSA, Key: edwards}, nil)).Sign(claims)).CompactSerialize()),
+		signRaw(rsaKey, new(jose.SignerOptions).WithType("at+jwt"), claims),
+	} {
+		expect(t, spiffe, jwt, 0, receipt.InvalidToken)
+		expect(t, other, jwt, 0, "")
 	}
 }
 
