@@ -11,7 +11,6 @@ import (
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/resource"
 	"github.com/waybill-gateway/waybill/internal/revocation"
-	"github.com/waybill-gateway/waybill/internal/trust"
 )
 
 const connectionKind = "Connection"
@@ -102,14 +101,4 @@ func endConnections(ctx context.Context, tx store.Tx, p *plan) error {
 		}
 	}
 	return nil
-}
-
-func checkPersonal(personal *waybillv1.PersonalCredential, report reporter) {
-	const exposed = "must be https or a loopback address"
-	if personal != nil && !trust.IsPrivate(personal.GetAuthorizationUrl()) {
-		report("credential.personal.authorizationUrl", exposed)
-	}
-	if personal != nil && !trust.IsPrivate(personal.GetTokenUrl()) {
-		report("credential.personal.tokenUrl", exposed)
-	}
 }

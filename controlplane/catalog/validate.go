@@ -54,7 +54,7 @@ func checkAlone(r *waybillv1.Resource, report reporter) {
 		}
 	case *waybillv1.Resource_McpServer:
 		checkCA("upstream.ca", kind.McpServer.GetUpstream().GetCa(), report)
-		checkPersonal(kind.McpServer.GetCredential().GetPersonal(), report)
+		checkEndpoints(kind.McpServer.GetCredential(), report)
 		for i, facts := range kind.McpServer.GetFacts() {
 			checkFacts(fmt.Sprintf("facts[%d].", i), policy.AccessTool, "", facts.GetAction(), facts.GetResource(), report)
 		}
@@ -71,6 +71,22 @@ func checkAlone(r *waybillv1.Resource, report reporter) {
 func checkCA(field, ca string, report reporter) {
 	if err := trust.CheckCA(ca); err != nil {
 		report(field, err.Error())
+	}
+}
+
+// checkEndpoints holds whatever issues a credential to TLS, as RFC 6749 section 3 does.
+func checkEndpoints(credential *waybillv1.Credential, report reporter) {
+	for _, endpoint := range [][2]string{
+		{"personal.authorizationUrl", credential.GetPersonal().GetAuthorizationUrl()},
+		{"personal.tokenUrl", credential.GetPersonal().GetTokenUrl()},
+		{"oauth.tokenUrl", credential.GetOauth().GetTokenUrl()},
+		{"aws.stsUrl", credential.GetAws().GetStsUrl()},
+		{"gcp.stsUrl", credential.GetGcp().GetStsUrl()},
+		{"gcp.iamUrl", credential.GetGcp().GetIamUrl()},
+	} {
+		if field, location := endpoint[0], endpoint[1]; location != "" && !trust.IsPrivate(location) {
+			report("credential."+field, "must be https or a loopback address")
+		}
 	}
 }
 

@@ -24,7 +24,13 @@ func TestUnsafeSettingsAreRefused(t *testing.T) {
 	w := newWorld(t, rig.Options{})
 	const provider = `{kind: IdentityProvider, name: p, issuer: "https://login.invalid", audiences: [a], subjects: ["*"], principalKind: `
 	const server = `{kind: McpServer, name: s, gateway: default, url: "https://s.invalid", credential: {personal: {clientId: c, `
+	const shared = `{kind: McpServer, name: s, gateway: default, url: "https://s.invalid", credential: `
+	const pool = `audience: "//iam.googleapis.com/projects/1/locations/global/workloadIdentityPools/p/providers/w"`
 	for text, want := range map[string]string{
+		shared + `{oauth: {clientId: c, clientSecret: x, tokenUrl: "http://a.invalid"}}}`:                                                "oauth.tokenUrl: must be https",
+		shared + `{aws: {roleArn: "arn:aws:iam::123456789012:role/r", region: eu-west-1, service: lambda, stsUrl: "http://a.invalid"}}}`: "aws.stsUrl: must be https",
+		shared + `{gcp: {` + pool + `, stsUrl: "http://a.invalid"}}}`:                                                                    "gcp.stsUrl: must be https",
+
 		provider + `agent, login: {clientId: c}}`:                                                           "only to a provider of people",
 		provider + `person, login: {clientId: waybill-admin}}`:                                              "login.clientId",
 		provider + `person, login: {clientId: c, clientSecret: missing}}`:                                   "login.clientSecret",
