@@ -109,3 +109,13 @@ func TestMetadataFollowsTheGatewaysURLAtOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestATokenDoesNotPassForOneWithTheScopeAskedFor(t *testing.T) {
+	r := rig.New(t)
+	form := rig.Form(r.PersonJWT("dana"), "")
+	plain := r.Exchange(form)
+	form.Set("scope", "read")
+	if scoped := r.Exchange(form); plain.Scope != nil || scoped.Token == "" || scoped.Scope == nil || *scoped.Scope != "" {
+		t.Errorf("got %+v, and with a scope %+v", plain, scoped)
+	}
+}

@@ -67,6 +67,10 @@ func (s *server) serveToken(w http.ResponseWriter, r *http.Request) {
 	}
 	listener.Vouch(r.Context())
 	reply := map[string]any{"access_token": issued.Token, "token_type": "Bearer", "expires_in": int64(issued.ExpiresIn.Seconds())}
+	if form.Get("scope") != "" {
+		// Without this, RFC 6749 section 3.3 has the token limited to the scope that was asked for.
+		reply["scope"] = ""
+	}
 	if issued.RefreshToken != "" {
 		reply["refresh_token"] = issued.RefreshToken
 	}

@@ -72,11 +72,12 @@ type TokenReply struct {
 	Status    int    `json:"-"`
 	ReceiptID string `json:"-"`
 
-	Token       string `json:"access_token"`
-	IssuedType  string `json:"issued_token_type"`
-	ExpiresIn   int    `json:"expires_in"`
-	Error       string `json:"error"`
-	Description string `json:"error_description"`
+	Token       string  `json:"access_token"`
+	IssuedType  string  `json:"issued_token_type"`
+	Scope       *string `json:"scope"`
+	ExpiresIn   int     `json:"expires_in"`
+	Error       string  `json:"error"`
+	Description string  `json:"error_description"`
 }
 
 // Exchange posts a form to the token endpoint.
