@@ -71,7 +71,7 @@ func put(ctx context.Context, tx store.Tx, r *waybillv1.AccessRequest) error {
 	}
 	caller := callerOf(r.GetGateway(), r.GetChain())
 	return tx.PutRequest(ctx, store.Request{
-		ID: r.GetId(), Caller: caller[:], Binding: r.GetBinding(), State: r.GetState(), Expires: r.GetExpireTime().AsTime().UnixNano(), Body: body,
+		ID: r.GetId(), Gateway: r.GetGateway(), Caller: caller[:], Binding: r.GetBinding(), State: r.GetState(), Expires: r.GetExpireTime().AsTime().UnixNano(), Body: body,
 	})
 }
 

@@ -63,41 +63,62 @@ type Clerk struct {
 	Now          func() time.Time
 }
 
-// Run works until ctx ends.
+// Run works until ctx ends. Each gateway's requests are announced apart from the
+// others', so that a slow webhook delays only its own.
 func (c *Clerk) Run(ctx context.Context) {
+	var busy sync.Map // of gateways
+	var announcers sync.WaitGroup
+	defer announcers.Wait()
 	var swept time.Time
 	for ctx.Err() == nil {
 		now := c.Now()
-		due, err := c.claim(ctx, now)
-		if err == nil && len(due) > 0 {
-			err = c.announce(ctx, due)
+		gateways, err := c.DB.GatewaysToAnnounce(ctx, now.UnixNano())
+		for _, gateway := range gateways {
+			if _, taken := busy.LoadOrStore(gateway, true); !taken {
+				announcers.Go(func() {
+					defer busy.Delete(gateway)
+					c.rest(ctx, c.announceDue(ctx, gateway))
+				})
+			}
 		}
 		if err == nil && now.Sub(swept) >= sweepInterval {
 			swept = now
 			err = c.DB.Write(ctx, func(tx store.Tx) error { return tx.DeleteRequests(ctx, now.Add(-KeptFor).UnixNano()) })
 		}
-		pause := tick
-		if err != nil && ctx.Err() == nil {
-			c.Logger.Error("cannot keep up access requests", "error", err)
-			pause = firstPause
-		} else if len(due) == maxDeliveries {
-			continue
+		c.rest(ctx, err)
+	}
+}
+
+// rest pauses after some work, and for longer if that failed.
+func (c *Clerk) rest(ctx context.Context, err error) {
+	pause := tick
+	if err != nil && ctx.Err() == nil {
+		c.Logger.Error("cannot keep up access requests", "error", err)
+		pause = firstPause
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(pause):
+	}
+}
+
+// announceDue announces all that is due at one gateway, a batch at a time.
+func (c *Clerk) announceDue(ctx context.Context, gateway string) error {
+	for {
+		due, err := c.claim(ctx, gateway, c.Now())
+		if err == nil && len(due) > 0 {
+			err = c.announce(ctx, due)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
+		if err != nil || len(due) < maxDeliveries {
+			return err
 		}
 	}
 }
 
 // claim returns requests that are due to be announced, and puts off their next turn.
-func (c *Clerk) claim(ctx context.Context, now time.Time) ([]store.Request, error) {
-	due, err := c.DB.RequestsToAnnounce(ctx, now.UnixNano(), 1)
-	if len(due) == 0 {
-		return nil, err
-	}
+func (c *Clerk) claim(ctx context.Context, gateway string, now time.Time) (due []store.Request, err error) {
 	err = c.DB.Write(ctx, func(tx store.Tx) error {
-		due, err = tx.RequestsToAnnounce(ctx, now.UnixNano(), maxDeliveries)
+		due, err = tx.RequestsToAnnounce(ctx, gateway, now.UnixNano(), maxDeliveries)
 		for _, row := range due {
 			err = cmp.Or(err, tx.ScheduleAnnouncement(ctx, row.ID, new(now.Add(claimFor).UnixNano()), row.Attempts))
 		}

@@ -4,7 +4,7 @@ import "context"
 
 // A Request is an access request or a grant. Times are in nanoseconds since 1970.
 type Request struct {
-	ID              string
+	ID, Gateway     string
 	Caller, Binding []byte
 	State           string
 	Expires         int64
@@ -13,17 +13,17 @@ type Request struct {
 	Attempts int64
 }
 
-const selectRequests = `SELECT id, caller, binding, state, expires, body, attempts FROM requests `
+const selectRequests = `SELECT id, gateway, caller, binding, state, expires, body, attempts FROM requests `
 
 func (r *Request) fields() []any {
-	return []any{&r.ID, &r.Caller, &r.Binding, &r.State, &r.Expires, &r.Body, &r.Attempts}
+	return []any{&r.ID, &r.Gateway, &r.Caller, &r.Binding, &r.State, &r.Expires, &r.Body, &r.Attempts}
 }
 
 // PutRequest replaces a request, or creates it and makes it due to be announced.
 func (tx Tx) PutRequest(ctx context.Context, r Request) error {
-	return tx.exec(ctx, `INSERT INTO requests (id, caller, binding, state, expires, body, announce) VALUES ($1, $2, $3, $4, $5, $6, 0)
+	return tx.exec(ctx, `INSERT INTO requests (id, gateway, caller, binding, state, expires, body, announce) VALUES ($1, $2, $3, $4, $5, $6, $7, 0)
 		ON CONFLICT (id) DO UPDATE SET state = excluded.state, expires = excluded.expires, body = excluded.body`,
-		r.ID, r.Caller, r.Binding, r.State, r.Expires, r.Body)
+		r.ID, r.Gateway, r.Caller, r.Binding, r.State, r.Expires, r.Body)
 }
 
 // Request returns the request that has an id.
@@ -66,9 +66,14 @@ func (r *Reader) Requests(ctx context.Context, after int64, beforeID string, vis
 	}
 }
 
-// RequestsToAnnounce returns up to limit of the requests whose webhook is due at a time.
-func (r *Reader) RequestsToAnnounce(ctx context.Context, at int64, limit int) ([]Request, error) {
-	return all(ctx, r, (*Request).fields, selectRequests+`WHERE announce <= $1 ORDER BY announce LIMIT $2`, at, limit)
+// GatewaysToAnnounce returns the gateways that have a request whose webhook is due at a time.
+func (r *Reader) GatewaysToAnnounce(ctx context.Context, at int64) ([]string, error) {
+	return all(ctx, r, column[string], `SELECT DISTINCT gateway FROM requests WHERE announce <= $1`, at)
+}
+
+// RequestsToAnnounce returns up to limit of a gateway's requests whose webhook is due at a time.
+func (r *Reader) RequestsToAnnounce(ctx context.Context, gateway string, at int64, limit int) ([]Request, error) {
+	return all(ctx, r, (*Request).fields, selectRequests+`WHERE announce <= $1 AND gateway = $2 ORDER BY announce LIMIT $3`, at, gateway, limit)
 }
 
 // ScheduleAnnouncement says when next to try a request's webhook. nil is never.

@@ -61,6 +61,7 @@ CREATE TABLE tokens (
 -- webhook, and null when there is nothing more to try.
 CREATE TABLE requests (
     id       TEXT PRIMARY KEY,
+    gateway  TEXT NOT NULL,
     caller   BLOB NOT NULL,
     binding  BLOB NOT NULL,
     state    TEXT NOT NULL,
@@ -73,7 +74,7 @@ CREATE INDEX requests_by_binding ON requests (binding, expires);
 CREATE INDEX requests_by_caller ON requests (caller, state, expires);
 CREATE INDEX requests_by_state ON requests (state, expires);
 CREATE INDEX requests_by_expiry ON requests (expires);
-CREATE INDEX requests_to_announce ON requests (announce) WHERE announce IS NOT NULL;
+CREATE INDEX requests_to_announce ON requests (announce, gateway) WHERE announce IS NOT NULL;
 
 -- Sign-ins from clients. `token_hash` is of the one code or refresh token that is
 -- good, and null once the family has ended. Only replicas read `sealed`.
