@@ -12,6 +12,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/controlplane/approval"
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
+	"github.com/waybill-gateway/waybill/controlplane/index"
 	"github.com/waybill-gateway/waybill/controlplane/ledger"
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
@@ -63,6 +64,8 @@ func (c *Controller) word(procedure string, err error) error {
 	switch {
 	case errors.Is(err, ledger.ErrDamaged):
 		return connect.NewError(connect.CodeDataLoss, ledger.ErrDamaged)
+	case errors.Is(err, index.ErrDamaged):
+		return connect.NewError(connect.CodeDataLoss, fmt.Errorf("%w: run `waybill receipts verify`", index.ErrDamaged))
 	case errors.Is(err, store.ErrUnreachable):
 		return connect.NewError(connect.CodeUnavailable, fmt.Errorf("%w; the controller's output says why", store.ErrUnreachable))
 	case errors.Is(err, ledger.ErrUnavailable):

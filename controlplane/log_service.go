@@ -32,7 +32,14 @@ func (s logService) ReadLog(ctx context.Context, request *waybillv1.ReadLogReque
 	if err != nil {
 		return err
 	}
-	return s.log.Export(ctx, head, run, stream.Send)
+	if err := s.log.Export(ctx, head, run, stream.Send); err != nil || !request.GetCheckIndex() {
+		return err
+	}
+	damage, err := s.log.IndexDamage(ctx)
+	if damage == "" {
+		return err
+	}
+	return stream.Send(&waybillv1.ReadLogResponse{IndexDamage: damage})
 }
 
 func (s logService) ProveConsistency(ctx context.Context, request *waybillv1.ProveConsistencyRequest) (*waybillv1.ProveConsistencyResponse, error) {

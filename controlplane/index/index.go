@@ -32,6 +32,8 @@ type Index struct {
 	reader      *store.Reader
 	writer      store.Writer
 	segmentSize int64
+	// key makes the MACs of blocks.
+	key []byte
 
 	// mu covers the two lists, and the contents of the last tail. Both lists are
 	// oldest first, and their items are never replaced in place.
@@ -56,12 +58,12 @@ type tail struct {
 }
 
 // Open returns the stored index. Entries from Size on must be added again.
-func Open(ctx context.Context, reader *store.Reader, writer store.Writer, segmentSize int64) (*Index, error) {
+func Open(ctx context.Context, reader *store.Reader, writer store.Writer, key []byte, segmentSize int64) (*Index, error) {
 	segments, err := reader.Segments(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("read the index: %w", err)
 	}
-	x := &Index{reader: reader, writer: writer, segmentSize: segmentSize, segments: segments, full: make(chan struct{}, 1)}
+	x := &Index{reader: reader, writer: writer, segmentSize: segmentSize, key: key, segments: segments, full: make(chan struct{}, 1)}
 	var start int64
 	for _, segment := range segments {
 		start, x.lastStoredID = segment.Stop, max(x.lastStoredID, segment.LastID)

@@ -104,10 +104,18 @@ func (x *Index) Owner(ctx context.Context, key Key, since int64) (Owner, error) 
 		if err != nil {
 			return owner, err
 		}
-		for ; len(block) >= claimBytes; block = block[claimBytes:] {
-			if Key(block) == key {
-				owner = owner.Join(Owner(block[len(key):]))
+		var here Owner
+		for claims := block; len(claims) >= claimBytes; claims = claims[claimBytes:] {
+			if Key(claims) == key {
+				here = here.Join(Owner(claims[len(key):]))
 			}
+		}
+		// Hashing a block costs more than reading it, so only one that gives an owner is checked.
+		if here != (Owner{}) {
+			if _, err := x.open(ownersAt(at.id), block); err != nil {
+				return Owner{}, err
+			}
+			owner = owner.Join(here)
 		}
 	}
 	return owner, nil
@@ -118,14 +126,14 @@ func (x *Index) storeClaims(ctx context.Context, claims []Claim) error {
 	var steps []func(store.Tx) error
 	var add func(store.Tx, node, []byte) error
 	add = func(tx store.Tx, to node, claims []byte) error {
-		block, err := tx.Block(ctx, store.Owners, to.id)
+		block, err := x.get(ctx, tx.Reader, ownersAt(to.id))
 		if err != nil {
 			return err
 		}
 		if block = append(block, claims...); len(block) > maxNodeBytes && to.bits < maxBits {
-			steps = append(steps, func(tx store.Tx) error { return handDown(ctx, tx, to, add) })
+			steps = append(steps, func(tx store.Tx) error { return x.handDown(ctx, tx, to, add) })
 		}
-		return tx.PutBlock(ctx, store.Owners, to.id, block)
+		return x.put(ctx, tx, ownersAt(to.id), block)
 	}
 	for _, share := range divide(claims, topBits) {
 		steps = append(steps, func(tx store.Tx) error { return add(tx, share.node, share.block) })
@@ -149,8 +157,8 @@ func (x *Index) storeClaims(ctx context.Context, claims []Claim) error {
 }
 
 // handDown moves a node's claims to its children.
-func handDown(ctx context.Context, tx store.Tx, from node, add func(store.Tx, node, []byte) error) error {
-	block, err := tx.Block(ctx, store.Owners, from.id)
+func (x *Index) handDown(ctx context.Context, tx store.Tx, from node, add func(store.Tx, node, []byte) error) error {
+	block, err := x.get(ctx, tx.Reader, ownersAt(from.id))
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ func claim(n int, owner byte) index.Claim {
 func TestOwnersAreFoundWhileTheyMoveDownTheTree(t *testing.T) {
 	db := must(store.Open(t.Context(), filepath.Join(t.TempDir(), "db")))
 	defer db.Close()
-	x := must(index.Open(t.Context(), db.Reader, db, 400))
+	x := must(index.Open(t.Context(), db.Reader, db, []byte("key"), 400))
 	const claims = 8000
 	add := func(claims ...index.Claim) {
 		keys := index.KeysOf(nil, nil)
@@ -55,7 +55,7 @@ func TestOwnersAreFoundWhileTheyMoveDownTheTree(t *testing.T) {
 		check(n)
 	}
 	must(0, <-stored)
-	x = must(index.Open(t.Context(), db.Reader, db, 400))
+	x = must(index.Open(t.Context(), db.Reader, db, []byte("key"), 400))
 	for n := range claims + 100 {
 		check(n)
 	}

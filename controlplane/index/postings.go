@@ -65,7 +65,7 @@ func (x *Index) writePostings(ctx context.Context, segment store.Segment, build 
 				if pruning.Before > segment.Start {
 					block = withoutOffsetsBelow(block, pruning.Before-segment.Start)
 				}
-				if err := tx.PutBlock(ctx, store.Postings, blockID(segment, bucket), block); err != nil {
+				if err := x.put(ctx, tx, postingsAt(segment, bucket), block); err != nil {
 					return err
 				}
 			}
@@ -96,7 +96,7 @@ func (x *Index) Prune(ctx context.Context, before int64) error {
 			})
 		default:
 			err = x.writePostings(ctx, p.Segment, func(tx store.Tx, bucket int64) ([]byte, error) {
-				return tx.Block(ctx, store.Postings, blockID(p.Segment, bucket))
+				return x.get(ctx, tx.Reader, postingsAt(p.Segment, bucket))
 			})
 		}
 		if err != nil {

@@ -177,6 +177,9 @@ func (e *export) entries(ctx context.Context, start, stop int64) (int64, error) 
 			checkpoints = append(checkpoints, commit.Checkpoint)
 		}
 	}
+	if e.part.IndexDamage, err = e.unlisted(ctx, rows); err != nil {
+		return 0, err
+	}
 	for _, row := range rows {
 		entry := &entries[row.Position-start]
 		entry.Entry, entry.Attributes = row.Leaf, row.Attributes

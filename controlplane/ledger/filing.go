@@ -2,9 +2,12 @@ package ledger
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"math"
 	"slices"
 
+	"github.com/waybill-gateway/waybill/controlplane/index"
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
@@ -56,4 +59,31 @@ func (l *Ledger) misfiled(ctx context.Context, change *waybillv1.Change) (string
 		return key.String(), nil
 	}
 	return "", nil
+}
+
+// unlisted describes the first admin's entry among rows that the list of them leaves out, or returns "".
+func (l *Ledger) unlisted(ctx context.Context, rows []store.Entry) (string, error) {
+	if len(rows) == 0 {
+		return "", nil
+	}
+	start, stop := rows[0].Position, rows[len(rows)-1].Position+1
+	listed, err := l.reader.NewestChanges(ctx, start, stop, int(stop-start))
+	if err != nil {
+		return "", err
+	}
+	for _, row := range rows {
+		if !receipt.RecordOf(row.Leaf).Prunable() && !slices.Contains(listed, row.Position) {
+			return fmt.Sprintf("the table changes leaves out entry %d", row.Position), nil
+		}
+	}
+	return "", nil
+}
+
+// IndexDamage describes a flaw in the stored search keys or owners, or returns "".
+func (l *Ledger) IndexDamage(ctx context.Context) (string, error) {
+	err := l.index.Verify(ctx)
+	if errors.Is(err, index.ErrDamaged) {
+		return err.Error(), nil
+	}
+	return "", err
 }

@@ -22,6 +22,8 @@ type Key struct {
 	verifier note.Verifier
 	public   string
 	tagger   cipher.Block
+	// index makes the MACs of the index's blocks.
+	index []byte
 }
 
 // NewKey returns the text of a new key, both halves. Its name is the origin line
@@ -40,6 +42,9 @@ func ParseKey(text string) (key Key, err error) {
 	}
 	if key.verifier, err = note.NewVerifier(public); err != nil {
 		return Key{}, fmt.Errorf("read the log's key: %w", err)
+	}
+	if key.index, err = hkdf.Key(sha256.New, []byte(private), nil, "waybill index block", 32); err != nil {
+		return Key{}, err
 	}
 	tagKey, err := hkdf.Key(sha256.New, []byte(private), nil, "waybill entry tag", 32)
 	if err != nil {

@@ -93,7 +93,7 @@ func Open(ctx context.Context, config Config) (*Ledger, error) {
 	l.shared, l.repairs.Interval = l.writer.Shared(), repairInterval
 	l.head.Store(&Head{grown: make(chan struct{}), amended: make(chan struct{})})
 	var err error
-	if l.index, err = index.Open(ctx, l.reader, l.writer, cmp.Or(config.SegmentSize, index.MaxSegment)); err != nil {
+	if l.index, err = index.Open(ctx, l.reader, l.writer, l.key.index, cmp.Or(config.SegmentSize, index.MaxSegment)); err != nil {
 		return nil, err
 	}
 	if _, err := l.reload(ctx, l.reader); err != nil {

@@ -65,3 +65,8 @@ func (tx Tx) DeleteBlocks(ctx context.Context, table Blocks, start, stop int64) 
 func (r *Reader) LastBlock(ctx context.Context, table Blocks) (int64, error) {
 	return one(ctx, r, column[int64], `SELECT coalesce(max(id), 0) FROM `+string(table))
 }
+
+// BlockIDs returns the id of every block in a table.
+func (r *Reader) BlockIDs(ctx context.Context, table Blocks) ([]int64, error) {
+	return all(ctx, r, column[int64], `SELECT id FROM `+string(table))
+}

@@ -71,7 +71,7 @@ type part struct {
 // VerifyLog verifies the whole of a controller's log.
 func VerifyLog(ctx context.Context, log waybillv1connect.LogServiceClient, options Options) (*Report, error) {
 	v := &verifier{Options: options, whole: true}
-	return v.run(readLog(ctx, log, new(waybillv1.ReadLogRequest), nil), nil)
+	return v.run(readLog(ctx, log, &waybillv1.ReadLogRequest{CheckIndex: true}, nil), nil)
 }
 
 // VerifyBundle verifies a bundle, and decides its calls again.

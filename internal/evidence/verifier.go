@@ -26,6 +26,8 @@ type verifier struct {
 	retrial *retrial
 	// whole has the run be all of the log.
 	whole bool
+	// indexDamage is the first that the controller reported.
+	indexDamage string
 
 	report Report
 	key    note.Verifier
@@ -101,6 +103,7 @@ func (v *verifier) add(p part) error {
 			return err
 		}
 	}
+	v.indexDamage = cmp.Or(v.indexDamage, p.GetIndexDamage())
 	return v.addEntries(p.ReadLogResponse)
 }
 
@@ -293,5 +296,9 @@ func (v *verifier) finish() error {
 	if v.retrial != nil {
 		v.report.Decisions = &v.retrial.Decisions
 	}
-	return v.history.finish(v.report.Stop - 1)
+	// A bundle holds nothing of the index, so damage to that stops no export.
+	if err := v.history.finish(v.report.Stop - 1); err != nil || v.indexDamage == "" || !v.whole {
+		return err
+	}
+	return fmt.Errorf("the log is intact, but searches of it cannot be trusted: %s", v.indexDamage)
 }

@@ -184,3 +184,18 @@ func TestAnAlteredReceiptIsNeverShown(t *testing.T) {
 		w.expect(1, "receipts "+line, "run `waybill receipts verify`")
 	}
 }
+
+func TestDamageToTheIndexFailsVerifyButNoExport(t *testing.T) {
+	for want, statement := range map[string]string{
+		"leaves out entry":             `DELETE FROM changes WHERE version = 4`,
+		"block 64 of the table owners": `INSERT INTO owners VALUES (64, randomblob(48))`,
+	} {
+		t.Run(want, func(t *testing.T) {
+			w := newWorld(t)
+			w.Delete("Policy", "wiki")
+			w.exec(statement)
+			w.expect(1, "receipts verify", "the log is intact", want)
+			w.expect(0, "receipts export --out log.tar")
+		})
+	}
+}

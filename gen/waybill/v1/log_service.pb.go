@@ -157,7 +157,9 @@ type ReadLogRequest struct {
 	// The earliest commit time.
 	Since *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=since,proto3" json:"since,omitempty"`
 	// The commit time to stop before.
-	Until         *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=until,proto3" json:"until,omitempty"`
+	Until *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=until,proto3" json:"until,omitempty"`
+	// After the run, have the controller check the MACs of all its search keys and owners.
+	CheckIndex    bool `protobuf:"varint,3,opt,name=check_index,json=checkIndex,proto3" json:"check_index,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -206,6 +208,13 @@ func (x *ReadLogRequest) GetUntil() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *ReadLogRequest) GetCheckIndex() bool {
+	if x != nil {
+		return x.CheckIndex
+	}
+	return false
+}
+
 // ReadLogResponse is the next part of a run. The header comes first and alone,
 // then all earlier_changes, and only then entries.
 type ReadLogResponse struct {
@@ -224,7 +233,9 @@ type ReadLogResponse struct {
 	Entries []*StoredEntry `protobuf:"bytes,4,rep,name=entries,proto3" json:"entries,omitempty"`
 	// The checkpoint of every commit whose last entry is in this response, oldest
 	// first. The newest vouches for all before it; the others narrow down damage.
-	Checkpoints   []string `protobuf:"bytes,5,rep,name=checkpoints,proto3" json:"checkpoints,omitempty"`
+	Checkpoints []string `protobuf:"bytes,5,rep,name=checkpoints,proto3" json:"checkpoints,omitempty"`
+	// A flaw that the controller found in the tables by which it finds entries and owners.
+	IndexDamage   string `protobuf:"bytes,6,opt,name=index_damage,json=indexDamage,proto3" json:"index_damage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -292,6 +303,13 @@ func (x *ReadLogResponse) GetCheckpoints() []string {
 		return x.Checkpoints
 	}
 	return nil
+}
+
+func (x *ReadLogResponse) GetIndexDamage() string {
+	if x != nil {
+		return x.IndexDamage
+	}
+	return ""
 }
 
 // A LogHeader places a run in the log.
@@ -753,16 +771,19 @@ const file_waybill_v1_log_service_proto_rawDesc = "" +
 	"\x05until\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"j\n" +
 	"\x13ListChangesResponse\x12+\n" +
 	"\aentries\x18\x01 \x03(\v2\x11.waybill.v1.EntryR\aentries\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"t\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x95\x01\n" +
 	"\x0eReadLogRequest\x120\n" +
 	"\x05since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
-	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\xef\x01\n" +
+	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x1f\n" +
+	"\vcheck_index\x18\x03 \x01(\bR\n" +
+	"checkIndex\"\x92\x02\n" +
 	"\x0fReadLogResponse\x12-\n" +
 	"\x06header\x18\x01 \x01(\v2\x15.waybill.v1.LogHeaderR\x06header\x12:\n" +
 	"\x0fearlier_changes\x18\x02 \x03(\v2\x11.waybill.v1.ProofR\x0eearlierChanges\x12\x1c\n" +
 	"\tresources\x18\x03 \x03(\fR\tresources\x121\n" +
 	"\aentries\x18\x04 \x03(\v2\x17.waybill.v1.StoredEntryR\aentries\x12 \n" +
-	"\vcheckpoints\x18\x05 \x03(\tR\vcheckpoints\"\x87\x02\n" +
+	"\vcheckpoints\x18\x05 \x03(\tR\vcheckpoints\x12!\n" +
+	"\findex_damage\x18\x06 \x01(\tR\vindexDamage\"\x87\x02\n" +
 	"\tLogHeader\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x01 \x01(\tR\n" +
