@@ -75,7 +75,7 @@ func (s approvalService) answer(ctx context.Context, r *waybillv1.AccessRequest,
 	return s.log.Answer(ctx, visitOf(ctx).version, &waybillv1.Answer{
 		Id: receipt.NewID(), Author: author(ctx), Action: action, Comment: comment,
 		RequestId: r.GetId(), ReceiptId: r.GetReceiptId(), Policy: r.GetPolicy(), Chain: r.GetChain(),
-		Target: r.GetTarget(), Skill: r.GetSkill(), CallAction: r.GetAction(), Resource: r.GetResource(),
+		Target: r.GetTarget(), Operation: r.GetOperation(), Skill: r.GetSkill(), CallAction: r.GetAction(), Resource: r.GetResource(),
 	}, named(caller(ctx)))
 }
 

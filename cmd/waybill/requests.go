@@ -179,7 +179,7 @@ func printRequest(out io.Writer, r *waybillv1.AccessRequest, format string) erro
 
 // boundValues words what a grant is for. A value is quoted, so none can pass for unknown.
 func boundValues(r *waybillv1.AccessRequest, equals string) (values []string) {
-	for _, fact := range [][2]string{{"skill", r.GetSkill()}, {"action", r.GetAction()}, {"resource", r.GetResource()}} {
+	for _, fact := range [][2]string{{"operation", r.GetOperation()}, {"skill", r.GetSkill()}, {"action", r.GetAction()}, {"resource", r.GetResource()}} {
 		value := "unknown"
 		if fact[1] != "" {
 			value = strconv.Quote(fact[1])

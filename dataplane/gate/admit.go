@@ -80,7 +80,11 @@ func (g *Gate) decide(ctx context.Context, d *docket, hop *Hop, route *snapshot.
 	call.Operation, call.Facts, call.Input = hop.Operation, hop.Facts, hop.Input
 	basis, source := route.Rules.Frame(call, hop.ReachOnly)
 	d.receipt.FactsSource, d.retry = source, hop.Retry
-	return g.askWithGrants(ctx, d, basis, call, nil)
+	decision, err := g.askWithGrants(ctx, d, basis, call, nil)
+	if err == nil && basis == receipt.BasisAdmission {
+		d.conditions = d.snapshot.Policies.Settle(call)
+	}
+	return decision, err
 }
 
 // ask puts a call to the policies, and notes the question and the answer.

@@ -100,7 +100,7 @@ func (g *Gate) rehearse(ctx context.Context, d *docket, caller *Caller, asked *w
 		return err
 	}
 	call := d.party.calling(target, d.now)
-	call.Operation, call.Facts = hop.Operation, facts
+	call.Operation, call.Facts, call.Settled = hop.Operation, facts, d.conditions
 	admitted := d.receipt.GetGrants()
 	d.receipt.FactsSource, d.receipt.Grants = receipt.FromCaller, nil
 	_, err = g.askWithGrants(ctx, d, receipt.BasisFull, call, admitted)

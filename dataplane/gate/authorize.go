@@ -11,7 +11,6 @@ import (
 
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	"github.com/waybill-gateway/waybill/internal/chain"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/ruling"
@@ -52,10 +51,13 @@ func (g *Gate) judgeQuestion(ctx context.Context, d *docket, question Question) 
 	r.ParentId, r.Target, r.TraceId, r.FactsSource = hop.GetId(), hop.GetTarget(), hop.GetTraceId(), receipt.FromGuard
 	r.TaskId, r.ContextId, r.MessageId = hop.GetTaskId(), hop.GetContextId(), hop.GetMessageId()
 
-	carried, err := g.chainOf(ctx, hop)
-	if err != nil {
+	stored, err := g.attributesOf(ctx, hop)
+	attributes := new(waybillv1.Attributes)
+	if err := cmp.Or(err, proto.Unmarshal(stored, attributes)); err != nil {
 		return err
 	}
+	carried := ruling.ChainOf(hop, attributes)
+	carried.Parent, d.conditions = hop.GetId(), attributes.GetConditions()
 	target := ruling.TargetOf(hop.GetTarget())
 	if err := cmp.Or(d.admit(carried), d.describeFacts(question.Facts), d.snapshot.CheckStanding(hop.GetPolicyVersion()), checkSkill(hop, question.Facts.Skill)); err != nil {
 		return err
@@ -69,12 +71,12 @@ func (g *Gate) judgeQuestion(ctx context.Context, d *docket, question Question) 
 	}
 
 	// Policies see the hop's operation, so that one which names it cannot be slipped
-	// past. They see no input, which makes an expression that reads it unknown.
+	// past. They see no input, so a condition that reads it is unknown unless it was settled.
 	call := d.party.calling(target, d.now)
-	call.Operation, call.Facts = hop.GetOperation(), question.Facts
+	call.Operation, call.Facts, call.Settled = hop.GetOperation(), question.Facts, d.conditions
 	decision, err := g.askWithGrants(ctx, d, receipt.BasisFull, call, inheritance(hop, d.receipt))
 	if err != nil && decision.NeedsInput && decision.Reason != receipt.ReviewRequired {
-		return receipt.Refuse(decision.Reason, "%s; a `when` reads the message, metadata or arguments, which are unknown to Authorize", receipt.AsRefusal(err, decision.Reason).Detail)
+		return receipt.Refuse(decision.Reason, "%s; a `when` reads the message, metadata or arguments, which are unknown to Authorize, and they did not settle it on admission", receipt.AsRefusal(err, decision.Reason).Detail)
 	}
 	return err
 }
@@ -124,19 +126,6 @@ func checkSkill(hop *waybillv1.Receipt, skill string) error {
 		return receipt.Refuse(receipt.MalformedRequest, "a tool's skill is its name, %q", target.GetName())
 	}
 	return nil
-}
-
-// chainOf rebuilds a hop's chain from its receipt and the attributes stored beside
-// it, with the hop as its parent. Its two ends have yet to be readmitted.
-func (g *Gate) chainOf(ctx context.Context, hop *waybillv1.Receipt) (chain.Chain, error) {
-	stored, err := g.attributesOf(ctx, hop)
-	attributes := new(waybillv1.Attributes)
-	if err := cmp.Or(err, proto.Unmarshal(stored, attributes)); err != nil {
-		return chain.Chain{}, err
-	}
-	carried := ruling.ChainOf(hop, attributes)
-	carried.Parent = hop.GetId()
-	return carried, nil
 }
 
 // attributesOf returns those that a receipt names by their hash. All the hops of one

@@ -82,8 +82,9 @@ func (d *docket) encode() (err error) {
 			}
 		}
 		d.encoded, err = proto.Marshal(d.receipt)
+		d.fitsProof = receipt.FitsProof(d.encoded)
 		last := len(d.receipt.GetPolicies()) - 1
-		if err != nil || len(d.encoded) <= receipt.MaxBytes || last < 0 || !d.canOmit(last) {
+		if err != nil || d.fitsProof || last < 0 || !d.canOmit(last) {
 			return err
 		}
 		d.listPolicies(last)
@@ -105,9 +106,9 @@ func (d *docket) attachAttributes() (err error) {
 			observed = append(observed, verdict.GetName())
 		}
 	}
-	if d.attributes = d.party.attributes; observed != nil {
+	if d.attributes = d.party.attributes; observed != nil || len(d.conditions) > 0 {
 		// One encoded message after another reads as the two merged.
-		d.attributes, err = proto.MarshalOptions{}.MarshalAppend(slices.Clip(d.attributes), &waybillv1.Attributes{Observed: observed})
+		d.attributes, err = proto.MarshalOptions{Deterministic: true}.MarshalAppend(slices.Clip(d.attributes), &waybillv1.Attributes{Observed: observed, Conditions: d.conditions})
 		d.receipt.AttributesHash = receipt.Hash(string(d.attributes))
 	}
 	return err

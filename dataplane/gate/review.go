@@ -144,12 +144,16 @@ func (d *docket) draftRequest(call *policy.Call, review *policy.Review) (*waybil
 	if err != nil {
 		return nil, err
 	}
+	operation := call.Operation
+	if operation == "SendStreamingMessage" {
+		operation = "SendMessage" // The two differ only in how the answer comes.
+	}
 	// The binding takes each text as it is, and the request as a receipt would keep it.
 	bound := []string{
 		review.Policy, strconv.FormatInt(review.Version, 10),
 		call.Subject.Issuer, call.Subject.Subject, call.Actor.Issuer, call.Actor.Subject,
 		call.Target.AccessType, call.Target.Bridge, call.Target.Server, call.Target.Name,
-		call.Facts.Skill, call.Facts.Action, call.Facts.Resource,
+		operation, call.Facts.Skill, call.Facts.Action, call.Facts.Resource,
 	}
 	for _, value := range shown {
 		bound, value.Json = append(bound, value.GetJson()), withoutTokens(value.GetJson())
@@ -157,7 +161,7 @@ func (d *docket) draftRequest(call *policy.Call, review *policy.Review) (*waybil
 	r := d.receipt
 	return &waybillv1.AccessRequest{
 		Id: receipt.NewID(), State: receipt.RequestOpen, Policy: review.Policy, Review: review.Spec,
-		Target: r.GetTarget(), Skill: r.GetSkill(), Action: r.GetAction(), Resource: r.GetResource(),
+		Target: r.GetTarget(), Operation: operation, Skill: r.GetSkill(), Action: r.GetAction(), Resource: r.GetResource(),
 		Via: d.party.chain.Via, Shown: shown, Reason: d.reason, Binding: d.snapshot.Tokens.MAC("grant", bound...),
 	}, nil
 }

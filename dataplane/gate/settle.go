@@ -10,6 +10,7 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane/link"
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
@@ -30,6 +31,8 @@ type docket struct {
 	freeAtSize int64
 	// verdicts are those of every policy that applied, of which receipt lists some.
 	verdicts []*waybillv1.PolicyVerdict
+	// conditions are those that a guarded agent's message has settled.
+	conditions policy.Settled
 	// reason is a caller's for asking ahead, and requests are those that receipt opens.
 	reason   string
 	requests []*waybillv1.AccessRequest
@@ -40,6 +43,7 @@ type docket struct {
 
 	// These are set once the receipt is durable.
 	encoded, attributes []byte
+	fitsProof           bool
 	answer              link.Answer
 
 	observation
@@ -121,8 +125,8 @@ func (g *Gate) conclude(d *docket, verdict error) *receipt.Refusal {
 	if verdict == nil {
 		d.receipt.Outcome, d.receipt.Reason = receipt.Allow, string(receipt.Allowed)
 		verdict = d.encode()
-		if size := len(d.encoded); size > receipt.MaxBytes && d.needsProof() {
-			verdict = receipt.Refuse(receipt.ProofTooLarge, "the receipt is %d bytes and a proof holds %d; shorten the chain, its names or the ids", size, receipt.MaxBytes)
+		if verdict == nil && !d.fitsProof && d.needsProof() {
+			verdict = receipt.Refuse(receipt.ProofTooLarge, "even deflated, the receipt is over the %d bytes that a proof holds; shorten the chain, its names or the ids", receipt.MaxBytes)
 		}
 		if verdict == nil {
 			return nil

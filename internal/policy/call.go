@@ -27,8 +27,8 @@ type Target struct{ AccessType, Bridge, Server, Name string }
 type Facts struct{ Skill, Action, Resource string }
 
 // Input returns a call's variable ("arguments", "message" or "metadata") as
-// valid JSON, or nil if it has none, which makes the variable unknown. It is
-// asked at most once for each, and only when an expression reads it.
+// valid JSON, or nil if it has none, which makes the variable unknown. A Call
+// asks at most once for each, and only when an expression reads it.
 type Input func(variable string) []byte
 
 // Partial is a set of a call's texts of which only the beginning, perhaps none, is
@@ -63,6 +63,8 @@ type Call struct {
 	Partial Partial
 	// Granted names the reviews that a grant answers. They still apply, and hold nothing back.
 	Granted []string
+	// Settled answers conditions in place of an input that is gone.
+	Settled Settled
 
 	arguments, message, metadata ref.Val // nil until read
 

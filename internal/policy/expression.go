@@ -1,6 +1,8 @@
 package policy
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
@@ -19,9 +21,10 @@ import (
 
 // An expression is a compiled `when` or fact.
 type expression struct {
-	source     string
-	program    cel.Program
-	readsFacts bool
+	// hash names source in Settled.
+	source, hash           string
+	program                cel.Program
+	readsFacts, readsInput bool
 }
 
 // language is CEL as policies speak it, before any variable is declared.
@@ -106,11 +109,14 @@ func (d *dialect) compile(source string) (*expression, error) {
 		return nil, err
 	}
 
-	e := &expression{source: source}
+	sum := sha256.Sum256([]byte(source))
+	e := &expression{source: source, hash: hex.EncodeToString(sum[:16])}
 	for _, variable := range ast.MatchDescendants(root, ast.KindMatcher(ast.IdentKind)) {
 		switch name := strings.TrimPrefix(variable.AsIdent(), "."); name {
 		case "skill", "action", "resource":
 			e.readsFacts = true
+		case "arguments", "message", "metadata":
+			e.readsInput = true
 		case "subject.claims", "actor.claims":
 			if !isLookedUpIn(variable) {
 				return nil, fmt.Errorf("%s can only be read one claim at a time, as in %[1]s.email", name)
@@ -165,11 +171,15 @@ func (e *expression) evaluate(call *Call) ref.Val {
 
 // test evaluates a condition. One that fails, or gives no bool, is unknown.
 func (e *expression) test(call *Call) truth {
-	holds, ok := e.evaluate(call).(types.Bool)
+	holds, ok := call.Settled[e.hash]
+	if call.lackedInput = false; !ok {
+		value, isBool := e.evaluate(call).(types.Bool)
+		holds, ok = bool(value), isBool
+	}
 	switch {
 	case !ok:
 		return unknown
-	case bool(holds):
+	case holds:
 		return yes
 	default:
 		return no

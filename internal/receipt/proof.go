@@ -17,16 +17,30 @@ import (
 // MaxProofBytes limits the value of ProofHeader.
 const MaxProofBytes = 4096
 
-// MaxBytes is the size of the largest receipt that is allowed to be dispatched.
-// It leaves room in a proof for a checkpoint, framing and 26 hashes. A new entry's
-// path has about half as many hashes as the log's size has bits.
-const MaxBytes = MaxProofBytes/4*3 - 240 - 26*tlog.HashSize
+const (
+	// MaxBytes is a receipt's room in a proof. The rest is for a checkpoint, framing and
+	// 26 hashes. A new entry's path has about half as many as the log's size has bits.
+	MaxBytes = MaxProofBytes/4*3 - 240 - 26*tlog.HashSize
+	// maxEntryBytes limits what a deflated entry may grow to.
+	maxEntryBytes = 16 << 10
+	// entryFraming is the most that an entry adds to its record.
+	entryFraming = 64
+)
 
-// AppendProof appends proof as the value of ProofHeader.
+// FitsProof reports whether an encoded receipt can be dispatched.
+func FitsProof(encoded []byte) bool {
+	return len(encoded) <= MaxBytes || len(encoded) <= maxEntryBytes-entryFraming && len(deflate(encoded)) <= MaxBytes
+}
+
+// AppendProof appends proof as the value of ProofHeader. Its entry is deflated only
+// if it must be, which a deep chain's repeated issuers or a long URI can bring about.
 func AppendProof(dst []byte, proof *waybillv1.Proof) ([]byte, error) {
 	scratch := proofScratch.Get().(*[MaxProofBytes]byte)
 	defer proofScratch.Put(scratch)
 	encoded, err := proto.MarshalOptions{}.MarshalAppend(scratch[:0], proof)
+	if err == nil && base64.RawURLEncoding.EncodedLen(len(encoded)) > MaxProofBytes {
+		encoded, err = proto.Marshal(&waybillv1.Proof{DeflatedEntry: deflate(proof.GetEntry()), Path: proof.GetPath(), Checkpoint: proof.GetCheckpoint()})
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +68,11 @@ func DecodeProof(header string) (*waybillv1.Proof, error) {
 		return nil, fmt.Errorf("malformed proof: %w", err)
 	}
 	proof := new(waybillv1.Proof)
-	if err := proto.Unmarshal(encoded, proof); err != nil {
+	if err = proto.Unmarshal(encoded, proof); err == nil && len(proof.GetDeflatedEntry()) > 0 {
+		proof.Entry, err = inflate(proof.GetDeflatedEntry())
+		proof.DeflatedEntry = nil
+	}
+	if err != nil {
 		return nil, fmt.Errorf("malformed proof: %w", err)
 	}
 	return proof, nil

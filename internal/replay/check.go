@@ -82,7 +82,8 @@ func (c *Config) check(call *policy.Call, rules *ruling.Rules, given policy.Fact
 			return admission, nil
 		}
 		return c.ask(receipt.BasisFull, &policy.Call{
-			Subject: call.Subject, Actor: call.Actor, Target: call.Target, Operation: call.Operation, Time: call.Time, Facts: given, Input: noInput,
+			Subject: call.Subject, Actor: call.Actor, Target: call.Target, Operation: call.Operation, Time: call.Time, Facts: given,
+			Input: noInput, Settled: c.policies.Settle(call),
 		}), nil
 	case receipt.BasisFull:
 		return c.checkInFull(call, rules.Facts(call.Target), given)

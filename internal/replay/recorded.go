@@ -118,7 +118,11 @@ func (c *Config) decide(recorded Recorded, baseline *Config) Verdict {
 	basis := receipt.BasisFull
 	if source := r.GetFactsSource(); source == receipt.FromGuard || source == receipt.FromCaller {
 		// Authorize has no input, and sees the operation of a hop that may be either kind of send.
-		call.Facts, call.Input, call.Partial = factsOf(r), noInput, policy.PartialOperation
+		call.Facts, call.Settled, call.Partial = factsOf(r), recorded.Attributes.GetConditions(), policy.PartialOperation
+		// A proposal's new conditions would have been settled by the message, which is not kept.
+		if c == baseline {
+			call.Input = noInput
+		}
 	} else {
 		basis = frame(call, r, rules, baseline)
 	}

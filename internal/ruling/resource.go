@@ -20,7 +20,7 @@ func plainReading(call *policy.Call) (*policy.Call, error) {
 	}
 	plain := &policy.Call{
 		Subject: call.Subject, Actor: call.Actor, Target: call.Target, Operation: call.Operation,
-		Facts: call.Facts, Input: call.Input, Time: call.Time, Partial: call.Partial, Granted: call.Granted,
+		Facts: call.Facts, Input: call.Input, Time: call.Time, Partial: call.Partial, Granted: call.Granted, Settled: call.Settled,
 	}
 	plain.Facts.Resource, plain.Target.Name = resource, name
 	return plain, nil

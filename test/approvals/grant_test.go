@@ -350,3 +350,24 @@ func TestAnApproverRevokedInMidAnswerApprovesNothing(t *testing.T) {
 	w.want("refused", w.answer(w.AdminJWT("lee", "leads"), id, "approved") != nil, true)
 	w.want("state", w.request(id).GetState(), "open")
 }
+
+func TestAGrantIsForOneOperation(t *testing.T) {
+	w := newWorld(t)
+	const prompts = `target: {accessType: prompt, server: tickets, names: ["*"]}`
+	w.Apply(`{kind: Policy, name: prompts, effect: allow, %s, %s}`, anyone, prompts)
+	for i, target := range []string{prompts, agents} {
+		w.Apply(`{kind: Policy, name: review-%d, effect: review, %s, %s, review: {%s}}`, i, anyone, target, leads)
+	}
+	complete := func() reply {
+		return w.post(w.dana, "/mcp/tickets", `{"jsonrpc":"2.0","id":1,"method":"completion/complete","params":{"ref":{"type":"ref/prompt","name":"p"}}}`)
+	}
+	grant := w.approve(w.held(complete()))
+	w.want("the approver is shown", w.request(grant).GetOperation(), "completion/complete")
+	w.held(w.post(w.dana, "/mcp/tickets", `{"jsonrpc":"2.0","id":1,"method":"prompts/get","params":{"name":"p"}}`))
+	w.expect(receipt.Allowed, complete())
+
+	request := w.held(w.send(w.dana))
+	streamed := w.post(w.dana, "/a2a/ops/agents/incident",
+		`{"jsonrpc":"2.0","id":1,"method":"SendStreamingMessage","params":{"message":{"messageId":"m","role":"ROLE_USER","parts":[{"text":"hi"}]}}}`, "A2A-Version: 1.0")
+	w.want("a streamed message joins", w.Decision(streamed.receiptID).GetReceipt().GetRequestIds(), []string{request})
+}

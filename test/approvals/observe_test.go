@@ -53,9 +53,9 @@ func TestObserversThatDoNotFitInAReceiptAreStillFound(t *testing.T) {
 	}
 	w.Apply(strings.Join(policies, "\n---\n"))
 	short := w.expect(receipt.Allowed, w.call(w.dana, first))
-	// With seven observers listed, this one's receipt would be too large for a proof.
+	// This one's proof is deflated, and its guard's question is answered all the same.
 	long := w.expect(receipt.Allowed, w.call(w.dana, `{"id":"`+strings.Repeat("9", 1000)+`"}`))
-	w.want("omitted", []any{short.GetPoliciesOmitted(), long.GetPoliciesOmitted() > 5}, "[5 true]")
+	w.want("omitted", []any{short.GetPoliciesOmitted(), long.GetPoliciesOmitted()}, "[5 5]")
 	w.want("the guard's answer", w.authorize("close", "").GetOutcome(), receipt.Allow)
 	for range 2 {
 		for _, name := range names {

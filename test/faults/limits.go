@@ -73,7 +73,6 @@ func (c *cluster) pastSizes() {
 		return c.rpc("/mcp/tools", "resources/read", `{"uri":"file:///`+text(size-8)+`"}`)
 	}
 	past("A resource of 1,025 bytes", "1024", read(1025))
-	past("A receipt over 2,000 bytes", receipt.ProofTooLarge, read(1000))
 
 	token, err := os.ReadFile(filepath.Join(c.dataDir, controlplane.AdminTokenFile))
 	c.must(err)

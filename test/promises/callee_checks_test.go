@@ -4,6 +4,8 @@ package promises
 
 import (
 	"bytes"
+	"crypto/rand"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -122,23 +124,43 @@ func TestTheSessionTokenNamesTheChainAndOneAgent(t *testing.T) {
 func TestTheDeepestChainFitsAProofAndALargerOneIsDenied(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
+	noise := func(size int) string {
+		random := make([]byte, size)
+		_, _ = rand.Read(random)
+		return base64.RawURLEncoding.EncodeToString(random)[:size]
+	}
+	// With its issuer, each is longer than a service account of EKS with its own.
+	w.account = "https://oidc.eks.ap-southeast-2.amazonaws.com/id/" + noise(32) + "/system:serviceaccount:agents:"
 	token := w.PersonToken("dana")
-	for i := range 8 {
-		token = w.hop(token, fmt.Sprintf("an-agent-with-a-name-as-long-as-a-service-accounts-%d", i))
+	for range 8 {
+		token = w.hop(token, "a"+strings.ToLower(noise(20)))
 	}
 	w.expect(receipt.Allowed, token, "last", hello)
 	if chain := w.verifyProof(w.lastCall()).GetChain(); len(chain) != 9 {
 		t.Errorf("the proof's chain is %v", chain)
 	}
 
-	for i := range 8 {
-		w.Apply(strings.Replace(allowAll, "name: all", fmt.Sprintf("name: %s%d", strings.Repeat("x", 62), i), 1))
+	// As the receipt grows, the list of policies gives way before the call is denied.
+	for range 8 {
+		w.Apply(strings.Replace(allowAll, "name: all", "name: x"+strings.ReplaceAll(noise(62), "_", "-"), 1))
 	}
-	got := w.expect(receipt.Allowed, token, "last", strings.Replace(hello, "m1", strings.Repeat("m", 200), 1))
-	if listed := len(w.verifyProof(w.lastCall()).GetPolicies()); listed == 0 || listed == 8 || listed+int(got.GetPoliciesOmitted()) != 9 {
-		t.Errorf("nine allows were cut to %v", got)
+	w.Apply(`{kind: Bridge, name: ops, gateway: default, agentHost: %q,
+		agents: [{name: last, facts: {skill: message.metadata.a, action: message.metadata.b, resource: message.metadata.c}}]}`, w.host.URL)
+	facts := func(size int) string {
+		return message("SendMessage", fmt.Sprintf(`{"a":%q,"b":%q,"c":%q}`, noise(256), noise(256), noise(size)))
 	}
-
-	w.Apply(`{kind: Bridge, name: ops, gateway: default, agentHost: %q, agents: [{name: last, facts: {resource: message.metadata.long}}]}`, w.host.URL)
-	w.expect(receipt.ProofTooLarge, token, "last", message("SendMessage", `{"long":"`+strings.Repeat("x", 1000)+`"}`))
+	listed := 0
+	for size := 1; size <= 1024; size += 100 {
+		got := w.Decision(w.post(token, "last", facts(size)).receiptID).GetReceipt()
+		if got.GetOutcome() != receipt.Allow {
+			break
+		}
+		if listed = len(w.verifyProof(w.lastCall()).GetPolicies()); listed+int(got.GetPoliciesOmitted()) != 9 {
+			t.Errorf("nine allows were cut to %v", got)
+		}
+	}
+	if listed == 0 || listed > 4 {
+		t.Errorf("the largest receipt that was allowed lists %d policies", listed)
+	}
+	w.expect(receipt.ProofTooLarge, token, "last", facts(1024))
 }

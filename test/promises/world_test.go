@@ -29,6 +29,8 @@ type world struct {
 	*rig.Rig
 	t    *testing.T
 	host *httptest.Server
+	// account comes before an agent's name in its subject.
+	account string
 	// onCall, if set, runs in the agent. It may answer in the agent's place.
 	onCall atomic.Pointer[func(http.ResponseWriter, *http.Request, dispatched) bool]
 
@@ -76,7 +78,7 @@ func (w *world) serveAgent(reply http.ResponseWriter, request *http.Request) {
 		fmt.Fprintf(reply, `{"name":%q,"description":"","version":"1","skills":[],"defaultInputModes":[],"defaultOutputModes":[],
 			"supportedInterfaces":[{"url":%q,"protocolBinding":"JSONRPC","protocolVersion":"1.0"}],
 			"capabilities":{"streaming":true,"extensions":[{"uri":"https://api.p0.app/agentic/a2a/extensions/subject-delegation/v1",
-			"params":{"actor_identity":{"iss":%q,"sub":%q}}}]}}`, name, w.host.URL+"/"+name, w.Agents.URL(), name)
+			"params":{"actor_identity":{"iss":%q,"sub":%q}}}]}}`, name, w.host.URL+"/"+name, w.Agents.URL(), w.account+name)
 		return
 	}
 	body, _ := io.ReadAll(request.Body)
@@ -176,7 +178,7 @@ func (w *world) delegate(token, agent string) string {
 // hop calls an agent and returns the gateway token with which it carries on.
 func (w *world) hop(token, agent string) string {
 	w.t.Helper()
-	return w.Token(w.delegate(token, agent), w.AgentJWT(agent))
+	return w.Token(w.delegate(token, agent), w.AgentJWT(w.account+agent))
 }
 
 // refuseExchange checks that the token endpoint refuses, and records why.

@@ -38,6 +38,7 @@ func goodCases(g *gateway) []testCase {
 		one("the last entry of an uneven tree", at(12, 13)),
 		one("a checkpoint that another key signed too", cosigned),
 		one("a query, an escaped path and no body", g.forward(getTask)),
+		one("an entry that had to be deflated", g.forward(padded(4<<10))),
 		one("an MCP session", g.forward(inSession)),
 		one("a body at the limit", g.forward(func(h *hop) { h.body = strings.Repeat("x", maxBodyBytes) })),
 		one("a proxy stripped the audience's path", g.forward().to("/message:send")),
@@ -96,6 +97,8 @@ func proofCases(g *gateway) []testCase {
 		one("a header that is not base64url", g.forward().with(receipt.ProofHeader, "not base64!").gets("malformed_proof")),
 		one("a header that is no proof", g.forward().with(receipt.ProofHeader, "_____w").gets("malformed_proof")),
 		one("a header over the limit", g.forward().with(receipt.ProofHeader, strings.Repeat("CgEA", 1025)).gets("malformed_proof")),
+		one("an entry that inflates past the limit", g.forward(padded(16<<10)).gets("malformed_proof")),
+		one("a deflated entry that is cut short", g.forward(proof(func(p *waybillv1.Proof) { p.DeflatedEntry = []byte{1, 2, 0, ^byte(2), 0xff, 'x'} })).gets("malformed_proof")),
 		untrusted("a forged checkpoint", func(h *hop) { h.signer = newGateway().log }),
 		untrusted("a checkpoint with a changed size", proof(func(p *waybillv1.Proof) { p.Checkpoint = strings.Replace(p.GetCheckpoint(), "\n11\n", "\n12\n", 1) })),
 		untrusted("a checkpoint of another log", proof(func(p *waybillv1.Proof) {
@@ -160,6 +163,10 @@ func getTask(h *hop) {
 }
 
 func inSession(h *hop) { h.mcpSession = "s1" }
+
+func padded(size int) func(*hop) {
+	return logged(func(r *waybillv1.Receipt) { r.Replica = strings.Repeat("x", size) })
+}
 
 func logged(edit func(*waybillv1.Receipt)) func(*hop) { return func(h *hop) { h.editReceipt = edit } }
 

@@ -71,7 +71,9 @@ type AccessRequest struct {
 	// The retries that servers have asked for and that have yet to come, as in their results.
 	AwaitedRetries [][]byte `protobuf:"bytes,21,rep,name=awaited_retries,json=awaitedRetries,proto3" json:"awaited_retries,omitempty"`
 	// How many retries the grant has ever awaited.
-	Retries       int64 `protobuf:"varint,22,opt,name=retries,proto3" json:"retries,omitempty"`
+	Retries int64 `protobuf:"varint,22,opt,name=retries,proto3" json:"retries,omitempty"`
+	// The operation, as in a receipt. "SendMessage" stands for both ways to send one.
+	Operation     string `protobuf:"bytes,23,opt,name=operation,proto3" json:"operation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -260,6 +262,13 @@ func (x *AccessRequest) GetRetries() int64 {
 	return 0
 }
 
+func (x *AccessRequest) GetOperation() string {
+	if x != nil {
+		return x.Operation
+	}
+	return ""
+}
+
 // A ShownValue is a part of a call that its approver sees, and that the grant binds.
 type ShownValue struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -320,7 +329,7 @@ var File_waybill_v1_access_request_proto protoreflect.FileDescriptor
 const file_waybill_v1_access_request_proto_rawDesc = "" +
 	"\n" +
 	"\x1fwaybill/v1/access_request.proto\x12\n" +
-	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17waybill/v1/policy.proto\x1a\x18waybill/v1/receipt.proto\"\xef\x05\n" +
+	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17waybill/v1/policy.proto\x1a\x18waybill/v1/receipt.proto\"\x8d\x06\n" +
 	"\rAccessRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -347,7 +356,8 @@ const file_waybill_v1_access_request_proto_rawDesc = "" +
 	"\abinding\x18\x13 \x01(\fR\abinding\x12\x10\n" +
 	"\x03via\x18\x14 \x03(\tR\x03via\x12'\n" +
 	"\x0fawaited_retries\x18\x15 \x03(\fR\x0eawaitedRetries\x12\x18\n" +
-	"\aretries\x18\x16 \x01(\x03R\aretries\"4\n" +
+	"\aretries\x18\x16 \x01(\x03R\aretries\x12\x1c\n" +
+	"\toperation\x18\x17 \x01(\tR\toperation\"4\n" +
 	"\n" +
 	"ShownValue\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +

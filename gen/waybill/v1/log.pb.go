@@ -816,7 +816,9 @@ type Answer struct {
 	// The resource, or empty if unknown.
 	Resource string `protobuf:"bytes,11,opt,name=resource,proto3" json:"resource,omitempty"`
 	// The author's note.
-	Comment       string `protobuf:"bytes,12,opt,name=comment,proto3" json:"comment,omitempty"`
+	Comment string `protobuf:"bytes,12,opt,name=comment,proto3" json:"comment,omitempty"`
+	// The operation, as in the request.
+	Operation     string `protobuf:"bytes,13,opt,name=operation,proto3" json:"operation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -931,6 +933,13 @@ func (x *Answer) GetResource() string {
 func (x *Answer) GetComment() string {
 	if x != nil {
 		return x.Comment
+	}
+	return ""
+}
+
+func (x *Answer) GetOperation() string {
+	if x != nil {
+		return x.Operation
 	}
 	return ""
 }
@@ -1081,7 +1090,7 @@ const file_waybill_v1_log_proto_rawDesc = "" +
 	"\x06author\x18\x02 \x01(\tR\x06author\x12\x1c\n" +
 	"\tprocedure\x18\x03 \x01(\tR\tprocedure\x12\x16\n" +
 	"\x06detail\x18\x04 \x01(\tR\x06detail\x12\x1a\n" +
-	"\bunlogged\x18\x05 \x01(\x03R\bunlogged\"\xe4\x02\n" +
+	"\bunlogged\x18\x05 \x01(\x03R\bunlogged\"\x82\x03\n" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06author\x18\x02 \x01(\tR\x06author\x12\x16\n" +
@@ -1098,7 +1107,8 @@ const file_waybill_v1_log_proto_rawDesc = "" +
 	" \x01(\tR\n" +
 	"callAction\x12\x1a\n" +
 	"\bresource\x18\v \x01(\tR\bresource\x12\x18\n" +
-	"\acomment\x18\f \x01(\tR\acomment\"^\n" +
+	"\acomment\x18\f \x01(\tR\acomment\x12\x1c\n" +
+	"\toperation\x18\r \x01(\tR\toperation\"^\n" +
 	"\fAccountEvent\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06author\x18\x02 \x01(\tR\x06author\x12\x16\n" +

@@ -30,7 +30,10 @@ type Proof struct {
 	// The RFC 6962 audit path: 32-byte hashes joined together, from the leaf up.
 	Path []byte `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
 	// The C2SP checkpoint that the path leads to, as a note signed with Ed25519.
-	Checkpoint    string `protobuf:"bytes,3,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	Checkpoint string `protobuf:"bytes,3,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	// Only in a header that `entry` would not fit: its bytes, at most 16 KiB, as raw
+	// DEFLATE (RFC 1951). It then takes the place of `entry`.
+	DeflatedEntry []byte `protobuf:"bytes,4,opt,name=deflated_entry,json=deflatedEntry,proto3" json:"deflated_entry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -86,18 +89,26 @@ func (x *Proof) GetCheckpoint() string {
 	return ""
 }
 
+func (x *Proof) GetDeflatedEntry() []byte {
+	if x != nil {
+		return x.DeflatedEntry
+	}
+	return nil
+}
+
 var File_waybill_v1_proof_proto protoreflect.FileDescriptor
 
 const file_waybill_v1_proof_proto_rawDesc = "" +
 	"\n" +
 	"\x16waybill/v1/proof.proto\x12\n" +
-	"waybill.v1\"Q\n" +
+	"waybill.v1\"x\n" +
 	"\x05Proof\x12\x14\n" +
 	"\x05entry\x18\x01 \x01(\fR\x05entry\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\fR\x04path\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x03 \x01(\tR\n" +
-	"checkpointB\xa2\x01\n" +
+	"checkpoint\x12%\n" +
+	"\x0edeflated_entry\x18\x04 \x01(\fR\rdeflatedEntryB\xa2\x01\n" +
 	"\x0ecom.waybill.v1B\n" +
 	"ProofProtoP\x01Z;github.com/waybill-gateway/waybill/gen/waybill/v1;waybillv1\xa2\x02\x03WXX\xaa\x02\n" +
 	"Waybill.V1\xca\x02\n" +

@@ -847,7 +847,10 @@ type Attributes struct {
 	// The policy version at which the chain began.
 	ChainVersion int64 `protobuf:"varint,6,opt,name=chain_version,json=chainVersion,proto3" json:"chain_version,omitempty"`
 	// The agents that the chain was delegated to, as in "ops/triage", oldest first.
-	Via           []string `protobuf:"bytes,7,rep,name=via,proto3" json:"via,omitempty"`
+	Via []string `protobuf:"bytes,7,rep,name=via,proto3" json:"via,omitempty"`
+	// For a guarded agent's message and its guard's questions: what each `when` that
+	// the message alone settles came to, by the first 32 hex digits of its SHA-256.
+	Conditions    map[string]bool `protobuf:"bytes,8,rep,name=conditions,proto3" json:"conditions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -927,6 +930,13 @@ func (x *Attributes) GetChainVersion() int64 {
 func (x *Attributes) GetVia() []string {
 	if x != nil {
 		return x.Via
+	}
+	return nil
+}
+
+func (x *Attributes) GetConditions() map[string]bool {
+	if x != nil {
+		return x.Conditions
 	}
 	return nil
 }
@@ -1075,7 +1085,7 @@ const file_waybill_v1_receipt_proto_rawDesc = "" +
 	"\x12session_token_hash\x18\x06 \x01(\fR\x10sessionTokenHash\"5\n" +
 	"\tOwnership\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\fR\x05owner\x12\x12\n" +
-	"\x04keys\x18\x02 \x03(\fR\x04keys\"\xab\x02\n" +
+	"\x04keys\x18\x02 \x03(\fR\x04keys\"\xb2\x03\n" +
 	"\n" +
 	"Attributes\x12\x12\n" +
 	"\x04salt\x18\x01 \x01(\fR\x04salt\x129\n" +
@@ -1084,7 +1094,13 @@ const file_waybill_v1_receipt_proto_rawDesc = "" +
 	"\x10chain_begin_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x0echainBeginTime\x12\x1a\n" +
 	"\bobserved\x18\x05 \x03(\tR\bobserved\x12#\n" +
 	"\rchain_version\x18\x06 \x01(\x03R\fchainVersion\x12\x10\n" +
-	"\x03via\x18\a \x03(\tR\x03via\"\x8d\x01\n" +
+	"\x03via\x18\a \x03(\tR\x03via\x12F\n" +
+	"\n" +
+	"conditions\x18\b \x03(\v2&.waybill.v1.Attributes.ConditionsEntryR\n" +
+	"conditions\x1a=\n" +
+	"\x0fConditionsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"\x8d\x01\n" +
 	"\x13PrincipalAttributes\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\x12)\n" +
 	"\x10provider_created\x18\x02 \x01(\x03R\x0fproviderCreated\x12/\n" +
@@ -1105,7 +1121,7 @@ func file_waybill_v1_receipt_proto_rawDescGZIP() []byte {
 	return file_waybill_v1_receipt_proto_rawDescData
 }
 
-var file_waybill_v1_receipt_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_waybill_v1_receipt_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_waybill_v1_receipt_proto_goTypes = []any{
 	(*Receipt)(nil),               // 0: waybill.v1.Receipt
 	(*GrantUse)(nil),              // 1: waybill.v1.GrantUse
@@ -1116,12 +1132,13 @@ var file_waybill_v1_receipt_proto_goTypes = []any{
 	(*Ownership)(nil),             // 6: waybill.v1.Ownership
 	(*Attributes)(nil),            // 7: waybill.v1.Attributes
 	(*PrincipalAttributes)(nil),   // 8: waybill.v1.PrincipalAttributes
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
-	(*structpb.Struct)(nil),       // 10: google.protobuf.Struct
+	nil,                           // 9: waybill.v1.Attributes.ConditionsEntry
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*structpb.Struct)(nil),       // 11: google.protobuf.Struct
 }
 var file_waybill_v1_receipt_proto_depIdxs = []int32{
-	9,  // 0: waybill.v1.Receipt.time:type_name -> google.protobuf.Timestamp
-	9,  // 1: waybill.v1.Receipt.expire_time:type_name -> google.protobuf.Timestamp
+	10, // 0: waybill.v1.Receipt.time:type_name -> google.protobuf.Timestamp
+	10, // 1: waybill.v1.Receipt.expire_time:type_name -> google.protobuf.Timestamp
 	2,  // 2: waybill.v1.Receipt.subject:type_name -> waybill.v1.Principal
 	2,  // 3: waybill.v1.Receipt.actor:type_name -> waybill.v1.Principal
 	2,  // 4: waybill.v1.Receipt.chain:type_name -> waybill.v1.Principal
@@ -1129,18 +1146,19 @@ var file_waybill_v1_receipt_proto_depIdxs = []int32{
 	4,  // 6: waybill.v1.Receipt.policies:type_name -> waybill.v1.PolicyVerdict
 	5,  // 7: waybill.v1.Receipt.dispatch:type_name -> waybill.v1.Dispatch
 	6,  // 8: waybill.v1.Receipt.owns:type_name -> waybill.v1.Ownership
-	9,  // 9: waybill.v1.Receipt.chain_end_time:type_name -> google.protobuf.Timestamp
+	10, // 9: waybill.v1.Receipt.chain_end_time:type_name -> google.protobuf.Timestamp
 	1,  // 10: waybill.v1.Receipt.grants:type_name -> waybill.v1.GrantUse
 	2,  // 11: waybill.v1.GrantUse.approver:type_name -> waybill.v1.Principal
 	8,  // 12: waybill.v1.Attributes.subject:type_name -> waybill.v1.PrincipalAttributes
 	8,  // 13: waybill.v1.Attributes.actor:type_name -> waybill.v1.PrincipalAttributes
-	9,  // 14: waybill.v1.Attributes.chain_begin_time:type_name -> google.protobuf.Timestamp
-	10, // 15: waybill.v1.PrincipalAttributes.claims:type_name -> google.protobuf.Struct
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	10, // 14: waybill.v1.Attributes.chain_begin_time:type_name -> google.protobuf.Timestamp
+	9,  // 15: waybill.v1.Attributes.conditions:type_name -> waybill.v1.Attributes.ConditionsEntry
+	11, // 16: waybill.v1.PrincipalAttributes.claims:type_name -> google.protobuf.Struct
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_receipt_proto_init() }
@@ -1154,7 +1172,7 @@ func file_waybill_v1_receipt_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_v1_receipt_proto_rawDesc), len(file_waybill_v1_receipt_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

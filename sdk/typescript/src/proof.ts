@@ -1,13 +1,15 @@
 import { createHash, createPublicKey, verify, type KeyObject } from "node:crypto";
+import { inflateRawSync } from "node:zlib";
 
-import { fromBinary, type DescMessage, type MessageShape } from "@bufbuild/protobuf";
+import { fromBinary } from "@bufbuild/protobuf";
 
 import { GuardError } from "./errors.js";
-import { EntrySchema } from "./gen/waybill/v1/log_pb.js";
+import { EntrySchema, type Entry } from "./gen/waybill/v1/log_pb.js";
 import { ProofSchema, type Proof } from "./gen/waybill/v1/proof_pb.js";
 import type { Receipt } from "./gen/waybill/v1/receipt_pb.js";
 
 const maxProofLength = 4096;
+const maxEntryBytes = 16 << 10;
 const hashBytes = 32;
 const keyIdBytes = 4;
 const ed25519 = 1;
@@ -72,7 +74,7 @@ export function provenReceipt(header: string, key: LogKey): Receipt {
     throw new GuardError("missing_receipt", "the request has no Waybill-Receipt; call through the gateway");
   }
   const wellFormed = header.length <= maxProofLength && header.length % 4 !== 1 && /^[\w-]+$/.test(header);
-  const proof = wellFormed ? decode(ProofSchema, Buffer.from(header, "base64url")) : undefined;
+  const proof = wellFormed ? decodeProof(Buffer.from(header, "base64url")) : undefined;
   if (!proof) {
     throw new GuardError("malformed_proof", "Waybill-Receipt does not hold a proof");
   }
@@ -80,16 +82,28 @@ export function provenReceipt(header: string, key: LogKey): Receipt {
   if (!tree) {
     throw new GuardError("untrusted_checkpoint", "the checkpoint is not signed by the log's key");
   }
-  const entry = decode(EntrySchema, proof.entry);
+  const entry = decodeEntry(proof.entry);
   if (entry?.record.case !== "receipt" || !includes(tree, entry.index, proof)) {
     throw new GuardError("invalid_proof", "the proof does not show a receipt in the log");
   }
   return entry.record.value;
 }
 
-function decode<Schema extends DescMessage>(schema: Schema, bytes: Uint8Array): MessageShape<Schema> | undefined {
+function decodeProof(bytes: Uint8Array): Proof | undefined {
   try {
-    return fromBinary(schema, bytes);
+    const proof = fromBinary(ProofSchema, bytes);
+    if (proof.deflatedEntry.length > 0) {
+      proof.entry = inflateRawSync(proof.deflatedEntry, { maxOutputLength: maxEntryBytes });
+    }
+    return proof;
+  } catch {
+    return undefined;
+  }
+}
+
+function decodeEntry(bytes: Uint8Array): Entry | undefined {
+  try {
+    return fromBinary(EntrySchema, bytes);
   } catch {
     return undefined;
   }

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+import zlib
 from collections.abc import AsyncIterable, Iterable
 from typing import Any, TypeAlias
 
@@ -23,6 +24,7 @@ from ._wire.waybill.v1.receipt_pb import Dispatch, Receipt
 CARD_PATH = "/.well-known/agent-card.json"
 
 _MAX_TOKEN_BYTES = 16 << 10
+_MAX_ENTRY_BYTES = 16 << 10
 _PROOF_FORM = re.compile(r"[A-Za-z0-9_-]{1,4096}")
 
 Headers: TypeAlias = Iterable[tuple[str, str]]
@@ -169,6 +171,7 @@ def _open_proof(header: str, key: _proof.LogKey) -> Receipt:
     # The protobuf library names no one type for the errors of a malformed message.
     try:
         proof = Proof.from_binary(base64.urlsafe_b64decode(header + "=="))
+        leaf = _inflate(proof.deflated_entry) if proof.deflated_entry else proof.entry
     except Exception:
         raise GuardError(403, "malformed_proof", "the proof is unreadable") from None
     try:
@@ -176,14 +179,22 @@ def _open_proof(header: str, key: _proof.LogKey) -> Receipt:
     except ValueError:
         raise GuardError(403, "untrusted_checkpoint", "the log's key did not sign the checkpoint") from None
     try:
-        entry = Entry.from_binary(proof.entry)
+        entry = Entry.from_binary(leaf)
     except Exception:
         raise GuardError(403, "invalid_proof", "the proof's entry is unreadable") from None
     receipt = entry.record.value if entry.record else None
-    logged = _proof.includes(size, root, entry.index, proof.entry, proof.path)
+    logged = _proof.includes(size, root, entry.index, leaf, proof.path)
     if not (isinstance(receipt, Receipt) and logged):
         raise GuardError(403, "invalid_proof", "the proof does not show a receipt in the log")
     return receipt
+
+
+def _inflate(deflated: bytes) -> bytes:
+    inflater = zlib.decompressobj(wbits=-zlib.MAX_WBITS)
+    entry = inflater.decompress(deflated, _MAX_ENTRY_BYTES + 1)
+    if len(entry) > _MAX_ENTRY_BYTES or not inflater.eof:
+        raise ValueError("the entry is too long, or cut short")
+    return entry
 
 
 def _require(holds: bool, code: str, description: str) -> None:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from .receipt_pb import Receipt
 
 
-_EntryFields: TypeAlias = Literal["index", "commit_time", "receipt"]
+_EntryFields: TypeAlias = Literal["index", "commit_time", "receipt", "account_event"]
 
 class Entry(Message[_EntryFields]):
     """
@@ -65,23 +65,81 @@ class Entry(Message[_EntryFields]):
             *,
             index: int = 0,
             commit_time: Timestamp | None = None,
-            record: Oneof[Literal["receipt"], Receipt] | None = None,
+            record: Oneof[Literal["receipt"], Receipt] | Oneof[Literal["account_event"], AccountEvent] | None = None,
         ) -> None:
             pass
 
         index: int
         commit_time: Timestamp | None
-        record: Oneof[Literal["receipt"], Receipt] | None
+        record: Oneof[Literal["receipt"], Receipt] | Oneof[Literal["account_event"], AccountEvent] | None
+
+_AccountEventFields: TypeAlias = Literal["id", "author", "action", "to"]
+
+class AccountEvent(Message[_AccountEventFields]):
+    """
+    An AccountEvent records that a person got or gave up a credential. It is never pruned.
+
+    ```proto
+    message waybill.v1.AccountEvent
+    ```
+
+    Attributes:
+        id:
+            A UUIDv7.
+
+            ```proto
+            string id = 1;
+            ```
+        author:
+            The person, in the form of a Change's author.
+
+            ```proto
+            string author = 2;
+            ```
+        action:
+            "signed in", "signed out", "connected" or "lost the connection".
+
+            ```proto
+            string action = 3;
+            ```
+        to:
+            What they signed in to, "console" or "command line", or the McpServer
+            of their connection.
+
+            ```proto
+            string to = 4;
+            ```
+    """
+
+    __slots__ = ("id", "author", "action", "to")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            id: str = "",
+            author: str = "",
+            action: str = "",
+            to: str = "",
+        ) -> None:
+            pass
+
+        id: str
+        author: str
+        action: str
+        to: str
 
 
 _DESC = file_desc(
-    b'\n\x14waybill/v1/log.proto\x12\nwaybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waybill/v1/receipt.proto"\x95\x01\n\x05Entry\x12\x14\n\x05index\x18\x01 \x01(\x03R\x05index\x12;\n\x0bcommit_time\x18\x02 \x01(\x0b2\x1a.google.protobuf.TimestampR\ncommitTime\x12/\n\x07receipt\x18\x03 \x01(\x0b2\x13.waybill.v1.ReceiptH\x00R\x07receiptB\x08\n\x06recordb\x06proto3',
+    b'\n\x14waybill/v1/log.proto\x12\nwaybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waybill/v1/receipt.proto"\xd6\x01\n\x05Entry\x12\x14\n\x05index\x18\x01 \x01(\x03R\x05index\x12;\n\x0bcommit_time\x18\x02 \x01(\x0b2\x1a.google.protobuf.TimestampR\ncommitTime\x12/\n\x07receipt\x18\x03 \x01(\x0b2\x13.waybill.v1.ReceiptH\x00R\x07receipt\x12?\n\raccount_event\x18\n \x01(\x0b2\x18.waybill.v1.AccountEventH\x00R\x0caccountEventB\x08\n\x06record"^\n\x0cAccountEvent\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n\x06author\x18\x02 \x01(\tR\x06author\x12\x16\n\x06action\x18\x03 \x01(\tR\x06action\x12\x0e\n\x02to\x18\x04 \x01(\tR\x02tob\x06proto3',
     [
         timestamp_pb.desc(),
         receipt_pb.desc(),
     ],
     {
         "Entry": Entry,
+        "AccountEvent": AccountEvent,
     },
 )
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from protobuf import DescFile
 
 
-_ProofFields: TypeAlias = Literal["entry", "path", "checkpoint"]
+_ProofFields: TypeAlias = Literal["entry", "path", "checkpoint", "deflated_entry"]
 
 class Proof(Message[_ProofFields]):
     """
@@ -48,9 +48,16 @@ class Proof(Message[_ProofFields]):
             ```proto
             string checkpoint = 3;
             ```
+        deflated_entry:
+            Only in a header that `entry` would not fit: its bytes, at most 16 KiB, as raw
+            DEFLATE (RFC 1951). It then takes the place of `entry`.
+
+            ```proto
+            bytes deflated_entry = 4;
+            ```
     """
 
-    __slots__ = ("entry", "path", "checkpoint")
+    __slots__ = ("entry", "path", "checkpoint", "deflated_entry")
 
     if TYPE_CHECKING:
 
@@ -60,16 +67,18 @@ class Proof(Message[_ProofFields]):
             entry: bytes = b"",
             path: bytes = b"",
             checkpoint: str = "",
+            deflated_entry: bytes = b"",
         ) -> None:
             pass
 
         entry: bytes
         path: bytes
         checkpoint: str
+        deflated_entry: bytes
 
 
 _DESC = file_desc(
-    b'\n\x16waybill/v1/proof.proto\x12\nwaybill.v1"Q\n\x05Proof\x12\x14\n\x05entry\x18\x01 \x01(\x0cR\x05entry\x12\x12\n\x04path\x18\x02 \x01(\x0cR\x04path\x12\x1e\n\ncheckpoint\x18\x03 \x01(\tR\ncheckpointb\x06proto3',
+    b'\n\x16waybill/v1/proof.proto\x12\nwaybill.v1"x\n\x05Proof\x12\x14\n\x05entry\x18\x01 \x01(\x0cR\x05entry\x12\x12\n\x04path\x18\x02 \x01(\x0cR\x04path\x12\x1e\n\ncheckpoint\x18\x03 \x01(\tR\ncheckpoint\x12%\n\x0edeflated_entry\x18\x04 \x01(\x0cR\rdeflatedEntryb\x06proto3',
     [],
     {
         "Proof": Proof,

@@ -88,7 +88,7 @@ class Receipt(Message[_ReceiptFields]):
             ```
         operation:
             The A2A operation by its 1.0 name, the MCP method, "Authorize", "RequestAccess",
-            or at the token endpoint "BeginChain" or "ExtendChain".
+            "SignIn", or at the token endpoint "BeginChain", "ExtendChain" or "RefreshToken".
 
             ```proto
             string operation = 10;
