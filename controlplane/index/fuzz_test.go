@@ -6,6 +6,13 @@ import (
 	"testing"
 )
 
+func TestABlockThatIsCutShortYieldsOnlyWholeOffsets(t *testing.T) {
+	block := appendList(nil, 1, []byte{0, 9, 0, 5})
+	if got, want := withoutOffsetsBelow(block[:len(block)-1], 0), appendList(nil, 1, []byte{0, 9}); !bytes.Equal(got, want) {
+		t.Errorf("got %x, want %x", got, want)
+	}
+}
+
 func FuzzABlockIsRewrittenWithOnlyWhatItHeld(f *testing.F) {
 	f.Add(appendList(appendList(nil, 1, []byte{0, 9, 0, 5, 0, 1}), 2, []byte{0, 3}), uint16(4))
 	f.Fuzz(func(t *testing.T, block []byte, lowest uint16) {

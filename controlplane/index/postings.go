@@ -27,10 +27,10 @@ func appendList(block []byte, hash uint64, offsets []byte) []byte {
 	return append(binary.BigEndian.AppendUint16(block, uint16(len(offsets)/2-1)), offsets...)
 }
 
-// lists yields each hash in a block with its offsets.
+// lists yields each hash in a block with its offsets, and never half of one.
 func lists(block []byte) iter.Seq2[uint64, []byte] {
 	return func(yield func(uint64, []byte) bool) {
-		for len(block) > listHeader {
+		for block := block[:len(block)&^1]; len(block) > listHeader; {
 			end := min(len(block), listHeader+2*(int(binary.BigEndian.Uint16(block[8:]))+1))
 			if !yield(binary.BigEndian.Uint64(block), block[listHeader:end]) {
 				return
