@@ -67,8 +67,8 @@ func newAnswerCommand(verb, short, answer string) *cobra.Command {
 		Use:   verb + " ID",
 		Short: short,
 		Long: short + `. This is for a person who matches the review's
-approvers and is nowhere in the chain. Put your provider's JWT, with the audience
-waybill-admin, in --token-file: admin.token cannot answer.`,
+approvers and is nowhere in the chain. Sign in with "waybill login", or put your
+provider's JWT for waybill-admin in --token-file: admin.token cannot answer.`,
 		Example: `  waybill requests ` + verb + ` ID --token-file me.jwt --comment "spoke to the owner"`,
 		Args:    argumentCount(1, 1),
 	}
