@@ -46,7 +46,8 @@ func TestCheckOfAnAgent(t *testing.T) {
 	for _, c := range []struct{ agent, principal, rest, want string }{
 		{"guarded", "", ``, "allow admission"},
 		{"guarded", "", `,"skill":"read"`, "allow full"},
-		{"guarded", "", `,"skill":"write","message":{"text":"please"}`, "deny full"}, // Authorize sees no message
+		{"guarded", "", `,"skill":"write","message":{"text":"please"}`, "allow full"},
+		{"guarded", "", `,"skill":"write","message":{"text":"now"}`, "deny full"},
 		{"guarded", `,"groups":["interns"]`, `,"skill":"read"`, "deny admission"},
 		{"guarded", `,"claims":{"groups":null}`, ``, "deny admission"},
 		{"stated", "", ``, "unknown full"},
