@@ -2,7 +2,6 @@ package console
 
 import (
 	"context"
-	"crypto/aes"
 	"crypto/cipher"
 	"crypto/rand"
 	"encoding/base64"
@@ -13,6 +12,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/waybill-gateway/waybill/controlplane/store"
+	"github.com/waybill-gateway/waybill/internal/aead"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
@@ -50,10 +50,7 @@ func (u use) hash(secret string) []byte {
 }
 
 func sealer(secret string) cipher.AEAD {
-	key := receipt.HashParts("console key", secret)
-	block, _ := aes.NewCipher(key[:]) // Its size is right, which is all that either checks.
-	aead, _ := cipher.NewGCMWithRandomNonce(block)
-	return aead
+	return aead.New(receipt.HashParts("console key", secret))
 }
 
 type sessions struct {

@@ -3,7 +3,6 @@
 package vault
 
 import (
-	"crypto/aes"
 	"crypto/cipher"
 	"crypto/rand"
 	"encoding/hex"
@@ -13,11 +12,12 @@ import (
 	"time"
 
 	"github.com/waybill-gateway/waybill/controlplane/store"
+	"github.com/waybill-gateway/waybill/internal/aead"
 	"github.com/waybill-gateway/waybill/internal/durable"
 	"github.com/waybill-gateway/waybill/internal/textfile"
 )
 
-const keyBytes = 32
+const keyBytes = len(aead.Key{})
 
 // A Vault seals and opens values with AES-256-GCM.
 type Vault struct {
@@ -40,12 +40,7 @@ func Load(path string) (*Vault, error) {
 	if err != nil || len(key) != keyBytes {
 		return nil, fmt.Errorf("%s must hold %d hex digits", path, 2*keyBytes)
 	}
-	block, err := aes.NewCipher(key)
-	if err != nil {
-		return nil, err
-	}
-	gcm, err := cipher.NewGCMWithRandomNonce(block)
-	return &Vault{cipher: gcm, path: path}, err
+	return &Vault{cipher: aead.New(aead.Key(key)), path: path}, nil
 }
 
 // Seal returns value as a row. It opens only under the same purpose and name.

@@ -1,12 +1,12 @@
 package mcp
 
 import (
-	"crypto/aes"
 	"crypto/cipher"
 	"encoding/base64"
 
 	"github.com/waybill-gateway/waybill/dataplane/jsonrpc"
 	"github.com/waybill-gateway/waybill/dataplane/strictjson"
+	"github.com/waybill-gateway/waybill/internal/aead"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
@@ -45,8 +45,5 @@ func (c *call) hideCursor(cursor strictjson.Value) {
 }
 
 func (s sealer) cursorCipher() cipher.AEAD {
-	// Neither call can fail with a key of 32 bytes.
-	block, _ := aes.NewCipher(s.tokens.Secret("mcp-cursor", s.server, s.audience, s.owner))
-	aead, _ := cipher.NewGCMWithRandomNonce(block)
-	return aead
+	return aead.New(aead.Key(s.tokens.Secret("mcp-cursor", s.server, s.audience, s.owner)))
 }

@@ -1,12 +1,13 @@
 package token
 
 import (
-	"crypto/aes"
 	"crypto/cipher"
 	"crypto/rand"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+
+	"github.com/waybill-gateway/waybill/internal/aead"
 )
 
 const saltBytes = 16
@@ -38,7 +39,5 @@ func (i *Issuer) Unseal(purpose, sealed string, value any) bool {
 // sealer has a key for each value. Strangers can have values sealed, and so could
 // otherwise take one key past the number of messages that GCM is safe for.
 func (i *Issuer) sealer(purpose string, salt []byte) cipher.AEAD {
-	block, _ := aes.NewCipher(i.Secret("seal", purpose, string(salt))) // 32 bytes are a valid key
-	sealer, _ := cipher.NewGCMWithRandomNonce(block)
-	return sealer
+	return aead.New(aead.Key(i.Secret("seal", purpose, string(salt))))
 }
