@@ -6,8 +6,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/waybill-gateway/waybill/controlplane/signin"
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	"github.com/waybill-gateway/waybill/controlplane/vault"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
@@ -19,6 +24,31 @@ import (
 const nextAdminTokenFile = AdminTokenFile + ".next"
 
 type accessService struct{ *Controller }
+
+func (s accessService) GetCaller(ctx context.Context, _ *waybillv1.GetCallerRequest) (*waybillv1.GetCallerResponse, error) {
+	v := visitOf(ctx)
+	response := &waybillv1.GetCallerResponse{Author: v.author}
+	for _, r := range []role{admin, auditor} {
+		if slices.Contains(v.roles, r) {
+			response.Roles = append(response.Roles, string(r))
+		}
+	}
+	if v.principal != nil {
+		response.Display = v.principal.Display
+	}
+	if !v.sessionEnd.IsZero() {
+		response.ExpireTime = timestamppb.New(v.sessionEnd)
+	}
+	return response, nil
+}
+
+func (s accessService) SignOut(ctx context.Context, _ *waybillv1.SignOutRequest) (*waybillv1.SignOutResponse, error) {
+	v := visitOf(ctx)
+	if !signin.IsToken(v.credential) {
+		return nil, connect.NewError(connect.CodeFailedPrecondition, errors.New("only a token from signing in can be signed out"))
+	}
+	return &waybillv1.SignOutResponse{}, s.desk.End(ctx, v.author, v.credential)
+}
 
 func (s accessService) RotateAdminToken(ctx context.Context, _ *waybillv1.RotateAdminTokenRequest) (*waybillv1.RotateAdminTokenResponse, error) {
 	ctx = context.WithoutCancel(ctx)

@@ -121,3 +121,7 @@ func (s replicaService) LookUpRequests(ctx context.Context, request *waybillv1.L
 	}
 	return found, err
 }
+
+func (s replicaService) ProveExtension(ctx context.Context, request *waybillv1.ProveExtensionRequest) (*waybillv1.ProveExtensionResponse, error) {
+	return s.log.ProveExtension(ctx, request.GetSizes())
+}

@@ -191,18 +191,3 @@ func (r *roster) await(ctx context.Context, version int64) ([]*waybillv1.Replica
 		}
 	}
 }
-
-type rosterService struct{ *Controller }
-
-func (s rosterService) ListReplicas(ctx context.Context, _ *waybillv1.ListReplicasRequest) (*waybillv1.ListReplicasResponse, error) {
-	_ = s.roster.flush(ctx)
-	replicas, err := s.roster.list(ctx)
-	if err != nil {
-		return nil, err
-	}
-	head, err := s.log.Head(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return &waybillv1.ListReplicasResponse{Replicas: replicas, PolicyVersion: head.Version}, nil
-}

@@ -1,0 +1,33 @@
+package controlplane
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/waybill-gateway/waybill/controlplane/signin"
+	"github.com/waybill-gateway/waybill/controlplane/vault"
+	"github.com/waybill-gateway/waybill/internal/quota"
+)
+
+func (c *Controller) newDesk(vault *vault.Vault) *signin.Desk {
+	return &signin.Desk{
+		DB: c.db, Log: c.log, Vault: vault, Arrive: c.console.Arrive, Logger: c.logger, Now: c.now,
+		Enter: func(w http.ResponseWriter, r *http.Request, limit int64) (func(), error) {
+			ticket := new(quota.Ticket)
+			if refusal := c.quota.EnterUnknown(ticket, w, r, limit); refusal != nil {
+				return nil, refusal
+			}
+			return ticket.Leave, nil
+		},
+		Rules: func(ctx context.Context) (signin.Rules, error) {
+			d, err := c.directory(ctx, nil)
+			if err != nil {
+				return signin.Rules{}, err
+			}
+			return signin.Rules{Version: d.version, Login: d.login, Revocations: d.revocations}, nil
+		},
+		Refused: func(ctx context.Context, author, detail string) {
+			c.logRefusal(ctx, &visit{author: author, procedure: signin.LoginPath}, detail)
+		},
+	}
+}
