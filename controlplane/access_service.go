@@ -17,6 +17,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/vault"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/durable"
+	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
 // nextAdminTokenFile holds a new token from before its commit until after it, so
@@ -61,7 +62,7 @@ func (s accessService) RotateAdminToken(ctx context.Context, _ *waybillv1.Rotate
 	if err := vault.WriteFile(filepath.Join(s.dataDir, nextAdminTokenFile), text); err != nil {
 		return nil, err
 	}
-	version, err := s.catalog.ReplaceToken(ctx, author(ctx), store.Token{Hash: hashToken(text), Name: AdminTokenFile, Role: string(admin)})
+	version, err := s.catalog.ReplaceToken(ctx, author(ctx), store.Token{Hash: receipt.Hash(text), Name: AdminTokenFile, Role: string(admin)})
 	return &waybillv1.RotateAdminTokenResponse{Version: version}, errors.Join(err, s.finishRotation(ctx))
 }
 
@@ -77,7 +78,7 @@ func (c *Controller) finishRotation(ctx context.Context) error {
 	}
 	// Only a transaction is sure to come after a commit whose answer was lost.
 	err = c.db.Write(ctx, func(tx store.Tx) error {
-		_, err := tx.Token(ctx, hashToken(strings.TrimSpace(string(text))))
+		_, err := tx.Token(ctx, receipt.Hash(strings.TrimSpace(string(text))))
 		return err
 	})
 	if errors.Is(err, store.ErrNotFound) {

@@ -3,7 +3,6 @@ package controlplane
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"net/http"
 	"slices"
@@ -16,6 +15,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/signin"
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	"github.com/waybill-gateway/waybill/internal/chain"
+	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
 // A visit is one request, and what is known of who makes it.
@@ -55,12 +55,6 @@ func (v *visit) holds(r role) bool {
 
 // newToken returns a token for the API. Its prefix lets secret scanners find it.
 func newToken() string { return "waybill_" + rand.Text() }
-
-// hashToken needs no salt or stretching, because tokens are random.
-func hashToken(token string) []byte {
-	sum := sha256.Sum256([]byte(token))
-	return sum[:]
-}
 
 func bearerToken(header http.Header) string {
 	if scheme, text, _ := strings.Cut(header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
@@ -123,7 +117,7 @@ func (c *Controller) recheck(ctx context.Context) error {
 }
 
 func (c *Controller) lookUpToken(ctx context.Context, v *visit) error {
-	token, err := c.db.Token(ctx, hashToken(v.credential))
+	token, err := c.db.Token(ctx, receipt.Hash(v.credential))
 	if errors.Is(err, store.ErrNotFound) {
 		return connect.NewError(connect.CodeUnauthenticated, errors.New("the token is not one of this controller's, or has been revoked"))
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	"github.com/waybill-gateway/waybill/controlplane/vault"
+	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/textfile"
 )
 
@@ -39,7 +40,7 @@ func newFirstTokens(config Config, author string) (firstTokens, error) {
 		} else if text = strings.TrimSpace(string(read)); !tokenForm.MatchString(text) {
 			return t, fmt.Errorf("%s must hold waybill_ and then at least 26 random letters and digits", given)
 		}
-		row.Hash, row.Author, row.Created = hashToken(text), author, config.Now().UnixNano()
+		row.Hash, row.Author, row.Created = receipt.Hash(text), author, config.Now().UnixNano()
 	}
 	if bytes.Equal(t.rows[0].Hash, t.rows[1].Hash) {
 		return t, errors.New("the admin's token and the replicas' must differ")

@@ -8,13 +8,14 @@ import (
 
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
 type replicaTokenService struct{ *Controller }
 
 func (s replicaTokenService) CreateReplicaToken(ctx context.Context, request *waybillv1.CreateReplicaTokenRequest) (*waybillv1.CreateReplicaTokenResponse, error) {
 	text := newToken()
-	token := store.Token{Hash: hashToken(text), Name: request.GetName(), Role: string(replica), Gateway: request.GetGateway()}
+	token := store.Token{Hash: receipt.Hash(text), Name: request.GetName(), Role: string(replica), Gateway: request.GetGateway()}
 	version, err := s.catalog.CreateReplicaToken(ctx, author(ctx), token)
 	if err != nil {
 		return nil, err

@@ -3,10 +3,11 @@ package clients
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/waybill-gateway/waybill/internal/trust"
 )
 
 const maxRedirectBytes = 512
@@ -33,8 +34,7 @@ func checkRedirect(uri string) error {
 }
 
 func isLoopback(uri *url.URL) bool {
-	address, _ := netip.ParseAddr(uri.Hostname())
-	return uri.Scheme == "http" && (address.IsLoopback() || uri.Hostname() == "localhost")
+	return uri.Scheme == "http" && trust.IsLoopback(uri.Hostname())
 }
 
 // IsLocal reports whether a redirect URI leads to a program on the person's own

@@ -87,7 +87,8 @@ func Digest(data []byte) string {
 	return string(hex.AppendEncode(append(make([]byte, 0, 71), "sha256:"...), sum[:]))
 }
 
-// Hash returns the SHA-256 of text as a Dispatch holds it: nil for no text.
+// Hash returns the SHA-256 of text as a Dispatch holds it: nil for no text. The
+// database holds tokens so too. They are random, and need no salt or stretching.
 func Hash(text string) []byte {
 	if text == "" {
 		return nil
