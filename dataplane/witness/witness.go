@@ -11,8 +11,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,6 +19,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
 const (
@@ -63,7 +62,7 @@ func (w *Witness) Follow() func(checkpoint string) {
 	var last time.Time
 	var lastSize int64
 	return func(checkpoint string) {
-		now, size := time.Now(), sizeOf(checkpoint)
+		now, size := time.Now(), receipt.ClaimedSize(checkpoint)
 		suspect := last.IsZero() || size <= lastSize
 		w.hold(checkpoint, suspect || now.Sub(last) > longestGap)
 		if last.IsZero() || size < lastSize {
@@ -152,7 +151,7 @@ type auditor struct {
 func (a *auditor) audit(ctx context.Context, prove Prover) (forked bool, err error) {
 	request := new(waybillv1.ProveExtensionRequest)
 	for _, checkpoint := range a.unproved {
-		request.Sizes = append(request.Sizes, sizeOf(checkpoint))
+		request.Sizes = append(request.Sizes, receipt.ClaimedSize(checkpoint))
 	}
 	ctx, cancel := context.WithTimeout(ctx, auditInterval)
 	defer cancel()
@@ -179,27 +178,12 @@ func (a *auditor) audit(ctx context.Context, prove Prover) (forked bool, err err
 func extends(newer, older string, proof []byte) bool {
 	newOrigin, newTree, newErr := parse(newer)
 	oldOrigin, oldTree, oldErr := parse(older)
-	if newErr != nil || oldErr != nil || newOrigin != oldOrigin || len(proof)%tlog.HashSize != 0 {
-		return false
-	}
-	var hashes tlog.TreeProof
-	for hash := range slices.Chunk(proof, tlog.HashSize) {
-		hashes = append(hashes, tlog.Hash(hash))
-	}
-	return tlog.CheckTree(hashes, newTree.N, newTree.Hash, oldTree.N, oldTree.Hash) == nil
+	return newErr == nil && oldErr == nil && newOrigin == oldOrigin && receipt.Extends(newTree, oldTree, proof)
 }
 
 func parse(checkpoint string) (origin string, tree tlog.Tree, err error) {
 	lines := append(strings.SplitN(checkpoint, "\n", 4), "", "")
-	tree.N = sizeOf(checkpoint)
+	tree.N = receipt.ClaimedSize(checkpoint)
 	tree.Hash, err = tlog.ParseHash(lines[2])
 	return lines[0], tree, err
-}
-
-// sizeOf returns the size that a checkpoint claims, or 0.
-func sizeOf(checkpoint string) int64 {
-	_, rest, _ := strings.Cut(checkpoint, "\n")
-	line, _, _ := strings.Cut(rest, "\n")
-	size, _ := strconv.ParseUint(line, 10, 63)
-	return int64(size)
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
 // The kinds of file in a bundle. Each file's name is its number and its kind.
@@ -86,7 +87,7 @@ func (w *bundleWriter) render(p part) [][]byte {
 	}
 	entries, checkpoints := p.GetEntries(), map[int64]string{}
 	for _, checkpoint := range p.GetCheckpoints() {
-		checkpoints[claimedSize(checkpoint)-1] = checkpoint
+		checkpoints[receipt.ClaimedSize(checkpoint)-1] = checkpoint
 	}
 	inShares(len(entries), len(w.pieces), func(share, start, stop int) {
 		lines := w.pieces[share][:0]

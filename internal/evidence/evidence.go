@@ -16,6 +16,7 @@ import (
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
 // Options say what to hold a log to.
@@ -107,7 +108,7 @@ func readLog(ctx context.Context, log waybillv1connect.LogServiceClient, request
 		for stream.Receive() && yield(part{ReadLogResponse: stream.Msg()}) {
 			header := stream.Msg().GetHeader()
 			for _, checkpoint := range saved {
-				size, newest := claimedSize(checkpoint), claimedSize(header.GetCheckpoint())
+				size, newest := receipt.ClaimedSize(checkpoint), receipt.ClaimedSize(header.GetCheckpoint())
 				if size <= 0 || size >= newest || header.GetStart() <= size && size <= header.GetStop() {
 					continue
 				}

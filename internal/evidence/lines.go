@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
 // A line of a bundle shows something as JSON, and ends with the bytes that it was
@@ -47,7 +48,7 @@ func readEntryLine(line, scratch []byte, stored *waybillv1.StoredEntry) (checkpo
 	stored.Index, _ = strconv.ParseInt(string(index), 10, 64)
 
 	scratch = appendEntryLine(scratch[:0], stored, checkpoint)
-	stored.Altered = !bytes.Equal(line, scratch) || checkpoint != "" && claimedSize(checkpoint) != stored.GetIndex()+1
+	stored.Altered = !bytes.Equal(line, scratch) || checkpoint != "" && receipt.ClaimedSize(checkpoint) != stored.GetIndex()+1
 	return checkpoint, scratch
 }
 

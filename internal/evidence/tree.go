@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math/bits"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/mod/sumdb/note"
@@ -35,28 +34,6 @@ func (t *tree) head() tlog.Tree {
 		root = tlog.NodeHash(peak, root)
 	}
 	return tlog.Tree{N: t.size, Hash: root}
-}
-
-// splitHashes reads hashes that are joined together. A piece of one at the end
-// becomes a zero hash, which no proof survives.
-func splitHashes(joined []byte) []tlog.Hash {
-	hashes := make([]tlog.Hash, (len(joined)+tlog.HashSize-1)/tlog.HashSize)
-	for i := range len(joined) / tlog.HashSize {
-		hashes[i] = tlog.Hash(joined[i*tlog.HashSize:])
-	}
-	return hashes
-}
-
-func extends(newer, older tlog.Tree, proof []byte) bool {
-	return tlog.CheckTree(splitHashes(proof), newer.N, newer.Hash, older.N, older.Hash) == nil
-}
-
-// claimedSize returns the size that a checkpoint states, signed or not, or else 0.
-func claimedSize(checkpoint string) int64 {
-	_, rest, _ := strings.Cut(checkpoint, "\n")
-	line, _, _ := strings.Cut(rest, "\n")
-	size, _ := strconv.ParseInt(line, 10, 64)
-	return size
 }
 
 // openExactly opens a checkpoint that is byte for byte as the log signed it. A

@@ -121,7 +121,7 @@ func (v *verifier) begin(header *waybillv1.LogHeader) error {
 	}
 	v.key, v.stray = key, header.StrayIndex
 	v.report = Report{Key: header.GetLogKey(), Checkpoint: header.GetCheckpoint(), Start: start, Stop: stop}
-	v.tree, v.signed = tree{size: start, peaks: splitHashes(header.GetEdge())}, start
+	v.tree, v.signed = tree{size: start, peaks: receipt.SplitHashes(header.GetEdge())}, start
 	if len(v.tree.peaks) != bits.OnesCount64(uint64(start)) {
 		return errors.New("the hashes of the log before the run are missing")
 	}
@@ -145,7 +145,7 @@ func (v *verifier) begin(header *waybillv1.LogHeader) error {
 func (v *verifier) proven(proof *waybillv1.Proof) (*waybillv1.Entry, bool) {
 	entry := new(waybillv1.Entry)
 	return entry, proof.GetCheckpoint() == "" && proto.Unmarshal(proof.GetEntry(), entry) == nil &&
-		tlog.CheckRecord(splitHashes(proof.GetPath()), v.newest.N, v.newest.Hash, entry.GetIndex(), tlog.RecordHash(proof.GetEntry())) == nil
+		tlog.CheckRecord(receipt.SplitHashes(proof.GetPath()), v.newest.N, v.newest.Hash, entry.GetIndex(), tlog.RecordHash(proof.GetEntry())) == nil
 }
 
 func (v *verifier) addLink(link *waybillv1.Proof) error {
@@ -153,7 +153,7 @@ func (v *verifier) addLink(link *waybillv1.Proof) error {
 	if err != nil || len(link.GetEntry()) > 0 {
 		return errors.New("a link from an older checkpoint is not the log's")
 	}
-	if !extends(v.newest, older, link.GetPath()) {
+	if !receipt.Extends(v.newest, older, link.GetPath()) {
 		return forked(0, older.N)
 	}
 	return v.saved.settle(older)
@@ -173,7 +173,7 @@ func (v *verifier) addEntries(p *waybillv1.ReadLogResponse) error {
 		if err := v.addEntry(stored, &v.readings[i]); err != nil {
 			return err
 		}
-		if len(checkpoints) > 0 && claimedSize(checkpoints[0]) <= v.tree.size {
+		if len(checkpoints) > 0 && receipt.ClaimedSize(checkpoints[0]) <= v.tree.size {
 			checked, err := v.addCheckpoint(checkpoints[0])
 			if err != nil {
 				return err
@@ -281,7 +281,7 @@ func (v *verifier) finish() error {
 		return v.unsigned(size)
 	case v.newestErr != nil:
 		return fmt.Errorf("the newest %w", v.newestErr)
-	case !extends(v.newest, v.tree.head(), v.consistency):
+	case !receipt.Extends(v.newest, v.tree.head(), v.consistency):
 		return errors.New("the newest checkpoint does not follow from the run: the log has forked, or the proof is altered")
 	case v.stray != nil:
 		return damageAt(*v.stray, "the database holds it, but no commit added it")

@@ -33,3 +33,26 @@ func OpenCheckpoint(checkpoint string, key note.Verifier) (tlog.Tree, error) {
 	}
 	return tlog.Tree{N: int64(size), Hash: root}, nil
 }
+
+// ClaimedSize returns the size that a checkpoint states, signed or not, or else 0.
+func ClaimedSize(checkpoint string) int64 {
+	_, rest, _ := strings.Cut(checkpoint, "\n")
+	line, _, _ := strings.Cut(rest, "\n")
+	size, _ := strconv.ParseUint(line, 10, 63)
+	return int64(size)
+}
+
+// Extends reports whether a consistency proof shows newer to hold all of older.
+func Extends(newer, older tlog.Tree, proof []byte) bool {
+	return tlog.CheckTree(SplitHashes(proof), newer.N, newer.Hash, older.N, older.Hash) == nil
+}
+
+// SplitHashes reads hashes that are joined together. A piece of one at the end
+// becomes a zero hash, which no proof survives.
+func SplitHashes(joined []byte) []tlog.Hash {
+	hashes := make([]tlog.Hash, (len(joined)+tlog.HashSize-1)/tlog.HashSize)
+	for i := range len(joined) / tlog.HashSize {
+		hashes[i] = tlog.Hash(joined[i*tlog.HashSize:])
+	}
+	return hashes
+}

@@ -4,7 +4,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"golang.org/x/mod/sumdb/note"
@@ -91,11 +90,7 @@ func VerifyProof(proof *waybillv1.Proof, key note.Verifier) (*waybillv1.Entry, e
 	if len(proof.GetPath())%tlog.HashSize != 0 {
 		return nil, errors.New("malformed audit path")
 	}
-	var path tlog.RecordProof
-	for hash := range slices.Chunk(proof.GetPath(), tlog.HashSize) {
-		path = append(path, tlog.Hash(hash))
-	}
-	if err := tlog.CheckRecord(path, tree.N, tree.Hash, entry.GetIndex(), tlog.RecordHash(proof.GetEntry())); err != nil {
+	if err := tlog.CheckRecord(SplitHashes(proof.GetPath()), tree.N, tree.Hash, entry.GetIndex(), tlog.RecordHash(proof.GetEntry())); err != nil {
 		return nil, fmt.Errorf("entry is not in the log: %w", err)
 	}
 	return entry, nil
