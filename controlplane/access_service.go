@@ -14,7 +14,6 @@ import (
 
 	"github.com/waybill-gateway/waybill/controlplane/signin"
 	"github.com/waybill-gateway/waybill/controlplane/store"
-	"github.com/waybill-gateway/waybill/controlplane/vault"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/durable"
 	"github.com/waybill-gateway/waybill/internal/receipt"
@@ -59,7 +58,7 @@ func (s accessService) RotateAdminToken(ctx context.Context, _ *waybillv1.Rotate
 		return nil, err
 	}
 	text := newToken()
-	if err := vault.WriteFile(filepath.Join(s.dataDir, nextAdminTokenFile), text); err != nil {
+	if err := durable.WriteLine(filepath.Join(s.dataDir, nextAdminTokenFile), text); err != nil {
 		return nil, err
 	}
 	version, err := s.catalog.ReplaceToken(ctx, author(ctx), store.Token{Hash: receipt.Hash(text), Name: AdminTokenFile, Role: string(admin)})

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/waybill-gateway/waybill/controlplane/store"
-	"github.com/waybill-gateway/waybill/controlplane/vault"
+	"github.com/waybill-gateway/waybill/internal/durable"
 )
 
 // postgresFile marks the data folder of a controller on PostgreSQL, and names the database.
@@ -37,7 +37,7 @@ func openDatabase(ctx context.Context, config Config) (*store.DB, error) {
 	case empty && exists(file):
 		err = fmt.Errorf("%s is empty, and %s holds a log: move that over, or use another --data-dir", store.Describe(config.Database), file)
 	case empty || err == nil:
-		err = vault.WriteFile(mark, store.Describe(config.Database))
+		err = durable.WriteLine(mark, store.Describe(config.Database))
 	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())

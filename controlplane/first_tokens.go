@@ -11,7 +11,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	"github.com/waybill-gateway/waybill/controlplane/store"
-	"github.com/waybill-gateway/waybill/controlplane/vault"
+	"github.com/waybill-gateway/waybill/internal/durable"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/textfile"
 )
@@ -51,7 +51,7 @@ func newFirstTokens(config Config, author string) (firstTokens, error) {
 // write puts those that were made in the data folder.
 func (t firstTokens) write(folder string) error {
 	for name, text := range t.made {
-		if err := vault.WriteFile(filepath.Join(folder, name), text); err != nil {
+		if err := durable.WriteLine(filepath.Join(folder, name), text); err != nil {
 			return err
 		}
 	}

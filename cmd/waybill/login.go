@@ -14,9 +14,9 @@ import (
 	"connectrpc.com/connect"
 	"github.com/spf13/cobra"
 
-	"github.com/waybill-gateway/waybill/controlplane/vault"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/durable"
 	"github.com/waybill-gateway/waybill/internal/termtext"
 )
 
@@ -85,7 +85,7 @@ name it with --port.`,
 		if err := os.MkdirAll(filepath.Dir(admin.tokenFile), 0o700); err != nil {
 			return err
 		}
-		if err := vault.WriteFile(admin.tokenFile, token); err != nil {
+		if err := durable.WriteLine(admin.tokenFile, token); err != nil {
 			return err
 		}
 		client, err := dial(admin, waybillv1connect.NewAccessServiceClient)

@@ -6,9 +6,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
-	"github.com/waybill-gateway/waybill/controlplane/vault"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/durable"
 	"github.com/waybill-gateway/waybill/internal/termtext"
 )
 
@@ -47,7 +47,7 @@ key and secrets. It is shown only now, alone on standard output or in --to-file.
 		}
 		if *path == "" {
 			_, err = fmt.Fprintln(command.OutOrStdout(), termtext.Line(response.GetToken()))
-		} else if err = vault.WriteFile(*path, response.GetToken()); err == nil {
+		} else if err = durable.WriteLine(*path, response.GetToken()); err == nil {
 			return printChange(command, fmt.Sprintf("Replica token %q written to %s", args[0], termtext.Line(*path)), response.GetVersion())
 		}
 		if err != nil {

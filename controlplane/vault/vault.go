@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -27,7 +26,7 @@ type Vault struct {
 
 // Create writes a new key file.
 func Create(path string) error {
-	return WriteFile(path, hex.EncodeToString(Random()))
+	return durable.WriteLine(path, hex.EncodeToString(Random()))
 }
 
 // Load reads a key file.
@@ -68,12 +67,4 @@ func Random() []byte {
 	key := make([]byte, keyBytes)
 	_, _ = rand.Read(key) // never fails
 	return key
-}
-
-// WriteFile durably replaces a file with one line that only its owner can read.
-func WriteFile(path, line string) error {
-	return durable.Replace(path, func(file io.Writer) error {
-		_, err := io.WriteString(file, line+"\n")
-		return err
-	})
 }

@@ -39,3 +39,11 @@ func Rename(from, to string) error {
 	}
 	return nil
 }
+
+// WriteLine is Replace with one line of text.
+func WriteLine(path, line string) error {
+	return Replace(path, func(file io.Writer) error {
+		_, err := io.WriteString(file, line+"\n")
+		return err
+	})
+}
