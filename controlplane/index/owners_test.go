@@ -8,14 +8,8 @@ import (
 
 	"github.com/waybill-gateway/waybill/controlplane/index"
 	"github.com/waybill-gateway/waybill/controlplane/store"
+	"github.com/waybill-gateway/waybill/test/must"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // claim returns a claim whose key shares its first 16 bits with all others, so that
 // a few thousand make the tree several levels deep.
@@ -26,9 +20,9 @@ func claim(n int, owner byte) index.Claim {
 }
 
 func TestOwnersAreFoundWhileTheyMoveDownTheTree(t *testing.T) {
-	db := must(store.Open(t.Context(), filepath.Join(t.TempDir(), "db")))
+	db := must.Get(store.Open(t.Context(), filepath.Join(t.TempDir(), "db")))
 	defer db.Close()
-	x := must(index.Open(t.Context(), db.Reader, db, []byte("key"), 400))
+	x := must.Get(index.Open(t.Context(), db.Reader, db, []byte("key"), 400))
 	const claims = 8000
 	add := func(claims ...index.Claim) {
 		keys := index.KeysOf(nil, nil)
@@ -42,7 +36,7 @@ func TestOwnersAreFoundWhileTheyMoveDownTheTree(t *testing.T) {
 		}
 	}
 	check := func(n int) {
-		got := must(x.Owner(t.Context(), claim(n, 0).Key, 0))
+		got := must.Get(x.Owner(t.Context(), claim(n, 0).Key, 0))
 		first, second := claim(n, 1).Owner, claim(n, 2).Owner
 		if want := first; n >= claims && got != (index.Owner{}) || n < claims/10 && got != first.Join(second) || n >= claims/10 && n < claims && got != want {
 			t.Fatalf("claim %d has the owner %v", n, got)
@@ -54,12 +48,12 @@ func TestOwnersAreFoundWhileTheyMoveDownTheTree(t *testing.T) {
 	for n := 0; len(stored) == 0; n = (n + 1) % 1000 {
 		check(n)
 	}
-	must(0, <-stored)
-	x = must(index.Open(t.Context(), db.Reader, db, []byte("key"), 400))
+	must.Do(<-stored)
+	x = must.Get(index.Open(t.Context(), db.Reader, db, []byte("key"), 400))
 	for n := range claims + 100 {
 		check(n)
 	}
-	if deepest := must(db.LastBlock(t.Context(), store.Owners)); deepest < 1<<18 {
+	if deepest := must.Get(db.LastBlock(t.Context(), store.Owners)); deepest < 1<<18 {
 		t.Errorf("the tree is too shallow to test anything: its last node is %b", deepest)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 func TestAnAlteredIndexIsFoundAndNotBelieved(t *testing.T) {
@@ -28,21 +29,21 @@ func TestAnAlteredIndexIsFoundAndNotBelieved(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			path := filepath.Join(t.TempDir(), "db")
-			db := must(store.Open(t.Context(), path))
+			db := must.Get(store.Open(t.Context(), path))
 			defer db.Close()
-			x := must(index.Open(t.Context(), db.Reader, db, []byte("key"), 1))
+			x := must.Get(index.Open(t.Context(), db.Reader, db, []byte("key"), 1))
 			owned := index.Claim{Key: index.Key{1}, Owner: index.Owner(bytes.Repeat([]byte("dana"), 4))}
 			for range 2 {
 				keys := index.KeysOf(&waybillv1.Entry{Record: &waybillv1.Entry_Receipt{Receipt: &waybillv1.Receipt{Id: receipt.NewID(), Skill: "close"}}}, nil)
 				keys.Claims = []index.Claim{owned}
 				x.Add(keys)
 			}
-			must(0, x.Store(t.Context()))
-			direct := must(sql.Open("sqlite", path))
+			must.Do(x.Store(t.Context()))
+			direct := must.Get(sql.Open("sqlite", path))
 			defer direct.Close()
-			must(direct.Exec(c.statement))
+			must.Get(direct.Exec(c.statement))
 
-			x = must(index.Open(t.Context(), db.Reader, db, []byte("key"), 1))
+			x = must.Get(index.Open(t.Context(), db.Reader, db, []byte("key"), 1))
 			if err := x.Verify(t.Context()); errors.Is(err, index.ErrDamaged) == (name == "nothing") {
 				t.Errorf("verifying gave %v", err)
 			}

@@ -22,6 +22,7 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane/a2a"
 	"github.com/waybill-gateway/waybill/dataplane/token"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 const cardPath = "/.well-known/agent-card.json"
@@ -56,7 +57,7 @@ func TestTheCardIsTheGateways(t *testing.T) {
 
 	keys := a2acrypto.NewJWKSKeyResolver(http.DefaultClient, []string{f.URL + token.CardKeysPath})
 	resolver := &agentcard.Resolver{Verifier: a2acrypto.NewVerifier(a2acrypto.VerifierConfig{KeyResolver: keys})}
-	if card := must(resolver.Resolve(f.ctx, f.base))(t); len(card.Signatures) != 4 || len(card.SupportedInterfaces) != 5 {
+	if card := must.Get(resolver.Resolve(f.ctx, f.base)); len(card.Signatures) != 4 || len(card.SupportedInterfaces) != 5 {
 		t.Errorf("got %s", asJSON(card))
 	}
 
@@ -80,13 +81,13 @@ func TestOneSignatureCoversTheFormThatA2ASpecifies(t *testing.T) {
 
 	var card struct{ Signatures []token.CardSignature }
 	var keys jose.JSONWebKeySet
-	response := must(http.Get(f.URL + token.CardKeysPath))(t)
+	response := must.Get(http.Get(f.URL + token.CardKeysPath))
 	defer response.Body.Close()
 	if err := errors.Join(json.Unmarshal([]byte(f.card().text), &card), json.NewDecoder(response.Body).Decode(&keys)); err != nil {
 		t.Fatal(err)
 	}
 	first := card.Signatures[0]
-	signed := must(jose.ParseDetached(first.Protected+".."+first.Signature, []byte(canonical), []jose.SignatureAlgorithm{jose.ES256}))(t)
+	signed := must.Get(jose.ParseDetached(first.Protected+".."+first.Signature, []byte(canonical), []jose.SignatureAlgorithm{jose.ES256}))
 	if _, err := signed.Verify(keys); err != nil {
 		t.Errorf("%v in %s", err, f.card().text)
 	}
@@ -99,7 +100,7 @@ func TestOnlyWhatWorksIsOffered(t *testing.T) {
 		"additionalInterfaces":[{"url":"localhost:9","transport":"GRPC"},{"url":"ws://localhost/echo","transport":"WEBSOCKET"},
 			{"url":"http://localhost/echo2","transport":"HTTP+JSON"},{"url":"http://localhost/echo/%2e%2e/admin","transport":"HTTP+JSON"}]}`))
 	for _, parse := range []agentcard.Parser{agentcard.DefaultCardParser, a2av0.NewAgentCardParser()} {
-		card := must(parse([]byte(f.card().text)))(t)
+		card := must.Get(parse([]byte(f.card().text)))
 		if got := asJSON(card.SupportedInterfaces); len(card.SupportedInterfaces) != 1 || !strings.Contains(got, `"0.3"`) || !card.Capabilities.ExtendedAgentCard {
 			t.Errorf("got %s", asJSON(card))
 		}
@@ -142,7 +143,7 @@ func TestTheCardAndTheEndpointAreSeparate(t *testing.T) {
 func TestGRPCTakesAPortOnlyOnTheAgentsHost(t *testing.T) {
 	f := setUp(t)
 	second := startAgent(t, (*httptest.Server).Start)
-	port := must(url.Parse(second.URL))(t).Port()
+	port := must.Get(url.Parse(second.URL)).Port()
 	for host, want := range map[string]*agent{"127.0.0.1": second, "localhost": f.agent} {
 		f.agent.change(func() { f.agent.card.SupportedInterfaces[2].URL = net.JoinHostPort(host, port) })
 		f.Advance(2 * time.Minute)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/dataplane/a2a"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 func stateOf(event sdk.Event) sdk.TaskState {
@@ -84,7 +85,7 @@ func TestATasksWholeLife(t *testing.T) {
 
 		asked := f.send(client, say("ask", func(m *sdk.Message) { m.ContextID = task.ContextID }))
 		f.RestartReplicas()
-		if got := must(client.GetTask(f.ctx, &sdk.GetTaskRequest{ID: task.ID}))(t); got.ID != task.ID {
+		if got := must.Get(client.GetTask(f.ctx, &sdk.GetTaskRequest{ID: task.ID})); got.ID != task.ID {
 			t.Errorf("got %s", asJSON(got))
 		}
 		if r := f.wantReceipt("GetTask", receipt.Allowed); r.GetTaskId() != string(task.ID) || r.GetBasis() != receipt.BasisReach {
@@ -101,7 +102,7 @@ func TestATasksWholeLife(t *testing.T) {
 		again := f.pull(client.SubscribeToTask(f.ctx, &sdk.SubscribeToTaskRequest{ID: id}))
 		f.until(again, sdk.TaskStateWorking)
 		f.wantReceipt("SubscribeToTask", receipt.Allowed)
-		if got := must(client.CancelTask(f.ctx, &sdk.CancelTaskRequest{ID: id}))(t); got.Status.State != sdk.TaskStateCanceled {
+		if got := must.Get(client.CancelTask(f.ctx, &sdk.CancelTaskRequest{ID: id})); got.Status.State != sdk.TaskStateCanceled {
 			t.Errorf("got %s", asJSON(got))
 		}
 		f.wantReceipt("CancelTask", receipt.Allowed)
@@ -121,7 +122,7 @@ func TestATasksWholeLife(t *testing.T) {
 			t.Errorf("the error's result is %v", result)
 		}
 
-		extended := asJSON(must(client.GetExtendedAgentCard(f.ctx, &sdk.GetExtendedAgentCardRequest{}))(t))
+		extended := asJSON(must.Get(client.GetExtendedAgentCard(f.ctx, &sdk.GetExtendedAgentCardRequest{})))
 		f.wantReceipt("GetExtendedAgentCard", receipt.Allowed)
 		f.wantText(extended, `"extended"`, f.base)
 		f.wantNoText(extended, "agent.invalid", `"upstream"`)
@@ -234,14 +235,14 @@ func TestListShowsOnlyTheCallersOwn(t *testing.T) {
 			others = f.send(eli, say("theirs"))
 			// Enough from around the gateway that the agent needs two pages.
 			for range 40 {
-				must(f.agent.core.SendMessage(f.ctx, say("theirs")))(f.t)
+				must.Get(f.agent.core.SendMessage(f.ctx, say("theirs")))
 			}
 		}
 
 		var got []sdk.TaskID
 		request := &sdk.ListTasksRequest{PageSize: 2}
 		for _, size := range []int{2, 1} {
-			page := must(dana.ListTasks(f.ctx, request))(f.t)
+			page := must.Get(dana.ListTasks(f.ctx, request))
 			for _, task := range page.Tasks {
 				got = append(got, task.ID)
 			}
@@ -257,11 +258,11 @@ func TestListShowsOnlyTheCallersOwn(t *testing.T) {
 		}
 		f.wantReceipt("ListTasks", receipt.Allowed)
 
-		if page := must(dana.ListTasks(f.ctx, &sdk.ListTasksRequest{ContextID: others.ContextID}))(f.t); len(page.Tasks) != 0 || page.TotalSize != 0 {
+		if page := must.Get(dana.ListTasks(f.ctx, &sdk.ListTasksRequest{ContextID: others.ContextID})); len(page.Tasks) != 0 || page.TotalSize != 0 {
 			f.t.Errorf("another's context lists %s", asJSON(page))
 		}
 		f.wantReceipt("ListTasks", receipt.NotOwner)
-		if page := must(eli.ListTasks(f.ctx, &sdk.ListTasksRequest{ContextID: others.ContextID}))(f.t); len(page.Tasks) != 1 {
+		if page := must.Get(eli.ListTasks(f.ctx, &sdk.ListTasksRequest{ContextID: others.ContextID})); len(page.Tasks) != 1 {
 			f.t.Errorf("one's own context lists %s", asJSON(page))
 		}
 		for _, bad := range []*sdk.ListTasksRequest{{PageToken: "from-the-agent"}, {PageSize: 101}} {
@@ -286,13 +287,13 @@ func TestPushConfigs(t *testing.T) {
 		}
 
 		const listed = "https://hooks.example.com/team/a?key=1"
-		created := must(client.CreateTaskPushConfig(f.ctx, webhook(listed)))(t)
+		created := must.Get(client.CreateTaskPushConfig(f.ctx, webhook(listed)))
 		f.wantText(string(f.agent.lastCall().body), "secret-1", "secret-2")
 		f.wantReceipt("CreateTaskPushNotificationConfig", receipt.Allowed)
 		for _, shown := range []any{
 			created,
-			must(client.GetTaskPushConfig(f.ctx, &sdk.GetTaskPushConfigRequest{TaskID: id, ID: "c1"}))(t),
-			must(client.ListTaskPushConfigs(f.ctx, &sdk.ListTaskPushConfigRequest{TaskID: id}))(t),
+			must.Get(client.GetTaskPushConfig(f.ctx, &sdk.GetTaskPushConfigRequest{TaskID: id, ID: "c1"})),
+			must.Get(client.ListTaskPushConfigs(f.ctx, &sdk.ListTaskPushConfigRequest{TaskID: id})),
 		} {
 			f.wantText(asJSON(shown), listed, "Bearer")
 			f.wantNoText(asJSON(shown), "secret")
@@ -350,9 +351,9 @@ func TestDelegation(t *testing.T) {
 			t.Errorf("the next hop's receipt is %v", next)
 		}
 
-		echoes := []any{task, must(client.GetTask(f.ctx, &sdk.GetTaskRequest{ID: task.ID}))(t)}
+		echoes := []any{task, must.Get(client.GetTask(f.ctx, &sdk.GetTaskRequest{ID: task.ID}))}
 		for event, err := range client.SendStreamingMessage(f.ctx, say("hello", planted)) {
-			echoes = append(echoes, must(event, err)(t))
+			echoes = append(echoes, must.Get(event, err))
 		}
 		for _, echo := range echoes {
 			f.wantText(asJSON(echo), `{"keep":"this"}`)

@@ -22,6 +22,7 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane/a2a"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
@@ -97,21 +98,11 @@ func (b bearer) Get(context.Context, a2aclient.SessionID, sdk.SecuritySchemeName
 func (f *fixture) client(dialect, token string) *a2aclient.Client {
 	f.t.Helper()
 	f.ctx = a2aclient.AttachSessionID(f.ctx, "test")
-	card := must(agentcard.DefaultResolver.Resolve(f.ctx, f.base))(f.t)
-	client := must(a2aclient.NewFromCard(f.ctx, card, a2aclient.WithDefaultsDisabled(), dialects[dialect],
+	card := must.Get(agentcard.DefaultResolver.Resolve(f.ctx, f.base))
+	client := must.Get(a2aclient.NewFromCard(f.ctx, card, a2aclient.WithDefaultsDisabled(), dialects[dialect],
 		a2aclient.WithCallInterceptors(&a2aclient.AuthInterceptor{Service: bearer(token)})))(f.t)
 	f.t.Cleanup(func() { _ = client.Destroy() })
 	return client
-}
-
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-		return value
-	}
 }
 
 func say(text string, changes ...func(*sdk.Message)) *sdk.SendMessageRequest {
@@ -124,7 +115,7 @@ func say(text string, changes ...func(*sdk.Message)) *sdk.SendMessageRequest {
 
 func (f *fixture) send(client *a2aclient.Client, request *sdk.SendMessageRequest) *sdk.Task {
 	f.t.Helper()
-	return must(client.SendMessage(f.ctx, request))(f.t).(*sdk.Task)
+	return must.Get(client.SendMessage(f.ctx, request)).(*sdk.Task)
 }
 
 // wantReceipt checks the newest receipt.
@@ -149,14 +140,14 @@ func (r response) receiptID() string { return r.Header.Get(receipt.IDHeader) }
 // values in turn, and an empty value leaves a header out.
 func (f *fixture) open(method, path, body string, headers ...string) *http.Response {
 	f.t.Helper()
-	request := must(http.NewRequestWithContext(f.ctx, method, f.base+path, strings.NewReader(body)))(f.t)
+	request := must.Get(http.NewRequestWithContext(f.ctx, method, f.base+path, strings.NewReader(body)))
 	headers = append([]string{"Authorization", "Bearer " + f.token, "Content-Type", "application/json", "A2A-Version", "1.0"}, headers...)
 	for i := 0; i < len(headers); i += 2 {
 		if request.Header.Set(headers[i], headers[i+1]); headers[i+1] == "" {
 			request.Header.Del(headers[i])
 		}
 	}
-	opened := must(http.DefaultClient.Do(request))(f.t)
+	opened := must.Get(http.DefaultClient.Do(request))
 	f.t.Cleanup(func() { _ = opened.Body.Close() })
 	return opened
 }
@@ -164,7 +155,7 @@ func (f *fixture) open(method, path, body string, headers ...string) *http.Respo
 func (f *fixture) do(method, path, body string, headers ...string) response {
 	f.t.Helper()
 	opened := f.open(method, path, body, headers...)
-	return response{opened, string(must(io.ReadAll(opened.Body))(f.t))}
+	return response{opened, string(must.Get(io.ReadAll(opened.Body)))}
 }
 
 func rpc(method, params string) string {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/interop/peer"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
@@ -130,14 +131,14 @@ func (f *fixture) playInGo(plan []pair) (reports []report) {
 		f.base = turn.URL
 		client, outsider := f.client(turn.dialect, turn.Token), f.client(turn.dialect, turn.DeniedToken)
 		task := f.send(client, say("hello"))
-		got := must(client.GetTask(f.ctx, &sdk.GetTaskRequest{ID: task.ID}))(f.t)
+		got := must.Get(client.GetTask(f.ctx, &sdk.GetTaskRequest{ID: task.ID}))
 		r := report{Echo: task.Artifacts[0].Parts[0].Text(), Send: string(stateOf(task)), Get: string(stateOf(got)), Seen: asJSON(task) + asJSON(got)}
 		r.Stream = string(stateOf(f.until(f.pull(client.SendStreamingMessage(f.ctx, say("hello"))), sdk.TaskStateCompleted)))
 
 		id := f.until(f.pull(client.SendStreamingMessage(f.ctx, say("wait"))), sdk.TaskStateWorking).TaskInfo().TaskID
 		again := f.pull(client.SubscribeToTask(f.ctx, &sdk.SubscribeToTaskRequest{ID: id}))
 		f.until(again, sdk.TaskStateWorking)
-		r.Cancel = string(stateOf(must(client.CancelTask(f.ctx, &sdk.CancelTaskRequest{ID: id}))(f.t)))
+		r.Cancel = string(stateOf(must.Get(client.CancelTask(f.ctx, &sdk.CancelTaskRequest{ID: id}))))
 		r.Resubscribe = string(stateOf(f.until(again, sdk.TaskStateCanceled)))
 
 		r.Denials = []string{

@@ -18,6 +18,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/dataplane"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
@@ -222,11 +223,11 @@ func (f *fixture) grpc(path string, body []byte) string {
 	transport := &http.Transport{Protocols: new(http.Protocols)}
 	transport.Protocols.SetUnencryptedHTTP2(true)
 	defer transport.CloseIdleConnections()
-	request := must(http.NewRequestWithContext(f.ctx, "POST", f.URL+path, bytes.NewReader(body)))(f.t)
+	request := must.Get(http.NewRequestWithContext(f.ctx, "POST", f.URL+path, bytes.NewReader(body)))
 	request.Header = http.Header{"Content-Type": {"application/grpc"}, "Authorization": {"Bearer " + f.token}, "A2a-Version": {"1.0"}}
-	got := must(transport.RoundTrip(request))(f.t)
+	got := must.Get(transport.RoundTrip(request))
 	defer got.Body.Close()
-	must(io.ReadAll(got.Body))(f.t)
+	must.Get(io.ReadAll(got.Body))
 	return got.Header.Get("Grpc-Status") + got.Trailer.Get("Grpc-Status")
 }
 
@@ -234,9 +235,9 @@ func TestGRPCIsReadOnceAndEncodedAfresh(t *testing.T) {
 	f := setUp(t)
 	const send = "/lf.a2a.v1.A2AService/SendMessage"
 	encode := func(tenant, contextID string, parts ...*a2apb.Part) []byte {
-		return must(proto.Marshal(&a2apb.SendMessageRequest{Tenant: tenant, Message: &a2apb.Message{
+		return must.Get(proto.Marshal(&a2apb.SendMessageRequest{Tenant: tenant, Message: &a2apb.Message{
 			MessageId: "m1", ContextId: contextID, Role: a2apb.Role_ROLE_USER, Parts: parts,
-		}}))(t)
+		}}))
 	}
 	text := &a2apb.Part{Content: &a2apb.Part_Text{Text: "hi"}}
 	unknownField := []byte{0x7a, 1, 'x'}

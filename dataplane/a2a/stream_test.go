@@ -14,6 +14,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/dataplane"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
@@ -73,7 +74,7 @@ func TestABrokenStreamEndsInAnError(t *testing.T) {
 		opened, write, _ := f.script()
 		write <- taskEvent + ending
 		close(write)
-		f.wantText(string(must(io.ReadAll(opened.Body))(t)), taskEvent+"event: error\n", want)
+		f.wantText(string(must.Get(io.ReadAll(opened.Body))), taskEvent+"event: error\n", want)
 	}
 }
 
@@ -132,7 +133,7 @@ func TestAStreamLastsAsLongAsItsReach(t *testing.T) {
 		f.bridge(`agents: [{name: unrelated}]`)
 		f.Advance(20 * time.Minute)
 		client = f.client(dialect, f.PersonToken("dana", "responders"))
-		must(client.CancelTask(f.ctx, &sdk.CancelTaskRequest{ID: id}))(f.t)
+		must.Get(client.CancelTask(f.ctx, &sdk.CancelTaskRequest{ID: id}))
 		f.until(kept, sdk.TaskStateCanceled)
 
 		cut := f.pull(client.SendStreamingMessage(f.ctx, say("wait")))
@@ -161,7 +162,7 @@ func TestHeartbeatsSuitRealClients(t *testing.T) {
 	for dialect := range dialects {
 		client := f.client(dialect, f.token)
 		stream := f.pull(client.SendStreamingMessage(f.ctx, say("wait")))
-		must(client.CancelTask(f.ctx, &sdk.CancelTaskRequest{ID: f.until(stream, sdk.TaskStateWorking).TaskInfo().TaskID}))(t)
+		must.Get(client.CancelTask(f.ctx, &sdk.CancelTaskRequest{ID: f.until(stream, sdk.TaskStateWorking).TaskInfo().TaskID}))
 		f.until(stream, sdk.TaskStateCanceled)
 	}
 	opened, _, _ := f.script()

@@ -22,24 +22,18 @@ import (
 	pb "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/identity"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 type object = map[string]any
 
 var (
 	now    = time.Unix(1_800_000_000, 0)
-	rsaKey = jose.JSONWebKey{Key: must(rsa.GenerateKey(rand.Reader, 2048)), KeyID: "rsa"}
+	rsaKey = jose.JSONWebKey{Key: must.Get(rsa.GenerateKey(rand.Reader, 2048)), KeyID: "rsa"}
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func newKey(id, use string) jose.JSONWebKey {
-	return jose.JSONWebKey{Key: must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), KeyID: id, Use: use}
+	return jose.JSONWebKey{Key: must.Get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), KeyID: id, Use: use}
 }
 
 func jwks(keys ...jose.JSONWebKey) string {
@@ -47,7 +41,7 @@ func jwks(keys ...jose.JSONWebKey) string {
 	for _, key := range keys {
 		set.Keys = append(set.Keys, key.Public())
 	}
-	return string(must(json.Marshal(set)))
+	return string(must.Get(json.Marshal(set)))
 }
 
 func signRaw(key jose.JSONWebKey, options *jose.SignerOptions, payload []byte) string {
@@ -58,7 +52,7 @@ func signRaw(key jose.JSONWebKey, options *jose.SignerOptions, payload []byte) s
 	case *ecdsa.PrivateKey:
 		algorithm = jose.ES256
 	}
-	return must(must(must(jose.NewSigner(jose.SigningKey{Algorithm: algorithm, Key: key}, options)).Sign(payload)).CompactSerialize())
+	return must.Get(must.Get(must.Get(jose.NewSigner(jose.SigningKey{Algorithm: algorithm, Key: key}, options)).Sign(payload)).CompactSerialize())
 }
 
 // payload lays claims over those of a good token. A nil one is left out.
@@ -66,7 +60,7 @@ func payload(claims object) []byte {
 	all := object{"iss": "https://idp.example", "sub": "dana", "aud": "waybill", "exp": now.Unix() + 86400}
 	maps.Copy(all, claims)
 	maps.DeleteFunc(all, func(_ string, value any) bool { return value == nil })
-	return must(json.Marshal(all))
+	return must.Get(json.Marshal(all))
 }
 
 func sign(key jose.JSONWebKey, claims object) string { return signRaw(key, nil, payload(claims)) }
@@ -75,7 +69,7 @@ func sign(key jose.JSONWebKey, claims object) string { return signRaw(key, nil, 
 func spec(format string, args ...any) *pb.IdentityProvider {
 	base := &pb.IdentityProvider{Name: "corp", Issuer: "https://idp.example", Audiences: []string{"waybill"}, PrincipalKind: "person"}
 	over := new(pb.IdentityProvider)
-	must(0, protojson.Unmarshal([]byte("{"+fmt.Sprintf(format, args...)+"}"), over))
+	must.Do(protojson.Unmarshal([]byte("{"+fmt.Sprintf(format, args...)+"}"), over))
 	if proto.Merge(base, over); base.Subjects == nil {
 		base.Subjects = []string{"*"}
 	}
@@ -87,7 +81,7 @@ func providers(specs ...*pb.IdentityProvider) *identity.Providers {
 	for _, spec := range specs {
 		list = append(list, identity.Provider{Spec: spec, Created: 1})
 	}
-	return must(identity.NewProviders(list, identity.NewKeyCache(nil)))
+	return must.Get(identity.NewProviders(list, identity.NewKeyCache(nil)))
 }
 
 // expect verifies a token some time after now. An empty reason is success.

@@ -16,6 +16,7 @@ import (
 	"github.com/waybill-gateway/waybill/internal/identity"
 	"github.com/waybill-gateway/waybill/internal/localidp"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 func TestRotation(t *testing.T) {
@@ -45,10 +46,10 @@ func TestOutage(t *testing.T) {
 	down, up := serve(t, httptest.NewServer, jwks(rsaKey)), serve(t, httptest.NewServer, jwks(rsaKey))
 	specs := []identity.Provider{{Spec: spec(`"jwksUrl":%q`, down.URL)}, {Spec: spec(`"name":"up","issuer":"up","jwksUrl":%q`, up.URL)}}
 	cache, jwt := identity.NewKeyCache(nil), sign(rsaKey, nil)
-	expect(t, must(identity.NewProviders(specs, cache)), jwt, 0, "")
+	expect(t, must.Get(identity.NewProviders(specs, cache)), jwt, 0, "")
 
 	down.body.Store("")
-	p := must(identity.NewProviders(specs, cache))
+	p := must.Get(identity.NewProviders(specs, cache))
 	expect(t, p, jwt, time.Hour, "")
 	expect(t, p, sign(newKey("new", ""), nil), time.Hour, receipt.ProviderUnavailable)
 	expect(t, p, jwt, 6*time.Hour, receipt.ProviderUnavailable)
@@ -58,9 +59,9 @@ func TestOutage(t *testing.T) {
 }
 
 func TestDiscoversLocalIssuer(t *testing.T) {
-	issuer := must(localidp.Start())
+	issuer := must.Get(localidp.Start())
 	defer issuer.Close()
-	jwt := must(issuer.Sign(object{"sub": "dana"}))
+	jwt := must.Get(issuer.Sign(object{"sub": "dana"}))
 	if got, err := providers(spec(`"issuer":%q`, issuer.URL())).Verify(t.Context(), jwt, time.Now()); got.Principal.Subject != "dana" {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -73,7 +74,7 @@ func TestFetchesOnlyWhatWasDeclared(t *testing.T) {
 	defer redirect.Close()
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw})
 	file, bearer := filepath.Join(t.TempDir(), "token"), sign(rsaKey, nil)
-	must(0, os.WriteFile(file, []byte(bearer+"\n"), 0o600))
+	must.Do(os.WriteFile(file, []byte(bearer+"\n"), 0o600))
 
 	for _, c := range []struct {
 		named, keys string
@@ -96,7 +97,7 @@ func TestFetchesOnlyWhatWasDeclared(t *testing.T) {
 
 func TestATokenFileIsSentOnlyIfItHoldsAJWT(t *testing.T) {
 	keys, file := serve(t, httptest.NewServer, jwks(rsaKey)), filepath.Join(t.TempDir(), "replica.token")
-	must(0, os.WriteFile(file, []byte("waybill_MARKER\n"), 0o600))
+	must.Do(os.WriteFile(file, []byte("waybill_MARKER\n"), 0o600))
 	expect(t, providers(spec(`"jwksUrl":%q,"tokenFile":%q`, keys.URL, file)), sign(rsaKey, nil), 0, receipt.ProviderUnavailable)
 	if keys.requests.Load() != 0 {
 		t.Errorf("sent %q", keys.authorization.Load())
@@ -107,14 +108,14 @@ func TestCheckKeys(t *testing.T) {
 	for members, want := range map[string]string{
 		`"issuer":"cluster","jwks":` + jwks(rsaKey): "",
 		`"tokenFile":"f"`: "",
-		`"jwks":{"keys":[` + string(must(json.Marshal(rsaKey))) + `]}`: "jwks",
-		`"jwks":{"keys":[{"kty":"oct","k":"AAAA"}]}`:                   "jwks",
-		`"jwks":` + jwks(newKey("a", "enc")):                           "jwks",
-		`"jwks":{}`:                                                    "jwks",
-		`"issuer":"cluster"`:                                           "issuer",
-		`"issuer":"https://user:password@idp.example"`:                 "issuer",
-		`"ca":"text"`:                                                  "ca",
-		`"jwksUrl":"http://idp.example"`:                               "jwksUrl",
+		`"jwks":{"keys":[` + string(must.Get(json.Marshal(rsaKey))) + `]}`: "jwks",
+		`"jwks":{"keys":[{"kty":"oct","k":"AAAA"}]}`:                       "jwks",
+		`"jwks":` + jwks(newKey("a", "enc")):                               "jwks",
+		`"jwks":{}`:                                                        "jwks",
+		`"issuer":"cluster"`:                                               "issuer",
+		`"issuer":"https://user:password@idp.example"`:                     "issuer",
+		`"ca":"text"`:                                                      "ca",
+		`"jwksUrl":"http://idp.example"`:                                   "jwksUrl",
 	} {
 		if field, err := identity.CheckKeys(spec("%s", members)); field != want || (err == nil) != (want == "") {
 			t.Errorf("%.60s: got %q, %v", members, field, err)

@@ -17,6 +17,7 @@ import (
 	"github.com/waybill-gateway/waybill/internal/chain"
 	"github.com/waybill-gateway/waybill/internal/identity"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 func TestTokenShapes(t *testing.T) {
@@ -40,12 +41,12 @@ func TestTokenShapes(t *testing.T) {
 		"a long display": {rsaKey, `"displayClaim":"name"`, `{"name":"` + strings.Repeat("€", 30) + `"}`, "dana " + strings.Repeat("€", 21) + " null"},
 	} {
 		var claims object
-		must(0, json.Unmarshal([]byte(c.claims), &claims))
+		must.Do(json.Unmarshal([]byte(c.claims), &claims))
 		provider := spec(`"jwksUrl":%q,%s`, keys.URL, c.spec)
 		p := providers(provider)
 		assertion, err := p.Verify(t.Context(), sign(c.key, claims), now)
 		got := assertion.Principal
-		if err != nil || got.Issuer != provider.GetIssuer() || fmt.Sprintf("%s %s %s", got.Subject, got.Display, must(json.Marshal(got.Groups))) != c.want {
+		if err != nil || got.Issuer != provider.GetIssuer() || fmt.Sprintf("%s %s %s", got.Subject, got.Display, must.Get(json.Marshal(got.Groups))) != c.want {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 		again, err := p.Readmit(chain.Principal{Identity: got.Identity, Provider: "corp", ProviderCreated: 1, Claims: got.Claims})
@@ -59,7 +60,7 @@ func TestRefusals(t *testing.T) {
 	encryption := newKey("enc", "enc")
 	keys := jwks(rsaKey, encryption)
 	p := providers(spec(`"jwks":%s,"subjects":["d*"]`, keys), spec(`"name":"other","jwks":%s,"subjects":["double"]`, keys))
-	public := must(x509.MarshalPKIXPublicKey(rsaKey.Public().Key))
+	public := must.Get(x509.MarshalPKIXPublicKey(rsaKey.Public().Key))
 	encode := base64.RawURLEncoding.EncodeToString
 	for want, tokens := range map[receipt.Reason][]string{
 		"": {sign(rsaKey, nil), sign(rsaKey, object{"exp": now.Unix() - 10, "nbf": now.Unix() + 10})},
@@ -100,7 +101,7 @@ func TestAnSVIDKeepsToItsStandard(t *testing.T) {
 	spiffe, other := providers(spec(`"jwks":%s,"spiffeTrustDomain":"example.org"`, keys)), providers(spec(`"jwks":%s`, keys))
 	expect(t, spiffe, signRaw(rsaKey, new(jose.SignerOptions).WithType("JOSE"), claims), 0, "")
 	for _, jwt := range []string{
-		must(must(must(jose.NewSigner(jose.SigningKey{Algorithm: jose.EdDSA, Key: edwards}, nil)).Sign(claims)).CompactSerialize()),
+		must.Get(must.Get(must.Get(jose.NewSigner(jose.SigningKey{Algorithm: jose.EdDSA, Key: edwards}, nil)).Sign(claims)).CompactSerialize()),
 		signRaw(rsaKey, new(jose.SignerOptions).WithType("at+jwt"), claims),
 	} {
 		expect(t, spiffe, jwt, 0, receipt.InvalidToken)
@@ -110,7 +111,7 @@ func TestAnSVIDKeepsToItsStandard(t *testing.T) {
 
 func TestReadmit(t *testing.T) {
 	first := providers(spec(`"jwks":%s,"keepClaims":["id","org"],"requiredActor":{"any":true}`, jwks(rsaKey)))
-	assertion := must(first.Verify(t.Context(), sign(rsaKey, object{
+	assertion := must.Get(first.Verify(t.Context(), sign(rsaKey, object{
 		"id": int64(1<<53 + 1), "org": object{"n": 1.5, "teams": []string{"a"}}, "extra": "x", "may_act": object{"sub": "bot"},
 	}), now))
 	if *assertion.MayAct != (chain.Identity{Issuer: "https://idp.example", Subject: "bot"}) || !assertion.RequiredActor.GetAny() {
@@ -118,16 +119,16 @@ func TestReadmit(t *testing.T) {
 	}
 	was := assertion.Principal
 	var carried object
-	must(0, json.Unmarshal(must(json.Marshal(must(structpb.NewStruct(was.Claims)).AsMap())), &carried))
+	must.Do(json.Unmarshal(must.Get(json.Marshal(must.Get(structpb.NewStruct(was.Claims)).AsMap())), &carried))
 	if !reflect.DeepEqual(carried, was.Claims) || carried["id"] != "9007199254740993" || len(carried) != 3 {
 		t.Errorf("%v was carried as %v", was.Claims, carried)
 	}
 
-	got := must(providers(spec(`"groupsClaim":"org.teams","principalKind":"agent"`)).Readmit(was))
+	got := must.Get(providers(spec(`"groupsClaim":"org.teams","principalKind":"agent"`)).Readmit(was))
 	if got.Kind != chain.Agent || len(got.Groups) != 1 || got.Claims["id"] != nil {
 		t.Errorf("the current settings gave %+v", got)
 	}
-	changed := []*identity.Providers{must(identity.NewProviders([]identity.Provider{{Spec: spec(""), Created: 2}}, identity.NewKeyCache(nil)))}
+	changed := []*identity.Providers{must.Get(identity.NewProviders([]identity.Provider{{Spec: spec(""), Created: 2}}, identity.NewKeyCache(nil)))}
 	for _, change := range []string{`"name":"x"`, `"issuer":"x"`, `"subjects":["eve"]`, `"subjectClaim":"id"`, `"requiredClaims":{"extra":"*"}`, `"spiffeTrustDomain":"x"`} {
 		changed = append(changed, providers(spec("%s", change)))
 	}

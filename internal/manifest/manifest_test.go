@@ -17,6 +17,7 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/manifest"
 	"github.com/waybill-gateway/waybill/internal/termtext"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 const clean = `kind: Policy
@@ -158,20 +159,20 @@ func TestLoadReadsAConfigMapOnce(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	must(os.MkdirAll(filepath.Join(dir, "..2027_01_02", "more"), 0o700))
-	must(os.Symlink("..2027_01_02", filepath.Join(dir, "..data")))
+	must.Get(os.MkdirAll(filepath.Join(dir, "..2027_01_02", "more"), 0o700))
+	must.Get(os.Symlink("..2027_01_02", filepath.Join(dir, "..data")))
 	for name, text := range map[string]string{"a.yaml": clean, "more/b.JSON": cleanJSON, "c.yml": "# none", "README.md": "text"} {
-		must(os.WriteFile(filepath.Join(dir, "..data", name), []byte(text), 0o600))
+		must.Get(os.WriteFile(filepath.Join(dir, "..data", name), []byte(text), 0o600))
 		top, _, _ := strings.Cut(name, "/")
-		must(os.Symlink(filepath.Join("..data", top), filepath.Join(dir, top)))
+		must.Get(os.Symlink(filepath.Join("..data", top), filepath.Join(dir, top)))
 	}
 	documents, err := manifest.Load(dir)
-	must(err)
+	must.Get(err)
 	if len(documents) != 2 || documents[1].File != filepath.Join(dir, "more", "b.JSON") {
 		t.Fatalf("got %v", documents)
 	}
 
-	must(os.Symlink(".", filepath.Join(dir, "loop")))
+	must.Get(os.Symlink(".", filepath.Join(dir, "loop")))
 	if _, err := manifest.Load(dir); err == nil || !strings.Contains(err.Error(), "links to a folder that holds it") {
 		t.Fatal(err)
 	}

@@ -14,24 +14,18 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/waybill-gateway/waybill/internal/manifest"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 const schemaPath = "../../proto/resource.schema.json"
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // validate holds each document in text to the schema, as an editor would.
 func validate(text string) error {
 	var schema jsonschema.Schema
-	if err := json.Unmarshal(must(os.ReadFile(schemaPath)), &schema); err != nil {
+	if err := json.Unmarshal(must.Get(os.ReadFile(schemaPath)), &schema); err != nil {
 		return err
 	}
-	resolved := must(schema.Resolve(nil))
+	resolved := must.Get(schema.Resolve(nil))
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document any
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -44,13 +38,13 @@ func validate(text string) error {
 
 func TestEveryExampleNamesTheSchemaAndFitsIt(t *testing.T) {
 	reference := regexp.MustCompile(`^# yaml-language-server: \$schema=(.*)`)
-	for _, path := range append(must(filepath.Glob("../../examples/incident/*.yaml")), "../../examples/adk/resources.yaml") {
-		text := regexp.MustCompile(`\$\{\w+Keys\}`).ReplaceAllString(string(must(os.ReadFile(path))), "{keys: []}")
+	for _, path := range append(must.Get(filepath.Glob("../../examples/incident/*.yaml")), "../../examples/adk/resources.yaml") {
+		text := regexp.MustCompile(`\$\{\w+Keys\}`).ReplaceAllString(string(must.Get(os.ReadFile(path))), "{keys: []}")
 		if named := reference.FindStringSubmatch(text); named == nil || filepath.Join(filepath.Dir(path), named[1]) != filepath.Clean(schemaPath) {
 			t.Errorf("%s does not name the schema", path)
 		}
-		for _, document := range must(manifest.Parse(path, []byte(text))) {
-			text += "---\n" + string(must(manifest.YAML(document.Resource)))
+		for _, document := range must.Get(manifest.Parse(path, []byte(text))) {
+			text += "---\n" + string(must.Get(manifest.YAML(document.Resource)))
 		}
 		if err := validate(text); err != nil {
 			t.Errorf("%s: %v", path, err)

@@ -12,11 +12,12 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/manifest"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
 func (w *world) asReplica(controllerURL string) waybillv1connect.ReplicaServiceClient {
-	token := must(os.ReadFile(filepath.Join(w.DataDir, controlplane.ReplicaTokenFile)))
+	token := must.Get(os.ReadFile(filepath.Join(w.DataDir, controlplane.ReplicaTokenFile)))
 	return waybillv1connect.NewReplicaServiceClient(w.SignedIn(string(token)), controllerURL)
 }
 
@@ -40,7 +41,7 @@ func TestUnsafeSettingsAreRefused(t *testing.T) {
 		server + `authorizationUrl: "https://a.invalid", tokenUrl: "http://a.invalid"}}}`:                   "tokenUrl: must be https",
 		server + `authorizationUrl: "https://a.invalid", tokenUrl: "https://a.invalid", clientSecret: x}}}`: "personal.clientSecret",
 	} {
-		resource := must(manifest.Parse("test.yaml", []byte(text)))[0].Resource
+		resource := must.Get(manifest.Parse("test.yaml", []byte(text)))[0].Resource
 		_, err := w.Resources.ApplyResources(t.Context(), &waybillv1.ApplyResourcesRequest{Resources: []*waybillv1.Resource{resource}, DryRun: true})
 		w.contains(fmt.Sprint(err), want)
 	}
@@ -49,7 +50,7 @@ func TestUnsafeSettingsAreRefused(t *testing.T) {
 func TestAReplicaGetsOnlyWhatItsGatewayNeeds(t *testing.T) {
 	v := newVendor(t, rig.Options{})
 	secrets := func(replica waybillv1connect.ReplicaServiceClient) string {
-		stream := must(replica.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{Replica: "r", Instance: "r"}))
+		stream := must.Get(replica.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{Replica: "r", Instance: "r"}))
 		defer stream.Close()
 		v.equal("a snapshot", stream.Receive(), true)
 		return fmt.Sprint(slices.Collect(maps.Keys(stream.Msg().GetKeyring().GetSecrets())))
@@ -58,12 +59,12 @@ func TestAReplicaGetsOnlyWhatItsGatewayNeeds(t *testing.T) {
 
 	v.connect("dana")
 	v.Apply(`{kind: Gateway, name: other, url: "https://other.invalid"}`)
-	created := must(waybillv1connect.NewReplicaTokenServiceClient(v.Admin, v.ControllerURL).CreateReplicaToken(t.Context(),
+	created := must.Get(waybillv1connect.NewReplicaTokenServiceClient(v.Admin, v.ControllerURL).CreateReplicaToken(t.Context(),
 		&waybillv1.CreateReplicaTokenRequest{Name: "other", Gateway: "other"}))
 	other := waybillv1connect.NewReplicaServiceClient(v.SignedIn(created.GetToken()), v.ControllerURL)
 	v.equal("the secrets of a gateway at which nobody signs in", secrets(other), "[]")
 	v.Apply(`{kind: Client, name: desktop, gateway: other, redirectUris: ["app://callback"]}`)
 	v.equal("its secrets once it has a Client", secrets(other), "[login]")
-	lent := must(other.BorrowToken(t.Context(), &waybillv1.BorrowTokenRequest{Server: "notes", Issuer: v.People.URL(), Subject: "dana"}))
+	lent := must.Get(other.BorrowToken(t.Context(), &waybillv1.BorrowTokenRequest{Server: "notes", Issuer: v.People.URL(), Subject: "dana"}))
 	v.equal("what another gateway is lent", lent.GetAccessToken(), "")
 }

@@ -23,6 +23,7 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/localidp"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
@@ -41,16 +42,16 @@ type vendor struct {
 }
 
 func newVendor(t *testing.T, options rig.Options) *vendor {
-	v := &vendor{world: newWorld(t, options), provider: must(localidp.Start())}
+	v := &vendor{world: newWorld(t, options), provider: must.Get(localidp.Start())}
 	t.Cleanup(v.provider.Close)
 	v.provider.AddClient("notes-client", "notes-secret")
 	v.provider.SetPerson("dana", nil)
 	v.provider.SetPerson("eve", nil)
 
-	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(v.provider.URL())))
+	proxy := httputil.NewSingleHostReverseProxy(must.Get(url.Parse(v.provider.URL())))
 	tokens := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body := string(must(io.ReadAll(r.Body)))
-		form := must(url.ParseQuery(body))
+		body := string(must.Get(io.ReadAll(r.Body)))
+		form := must.Get(url.ParseQuery(body))
 		if form.Has("refresh_token") {
 			v.refreshes.Add(1)
 			v.gate.RLock()
@@ -114,10 +115,10 @@ func (token bearer) RoundTrip(r *http.Request) (*http.Response, error) {
 
 // call returns the reply to a call of the tool with a gateway token.
 func (v *vendor) call(token string) string {
-	response := must((&http.Client{Transport: bearer(token)}).Post(v.URL+"/mcp/notes", "application/json",
+	response := must.Get((&http.Client{Transport: bearer(token)}).Post(v.URL+"/mcp/notes", "application/json",
 		strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"whoami","arguments":{}}}`)))
 	defer response.Body.Close()
-	return string(must(io.ReadAll(response.Body)))
+	return string(must.Get(io.ReadAll(response.Body)))
 }
 
 // everywhere checks a call on each replica.
@@ -147,7 +148,7 @@ func (v *vendor) as(client *http.Client) waybillv1connect.ConnectionServiceClien
 
 func (v *vendor) listed(client *http.Client) (people string) {
 	for request := (&waybillv1.ListConnectionsRequest{PageSize: 1}); ; {
-		page := must(v.as(client).ListConnections(v.t.Context(), request))
+		page := must.Get(v.as(client).ListConnections(v.t.Context(), request))
 		for _, c := range page.GetConnections() {
 			people += c.GetPerson() + " "
 		}
@@ -172,14 +173,14 @@ func TestAStockClientIsGivenALinkAndThenUsesThePersonsAccount(t *testing.T) {
 	v.contains(b.open(v.link(agreement, "Connect")), "is connected")
 	v.equal("events", v.events(), "corp/dana connected notes\n")
 
-	session := must(client.Connect(t.Context(), transport, nil))
+	session := must.Get(client.Connect(t.Context(), transport, nil))
 	defer session.Close()
-	said := must(session.CallTool(t.Context(), &mcp.CallToolParams{Name: "whoami"})).Content[0].(*mcp.TextContent).Text
+	said := must.Get(session.CallTool(t.Context(), &mcp.CallToolParams{Name: "whoami"})).Content[0].(*mcp.TextContent).Text
 	v.contains(said, "account dana by ****")
 
 	kept := v.Logs() + fmt.Sprint(v.Decisions(), v.Changes())
-	for _, file := range must(filepath.Glob(filepath.Join(v.DataDir, "*.db*"))) {
-		kept += string(must(os.ReadFile(file)))
+	for _, file := range must.Get(filepath.Glob(filepath.Join(v.DataDir, "*.db*"))) {
+		kept += string(must.Get(os.ReadFile(file)))
 	}
 	if strings.Contains(kept, v.last.Load().(string)) {
 		t.Error("the access token is in the logs or the database")
@@ -243,7 +244,7 @@ func TestWhatEndsAConnection(t *testing.T) {
 	v := newVendor(t, rig.Options{})
 	for name, end := range map[string]func(){
 		"a deletion": func() {
-			must(v.as(v.Admin).DeleteConnection(t.Context(), &waybillv1.DeleteConnectionRequest{Server: "notes", Person: "corp/dana"}))
+			must.Get(v.as(v.Admin).DeleteConnection(t.Context(), &waybillv1.DeleteConnectionRequest{Server: "notes", Person: "corp/dana"}))
 			v.equal("the change", v.Changes()[0].GetChange().GetResources()[0].GetRef().GetName(), "notes/corp/dana")
 		},
 		"a revocation": func() { v.Lift(v.revoke("dana")) },
@@ -286,10 +287,10 @@ func TestPeopleListAndDeleteOnlyTheirOwn(t *testing.T) {
 	_, err = v.as(eve).DeleteConnection(t.Context(), &waybillv1.DeleteConnectionRequest{Server: "notes", Person: "corp/dana"})
 	v.equal("deleting dana's", connect.CodeOf(err), connect.CodePermissionDenied)
 
-	stream := must((&http.Client{Transport: bearer(eveToken), Timeout: rig.Patience}).Get(v.URL + "/mcp/notes"))
+	stream := must.Get((&http.Client{Transport: bearer(eveToken), Timeout: rig.Patience}).Get(v.URL + "/mcp/notes"))
 	defer stream.Body.Close()
 	v.equal("the stream", stream.Header.Get("Content-Type"), "text/event-stream")
-	must(v.as(eve).DeleteConnection(t.Context(), &waybillv1.DeleteConnectionRequest{Server: "notes"}))
+	must.Get(v.as(eve).DeleteConnection(t.Context(), &waybillv1.DeleteConnectionRequest{Server: "notes"}))
 	v.everywhere(eveToken, "connection_required")
 	v.everywhere(danaToken, "account dana")
 	if _, err := io.ReadAll(stream.Body); os.IsTimeout(err) {

@@ -9,6 +9,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/signin"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/postgres"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
@@ -21,11 +22,11 @@ func TestTwoControllersShareSignInsAndRefreshes(t *testing.T) {
 	l, b := v.newLogin(), newBrowser("dana")
 	callback := strings.Replace(b.next(b.next(l.location(loopback))), v.ControllerURL, v.Peer.URL, 1)
 	_, code, _ := strings.Cut(v.link(b.open(callback), "Continue"), "&code=")
-	token := must(l.redeem(code))
+	token := must.Get(l.redeem(code))
 	l.client.TokenURL = v.Peer.URL + signin.TokenPath
 	_, err := l.redeem(code)
 	v.contains(fmt.Sprint("the code at the other controller: ", err), "invalid_grant")
-	must(waybillv1connect.NewAccessServiceClient(v.SignedIn(token), v.Peer.URL).SignOut(t.Context(), &waybillv1.SignOutRequest{}))
+	must.Get(waybillv1connect.NewAccessServiceClient(v.SignedIn(token), v.Peer.URL).SignOut(t.Context(), &waybillv1.SignOutRequest{}))
 	v.equal("the token after signing out at the other", v.standing(token), "unauthenticated")
 
 	gatewayToken := v.connect("dana")
@@ -47,6 +48,6 @@ func TestTwoControllersShareSignInsAndRefreshes(t *testing.T) {
 
 	// The replicas use the peer, and the deletion goes to the other.
 	v.everywhere(gatewayToken, "account dana")
-	must(v.as(v.Admin).DeleteConnection(t.Context(), &waybillv1.DeleteConnectionRequest{Server: "notes", Person: "corp/dana"}))
+	must.Get(v.as(v.Admin).DeleteConnection(t.Context(), &waybillv1.DeleteConnectionRequest{Server: "notes", Person: "corp/dana"}))
 	v.everywhere(gatewayToken, "connection_required")
 }

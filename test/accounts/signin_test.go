@@ -16,6 +16,7 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/codeflow"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
@@ -38,7 +39,7 @@ func (l login) location(redirectURI string) string {
 }
 
 func (l login) code(person string) string {
-	return must(url.Parse(l.link(newBrowser(person).open(l.location(loopback)), "Continue"))).Query().Get("code")
+	return must.Get(url.Parse(l.link(newBrowser(person).open(l.location(loopback)), "Continue"))).Query().Get("code")
 }
 
 func (l login) redeem(code string) (string, error) {
@@ -51,7 +52,7 @@ func (l login) redeem(code string) (string, error) {
 
 func (w *world) signIn(person string) string {
 	l := w.newLogin()
-	return must(l.redeem(l.code(person)))
+	return must.Get(l.redeem(l.code(person)))
 }
 
 // standing returns who a token stands for and their roles, or the code of its refusal.
@@ -115,7 +116,7 @@ func TestASignInCannotBeLedElsewhere(t *testing.T) {
 	_, err := w.newLogin().redeem(code)
 	w.contains(fmt.Sprint("a wrong verifier: ", err), "invalid_grant")
 	code = l.code("dana")
-	must(l.redeem(code))
+	must.Get(l.redeem(code))
 	_, err = l.redeem(code)
 	w.contains(fmt.Sprint("a replayed code: ", err), "invalid_grant")
 	w.equal("events", w.events(), "corp/dana signed in command line\n")

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
 
@@ -71,18 +72,11 @@ func (w *world) equal(what string, got, want any) {
 	}
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // A browser keeps cookies, and is signed in at every provider as one person.
 type browser struct{ *http.Client }
 
 func newBrowser(person string) browser {
-	return browser{&http.Client{Jar: must(cookiejar.New(nil)), Transport: signedInAs(person)}}
+	return browser{&http.Client{Jar: must.Get(cookiejar.New(nil)), Transport: signedInAs(person)}}
 }
 
 type signedInAs string
@@ -97,16 +91,16 @@ func (person signedInAs) RoundTrip(r *http.Request) (*http.Response, error) {
 
 // open returns the page at which a location's redirects end.
 func (b browser) open(location string) string {
-	response := must(b.Get(location))
+	response := must.Get(b.Get(location))
 	defer response.Body.Close()
-	return string(must(io.ReadAll(response.Body)))
+	return string(must.Get(io.ReadAll(response.Body)))
 }
 
 // next returns where a location redirects to.
 func (b browser) next(location string) string {
 	once := *b.Client
 	once.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	response := must(once.Get(location))
+	response := must.Get(once.Get(location))
 	defer response.Body.Close()
 	return response.Header.Get("Location")
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/evidence"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 // repack unpacks a bundle, changes the lines of its entries, and packs it again.
@@ -32,21 +33,21 @@ func repack(bundle string, change func(lines []string) []string) string {
 	var packed strings.Builder
 	in, out := tar.NewReader(strings.NewReader(bundle)), tar.NewWriter(&packed)
 	for file, err := in.Next(); err == nil; file, err = in.Next() {
-		text := string(must(io.ReadAll(in)))
+		text := string(must.Get(io.ReadAll(in)))
 		if strings.HasSuffix(file.Name, "-entries.jsonl") {
 			text = strings.Join(change(slices.Collect(strings.Lines(text))), "")
 		}
-		must(0, out.WriteHeader(&tar.Header{Name: file.Name, Size: int64(len(text)), Mode: 0o644}))
-		must(io.WriteString(out, text))
+		must.Do(out.WriteHeader(&tar.Header{Name: file.Name, Size: int64(len(text)), Mode: 0o644}))
+		must.Get(io.WriteString(out, text))
 	}
-	must(0, out.Close())
+	must.Do(out.Close())
 	return packed.String()
 }
 
 // forge changes a line's text, its leaf and its hash alike.
 func forge(line, from, to string) string {
 	var stored struct{ Leaf, LeafHash []byte }
-	must(0, json.Unmarshal([]byte(line), &stored))
+	must.Do(json.Unmarshal([]byte(line), &stored))
 	leaf, encode := bytes.ReplaceAll(stored.Leaf, []byte(from), []byte(to)), base64.StdEncoding.EncodeToString
 	hash := tlog.RecordHash(leaf)
 	return strings.NewReplacer(encode(stored.Leaf), encode(leaf), encode(stored.LeafHash), encode(hash[:]), from, to).Replace(line)
@@ -131,7 +132,7 @@ func TestAPartOfTheLiveLogDoesNotPassForTheWhole(t *testing.T) {
 	w := newWorld(t)
 	middle := timestamppb.Now()
 	w.closeIncidents(1)
-	client := must(apiclient.New(w.DataDir+"/admin.token", ""))
+	client := must.Get(apiclient.New(w.DataDir+"/admin.token", ""))
 	defer client.CloseIdleConnections()
 	for _, part := range []*waybillv1.ReadLogRequest{{Since: middle}, {Until: middle}} {
 		_, err := evidence.VerifyLog(t.Context(), withholdingLog{waybillv1connect.NewLogServiceClient(client, w.ControllerURL), part}, evidence.Options{})
@@ -156,8 +157,8 @@ func TestABundlesLinesAreTheEntriesInJSON(t *testing.T) {
 		for _, line := range lines {
 			var stored struct{ Leaf []byte }
 			shown, logged := new(waybillv1.Entry), new(waybillv1.Entry)
-			must(0, errors.Join(json.Unmarshal([]byte(line), &stored), protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal([]byte(line), shown)))
-			if must(0, proto.Unmarshal(stored.Leaf, logged)); !proto.Equal(shown, logged) || strings.Contains(line, "\u202e") {
+			must.Do(errors.Join(json.Unmarshal([]byte(line), &stored), protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal([]byte(line), shown)))
+			if must.Do(proto.Unmarshal(stored.Leaf, logged)); !proto.Equal(shown, logged) || strings.Contains(line, "\u202e") {
 				t.Errorf("the line %s is not %v", line, logged)
 			}
 		}
@@ -167,18 +168,18 @@ func TestABundlesLinesAreTheEntriesInJSON(t *testing.T) {
 
 func TestABundleShowsAReplicaThatIgnoredThePolicies(t *testing.T) {
 	w := newWorld(t)
-	denied := must(w.Log.GetReceipt(t.Context(), &waybillv1.GetReceiptRequest{Id: w.tool(w.PersonToken("eve"), "close_incident", 1)}))
-	r, attributes := denied.GetDecision().GetReceipt(), must(proto.Marshal(denied.GetAttributes()))
+	denied := must.Get(w.Log.GetReceipt(t.Context(), &waybillv1.GetReceiptRequest{Id: w.tool(w.PersonToken("eve"), "close_incident", 1)}))
+	r, attributes := denied.GetDecision().GetReceipt(), must.Get(proto.Marshal(denied.GetAttributes()))
 	r.Id, r.Outcome, r.Reason, r.AttributesHash = receipt.NewID(), receipt.Allow, string(receipt.Allowed), receipt.Hash(string(attributes))
 
-	client := must(apiclient.New(w.DataDir+"/replica.token", ""))
+	client := must.Get(apiclient.New(w.DataDir+"/replica.token", ""))
 	defer client.CloseIdleConnections()
-	stream := must(waybillv1connect.NewReplicaServiceClient(client, w.ControllerURL).Commit(t.Context()))
-	must(0, stream.Send(&waybillv1.CommitRequest{Submissions: []*waybillv1.Submission{
-		{Record: &waybillv1.Submission_Receipt{Receipt: must(proto.Marshal(r))}, Attributes: attributes},
+	stream := must.Get(waybillv1connect.NewReplicaServiceClient(client, w.ControllerURL).Commit(t.Context()))
+	must.Do(stream.Send(&waybillv1.CommitRequest{Submissions: []*waybillv1.Submission{
+		{Record: &waybillv1.Submission_Receipt{Receipt: must.Get(proto.Marshal(r))}, Attributes: attributes},
 	}}))
-	must(stream.Receive())
-	must(0, errors.Join(stream.CloseRequest(), stream.CloseResponse()))
+	must.Get(stream.Receive())
+	must.Do(errors.Join(stream.CloseRequest(), stream.CloseResponse()))
 
 	w.write("log.key", w.expect(0, "receipts key"))
 	w.expect(0, "receipts export --out log.tar")

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/process"
 )
 
@@ -89,12 +90,12 @@ func TestFollowResumesAndOutlastsARestart(t *testing.T) {
 	w := newWorld(t)
 	var printed, want []string
 	follow := func(during func()) {
-		follower := must(process.Start(w.command(strings.Fields("receipts list --follow --cursor-file cursor --target tickets -o json")...)))
+		follower := must.Get(process.Start(w.command(strings.Fields("receipts list --follow --cursor-file cursor --target tickets -o json")...)))
 		defer func() { _ = follower.Stop(syscall.SIGKILL) }()
-		must(0, follower.Await("a cursor", func() bool { _, err := os.Stat(filepath.Join(w.dir, "cursor")); return err == nil }))
+		must.Do(follower.Await("a cursor", func() bool { _, err := os.Stat(filepath.Join(w.dir, "cursor")); return err == nil }))
 		during()
-		must(0, follower.Await("the last call", func() bool { return strings.Contains(follower.Output(), want[len(want)-1]) }))
-		must(0, follower.Stop(syscall.SIGTERM))
+		must.Do(follower.Await("the last call", func() bool { return strings.Contains(follower.Output(), want[len(want)-1]) }))
+		must.Do(follower.Stop(syscall.SIGTERM))
 		printed = append(printed, ids(follower.Output())...)
 	}
 	call := func() { want = append(want, w.tool(w.dana, "close_incident", len(want))) }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/waybill-gateway/waybill/controlplane"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 func TestVerifyNamesTheFirstBadEntryInTheDatabase(t *testing.T) {
@@ -38,7 +39,7 @@ func TestVerifyNamesTheFirstBadEntryInTheDatabase(t *testing.T) {
 			w.exec(strings.ReplaceAll(c.statements, "@", index))
 			w.expect(1, "receipts verify --checkpoint saved --save-checkpoint saved", "entry "+index+" is the first bad entry", c.want)
 			w.expect(1, "receipts export --checkpoint saved --out log.tar", "entry "+index+" is the first bad entry")
-			if left := must(os.ReadDir(w.dir)); len(left) != 1 || w.read("saved") != saved {
+			if left := must.Get(os.ReadDir(w.dir)); len(left) != 1 || w.read("saved") != saved {
 				t.Errorf("a failure changed or left files: %v", left)
 			}
 		})
@@ -52,11 +53,11 @@ func TestAnEditIsNamedEvenIfItsHashIsRecomputed(t *testing.T) {
 	w.tamper(func(db *sql.DB) {
 		var entry, hashes []byte
 		var size int64
-		must(0, db.QueryRow(`SELECT entry, hashes, size FROM entries, commits WHERE position = $1 AND size > $1 ORDER BY size`, index).Scan(&entry, &hashes, &size))
+		must.Do(db.QueryRow(`SELECT entry, hashes, size FROM entries, commits WHERE position = $1 AND size > $1 ORDER BY size`, index).Scan(&entry, &hashes, &size))
 		forged := bytes.ReplaceAll(entry, []byte("dana"), []byte("erin"))
 		was, is := tlog.RecordHash(entry), tlog.RecordHash(forged)
-		must(db.Exec(`UPDATE entries SET entry = $1 WHERE position = $2`, forged, index))
-		must(db.Exec(`UPDATE commits SET hashes = $1 WHERE size = $2`, bytes.ReplaceAll(hashes, was[:], is[:]), size))
+		must.Get(db.Exec(`UPDATE entries SET entry = $1 WHERE position = $2`, forged, index))
+		must.Get(db.Exec(`UPDATE commits SET hashes = $1 WHERE size = $2`, bytes.ReplaceAll(hashes, was[:], is[:]), size))
 	})
 	w.expect(1, "receipts verify", fmt.Sprintf("entry %d is the first bad entry", index))
 }
@@ -75,12 +76,12 @@ func TestAForkIsPlacedBetweenSavedCheckpoints(t *testing.T) {
 	w.closeIncidents(2)
 	w.write("before", w.expect(0, "receipts checkpoint"))
 	backup := filepath.Join(w.dir, "backup.db")
-	w.tamper(func(db *sql.DB) { must(db.Exec(`VACUUM INTO $1`, backup)) })
+	w.tamper(func(db *sql.DB) { must.Get(db.Exec(`VACUUM INTO $1`, backup)) })
 	index := w.Decision(w.tool(w.dana, "close_incident", 4711)).GetIndex()
 	w.write("after", w.expect(0, "receipts checkpoint"))
 
 	w.StopController()
-	must(0, os.Rename(backup, filepath.Join(w.DataDir, controlplane.DatabaseFile)))
+	must.Do(os.Rename(backup, filepath.Join(w.DataDir, controlplane.DatabaseFile)))
 	w.StartController()
 	w.RestartReplicas()
 	w.closeIncidents(3)
@@ -175,11 +176,11 @@ func TestAnAlteredReceiptIsNeverShown(t *testing.T) {
 	w := newWorld(t)
 	id := w.tool(w.dana, "close_incident", 4711)
 	w.NeedSQLite()
-	db := must(sql.Open("sqlite", filepath.Join(w.DataDir, controlplane.DatabaseFile)+"?_pragma=busy_timeout(30000)"))
+	db := must.Get(sql.Open("sqlite", filepath.Join(w.DataDir, controlplane.DatabaseFile)+"?_pragma=busy_timeout(30000)"))
 	defer db.Close()
-	must(db.Exec(`DROP TRIGGER entries_no_update; UPDATE entries SET attributes = CAST(replace(attributes, 'responders', 'bystanders') AS BLOB)`))
+	must.Get(db.Exec(`DROP TRIGGER entries_no_update; UPDATE entries SET attributes = CAST(replace(attributes, 'responders', 'bystanders') AS BLOB)`))
 	w.expect(1, "receipts explain "+id, "run `waybill receipts verify`")
-	must(db.Exec(`UPDATE entries SET entry = CAST(replace(entry, 'dana', 'erin') AS BLOB)`))
+	must.Get(db.Exec(`UPDATE entries SET entry = CAST(replace(entry, 'dana', 'erin') AS BLOB)`))
 	for _, line := range []string{"list --resource incident/4711", "trace " + id, "explain " + id} {
 		w.expect(1, "receipts "+line, "run `waybill receipts verify`")
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/controlplane"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/process"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
@@ -56,7 +57,7 @@ type world struct {
 func newWorld(t *testing.T) *world {
 	t.Parallel()
 	// The test cache cannot see that the binary is built from this folder, unless a test reads it.
-	must(os.ReadDir("../../cmd/waybill"))
+	must.Get(os.ReadDir("../../cmd/waybill"))
 	w := &world{t: t, dir: t.TempDir()}
 	upstream := httptest.NewServer(http.HandlerFunc(w.serve))
 	t.Cleanup(upstream.Close)
@@ -85,7 +86,7 @@ func (w *world) serve(reply http.ResponseWriter, request *http.Request) {
 				}
 			}
 		}
-		must(0, json.NewDecoder(request.Body).Decode(&sent))
+		must.Do(json.NewDecoder(request.Body).Decode(&sent))
 		if id := sent.Params.Message.MessageID; name == "worker" && id != "" {
 			fmt.Fprintf(reply, `{"jsonrpc":"2.0","id":1,"result":{"task":{"id":%q,"contextId":%[1]q,"status":{"state":"TASK_STATE_WORKING"}}}}`, id)
 			return
@@ -97,15 +98,15 @@ func (w *world) serve(reply http.ResponseWriter, request *http.Request) {
 
 // post makes a call, and returns its receipt's id once the log is still.
 func (w *world) post(token, path, method string, params any) string {
-	body := must(json.Marshal(map[string]any{"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))
-	request := must(http.NewRequest(http.MethodPost, w.URL+path, strings.NewReader(string(body))))
+	body := must.Get(json.Marshal(map[string]any{"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))
+	request := must.Get(http.NewRequest(http.MethodPost, w.URL+path, strings.NewReader(string(body))))
 	request.Header = http.Header{
 		"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
 		"A2a-Version": {"1.0"}, "Mcp-Protocol-Version": {"2025-06-18"},
 	}
-	response := must(http.DefaultClient.Do(request))
+	response := must.Get(http.DefaultClient.Do(request))
 	defer response.Body.Close()
-	must(io.Copy(io.Discard, response.Body))
+	must.Get(io.Copy(io.Discard, response.Body))
 	id := response.Header.Get(receipt.IDHeader)
 	if w.Decision(id).GetReceipt().GetOutcome() == receipt.Allow {
 		w.Result(id)
@@ -161,33 +162,26 @@ func (w *world) expect(status int, line string, texts ...string) string {
 }
 
 func (w *world) write(name, text string) {
-	must(0, os.WriteFile(filepath.Join(w.dir, name), []byte(text), 0o600))
+	must.Do(os.WriteFile(filepath.Join(w.dir, name), []byte(text), 0o600))
 }
 
 func (w *world) read(name string) string {
-	return string(must(os.ReadFile(filepath.Join(w.dir, name))))
+	return string(must.Get(os.ReadFile(filepath.Join(w.dir, name))))
 }
 
 // tamper works on the database behind the controller's back.
 func (w *world) tamper(work func(*sql.DB)) {
 	w.NeedSQLite()
 	w.StopController()
-	db := must(sql.Open("sqlite", filepath.Join(w.DataDir, controlplane.DatabaseFile)))
+	db := must.Get(sql.Open("sqlite", filepath.Join(w.DataDir, controlplane.DatabaseFile)))
 	for _, table := range []string{"entries", "commits", "changes", "resources"} {
-		must(db.Exec(fmt.Sprintf("DROP TRIGGER IF EXISTS %s_no_update; DROP TRIGGER IF EXISTS %[1]s_no_delete; DROP TRIGGER IF EXISTS %[1]s_no_replace", table)))
+		must.Get(db.Exec(fmt.Sprintf("DROP TRIGGER IF EXISTS %s_no_update; DROP TRIGGER IF EXISTS %[1]s_no_delete; DROP TRIGGER IF EXISTS %[1]s_no_replace", table)))
 	}
 	work(db)
-	must(0, db.Close())
+	must.Do(db.Close())
 	w.StartController()
 }
 
 func (w *world) exec(statements string) {
-	w.tamper(func(db *sql.DB) { must(db.Exec(statements)) })
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
+	w.tamper(func(db *sql.DB) { must.Get(db.Exec(statements)) })
 }

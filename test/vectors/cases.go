@@ -16,6 +16,7 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane/token"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 const otherAgent = "https://agents.example.com/billing"
@@ -27,8 +28,8 @@ func cases(g *gateway) []testCase {
 func goodCases(g *gateway) []testCase {
 	at := func(index, size int64) request { return g.forward(func(h *hop) { h.index, h.size = index, size }) }
 	cosigned := g.forward(proof(func(p *waybillv1.Proof) {
-		opened := must(note.Open([]byte(p.GetCheckpoint()), note.VerifierList(must(note.NewVerifier(g.logKey)))))
-		p.Checkpoint = string(must(note.Sign(opened, newGateway().log)))
+		opened := must.Get(note.Open([]byte(p.GetCheckpoint()), note.VerifierList(must.Get(note.NewVerifier(g.logKey)))))
+		p.Checkpoint = string(must.Get(note.Sign(opened, newGateway().log)))
 	}))
 	return []testCase{
 		one("a good call", g.forward()),
@@ -68,8 +69,8 @@ func tokenCases(g *gateway) []testCase {
 	bearing := func(token string) request { return g.forward(func(h *hop) { h.token = token }) }
 	invalid := func(name, token string) testCase { return one(name, bearing(token).gets("invalid_token")) }
 	good, other := strings.Split(g.session(dana, audience, now), "."), strings.Split(g.session(erik, audience, now), ".")
-	unsigned := strings.Replace(string(must(base64.RawURLEncoding.DecodeString(good[0]))), "ES256", "none", 1)
-	elsewhere := must(token.NewIssuer("https://other.example.com", g.keyring))
+	unsigned := strings.Replace(string(must.Get(base64.RawURLEncoding.DecodeString(good[0]))), "ES256", "none", 1)
+	elsewhere := must.Get(token.NewIssuer("https://other.example.com", g.keyring))
 	return []testCase{
 		one("a direct call that went round the gateway", g.forward().without("Authorization", receipt.ProofHeader, receipt.IDHeader).gets("missing_token")),
 		one("another scheme", g.forward().edit("Authorization", "Bearer", "Basic").gets("missing_token")),
@@ -78,8 +79,8 @@ func tokenCases(g *gateway) []testCase {
 		invalid("an unsigned token", base64.RawURLEncoding.EncodeToString([]byte(unsigned))+"."+good[1]+"."),
 		invalid("a token with changed claims", good[0]+"."+other[1]+"."+good[2]),
 		invalid("a token signed with an unknown key", newGateway().session(dana, audience, now)),
-		invalid("a gateway token for this audience", must(g.tokens.SignGateway(chainOf(dana), []string{audience}, now)).Token),
-		invalid("a token of another issuer", must(elsewhere.SignSession(chainOf(dana), audience, now)).Token),
+		invalid("a gateway token for this audience", must.Get(g.tokens.SignGateway(chainOf(dana), []string{audience}, now)).Token),
+		invalid("a token of another issuer", must.Get(elsewhere.SignSession(chainOf(dana), audience, now)).Token),
 		invalid("another agent's token", g.session(dana, otherAgent, now)),
 		one("an expired token", bearing(g.session(dana, audience, now.Add(-token.SessionLifetime))).gets("token_expired")),
 	}
@@ -103,7 +104,7 @@ func proofCases(g *gateway) []testCase {
 		untrusted("a checkpoint with a changed size", proof(func(p *waybillv1.Proof) { p.Checkpoint = strings.Replace(p.GetCheckpoint(), "\n11\n", "\n12\n", 1) })),
 		untrusted("a checkpoint of another log", proof(func(p *waybillv1.Proof) {
 			text, _, _ := strings.Cut(strings.TrimPrefix(p.GetCheckpoint(), logName), "\n\n")
-			p.Checkpoint = string(must(note.Sign(&note.Note{Text: "other.example.com/log" + text + "\n"}, g.log)))
+			p.Checkpoint = string(must.Get(note.Sign(&note.Note{Text: "other.example.com/log" + text + "\n"}, g.log)))
 		})),
 		untrusted("no checkpoint", proof(func(p *waybillv1.Proof) { p.Checkpoint = "" })),
 		invalid("a bad proof", func(p *waybillv1.Proof) { p.Path[0] ^= 1 }),

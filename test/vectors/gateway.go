@@ -17,6 +17,7 @@ import (
 	"github.com/waybill-gateway/waybill/internal/chain"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/tokenkey"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 const (
@@ -39,15 +40,15 @@ type gateway struct {
 }
 
 func newGateway() *gateway {
-	g := &gateway{keyring: &waybillv1.Keyring{TokenKeys: []*waybillv1.TokenKey{must(tokenkey.New())}, MacKey: []byte(rand.Text()), SecretKey: []byte(rand.Text())}}
-	g.tokens = must(token.NewIssuer(gatewayURL, g.keyring))
+	g := &gateway{keyring: &waybillv1.Keyring{TokenKeys: []*waybillv1.TokenKey{must.Get(tokenkey.New())}, MacKey: []byte(rand.Text()), SecretKey: []byte(rand.Text())}}
+	g.tokens = must.Get(token.NewIssuer(gatewayURL, g.keyring))
 	// A key with a plus in its base64 catches a reader that splits at every one.
 	for strings.Count(g.logKey, "+") < 3 {
 		private, public, err := note.GenerateKey(rand.Reader, logName)
 		if err != nil {
 			log.Fatal(err)
 		}
-		g.log, g.logKey = must(note.NewSigner(private)), public
+		g.log, g.logKey = must.Get(note.NewSigner(private)), public
 	}
 	return g
 }
@@ -58,7 +59,7 @@ func chainOf(subject chain.Identity) chain.Chain {
 }
 
 func (g *gateway) session(subject chain.Identity, audience string, issued time.Time) string {
-	return must(g.tokens.SignSession(chainOf(subject), audience, issued)).Token
+	return must.Get(g.tokens.SignSession(chainOf(subject), audience, issued)).Token
 }
 
 // A hop is a call that the gateway is about to record and forward.
@@ -91,14 +92,14 @@ func (g *gateway) forward(changes ...func(*hop)) request {
 	if h.record == receipt.ResultRecord {
 		record = &waybillv1.Result{Id: receipt.NewID(), ReceiptId: r.GetId(), Status: receipt.StatusOK}
 	}
-	proof := h.prove(receipt.AppendEntry(nil, h.index, h.decided, h.record, must(proto.Marshal(record))))
+	proof := h.prove(receipt.AppendEntry(nil, h.index, h.decided, h.record, must.Get(proto.Marshal(record))))
 	h.editProof(proof)
 
 	sent := request{
 		Method: h.method, Target: strings.TrimSuffix(h.path+"?"+h.query, "?"), Body: h.body,
 		Headers: map[string]string{
 			"Authorization": "Bearer " + h.token, "Content-Type": "application/json",
-			receipt.ProofHeader: must(receipt.EncodeProof(proof)), receipt.IDHeader: r.GetId(),
+			receipt.ProofHeader: must.Get(receipt.EncodeProof(proof)), receipt.IDHeader: r.GetId(),
 		},
 		Code: "ok", Status: http.StatusOK,
 		Verified: &verified{ReceiptID: r.GetId(), Subject: dana, Actor: triage, Chain: []chain.Identity{dana, triage}},
@@ -142,11 +143,11 @@ func (h *hop) prove(entry []byte) *waybillv1.Proof {
 		if i == h.index {
 			leaf = entry
 		}
-		stored = append(stored, must(tlog.StoredHashes(i, leaf, hashes))...)
+		stored = append(stored, must.Get(tlog.StoredHashes(i, leaf, hashes))...)
 	}
-	tree := tlog.Tree{N: h.size, Hash: must(tlog.TreeHash(h.size, hashes))}
-	proof := &waybillv1.Proof{Entry: entry, Checkpoint: must(receipt.SignCheckpoint(tree, h.signer))}
-	for _, hash := range must(tlog.ProveRecord(h.size, h.index, hashes)) {
+	tree := tlog.Tree{N: h.size, Hash: must.Get(tlog.TreeHash(h.size, hashes))}
+	proof := &waybillv1.Proof{Entry: entry, Checkpoint: must.Get(receipt.SignCheckpoint(tree, h.signer))}
+	for _, hash := range must.Get(tlog.ProveRecord(h.size, h.index, hashes)) {
 		proof.Path = append(proof.Path, hash[:]...)
 	}
 	return proof

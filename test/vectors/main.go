@@ -12,6 +12,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 
 	"github.com/waybill-gateway/waybill/internal/chain"
+	"github.com/waybill-gateway/waybill/test/must"
 )
 
 const (
@@ -65,7 +66,7 @@ type verified struct {
 
 func main() {
 	g := newGateway()
-	text := must(json.MarshalIndent(vectors{
+	text := must.Get(json.MarshalIndent(vectors{
 		About: "Written by `go run ./test/vectors`. Give each case a new guard with these settings, and send its requests in order, " +
 			"each at `now` plus `after` seconds. The code `ok` reaches the handler with `verified`, `public` reaches it with no caller, " +
 			"and the others are in docs/guard.md. Under `keysUnavailable`, every fetch of keys fails.",
@@ -75,11 +76,4 @@ func main() {
 	if err := os.WriteFile("sdk/testdata/vectors.json", append(text, '\n'), 0o600); err != nil {
 		log.Fatal(err)
 	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		log.Fatal(err)
-	}
-	return value
 }
