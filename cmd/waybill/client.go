@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/controlplane"
 	"github.com/waybill-gateway/waybill/internal/apiclient"
+	"github.com/waybill-gateway/waybill/internal/trust"
 )
 
 // controllerFlags say how to reach a controller.
@@ -43,8 +46,15 @@ func (f *controllerFlags) tokenPath() (string, error) {
 		return f.tokenFile, nil
 	case f.dataDir == "":
 		return "", errors.New("set --token-file")
+	case f.dataDir == defaultDataDir() && slices.ContainsFunc(f.urls.list, isElsewhere):
+		return "", fmt.Errorf("this machine's own %s is not sent to another machine unasked: set --token-file", f.tokenName)
 	}
 	return filepath.Join(f.dataDir, f.tokenName), nil
+}
+
+func isElsewhere(controller string) bool {
+	parsed, err := url.Parse(controller)
+	return err != nil || !trust.IsLoopback(parsed.Hostname())
 }
 
 // adminFlags are the flags of every command that calls the admin API.

@@ -39,3 +39,14 @@ func TestMistakesGetAClearError(t *testing.T) {
 		})
 	}
 }
+
+func TestTheDefaultTokensStayOnThisMachine(t *testing.T) {
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	for _, line := range []string{"get all", "doctor", "dataplane"} {
+		var stdout, stderr strings.Builder
+		status := run(t.Context(), append(strings.Fields(line), "--controller", "https://controller.invalid"), strings.NewReader(""), &stdout, &stderr)
+		if status != 1 || !strings.Contains(stderr.String(), "not sent to another machine") {
+			t.Errorf("%s: status %d, error %q", line, status, stderr.String())
+		}
+	}
+}
