@@ -37,7 +37,10 @@ func FuzzAFormIsReadAsNetHTTPReadsItOrRefused(f *testing.F) {
 		}
 		reference := post()
 		// Servers differ on which of several values counts, so there must be only one.
-		sent := func(name string) string { reference.PostFormValue(name); return strings.Join(reference.PostForm[name], "&") }
+		sent := func(name string) string {
+			reference.PostFormValue(name)
+			return strings.Join(reference.PostForm[name], "&")
+		}
 		if grant := new(gate.Grant); accepted(readGrant(form, grant)) {
 			for _, actor := range []string{sent("client_assertion"), sent("actor_token")} {
 				if actor = strings.TrimSpace(actor); actor != "" && actor != grant.ActorToken || grant.SubjectToken != strings.TrimSpace(sent("subject_token")) {
