@@ -145,6 +145,15 @@ func TestKeysAreFetchedSparinglyAndOutlastAnOutage(t *testing.T) {
 	step(5*time.Second, "invalid_token", 4)
 }
 
+func TestTheLogsKeyIsFetchedOnlyOnce(t *testing.T) {
+	v := loadVectors(t)
+	guard, good := v.guard(t, ""), v.Cases[0].Requests[0]
+	serve(guard, good.request())
+	v.Now = v.Now.Add(6 * time.Minute)
+	serve(guard, good.request())
+	same(t, v.fetches, 3)
+}
+
 type slowBody struct {
 	io.Reader
 	wait func()

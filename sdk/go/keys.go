@@ -33,10 +33,11 @@ type keyCache struct {
 	gatewayURL string
 	client     *http.Client
 	now        func() time.Time
-	pinned     note.Verifier
+	// pinned is the log's key, as given or first fetched. It never rotates, so another could only be a forger's.
+	pinned note.Verifier
 
 	current atomic.Pointer[keySet]
-	// fetching is held for a whole fetch, and covers tried.
+	// fetching is held for a whole fetch, and covers tried and pinned.
 	fetching sync.Mutex
 	tried    time.Time
 }
@@ -55,6 +56,7 @@ func (c *keyCache) get(ctx context.Context, keyID string) *keySet {
 		if fresh, err := c.fetch(ctx); err != nil {
 			slog.WarnContext(ctx, "waybill: the guard cannot fetch the gateway's keys", "error", err)
 		} else {
+			c.pinned = fresh.log
 			c.current.Store(fresh)
 		}
 		c.tried = c.now()

@@ -150,6 +150,15 @@ async def test_keys_are_fetched_seldom_and_kept_while_fetching_fails():
     assert len(gateway.asked("jwks.json")) == 3
 
 
+async def test_the_log_key_is_fetched_only_once():
+    gateway = MockGateway()
+    guard = gateway.guard()
+    await check(guard)
+    gateway.after = 360
+    assert await refusal(guard) == "token_expired"
+    assert (len(gateway.asked("jwks.json")), len(gateway.asked("log-key"))) == (2, 1)
+
+
 async def test_a_pinned_log_key_is_not_fetched():
     gateway = MockGateway()
     await check(gateway.guard(log_key=VECTORS["logKey"]))

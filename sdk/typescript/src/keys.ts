@@ -45,8 +45,10 @@ export class KeyCache {
   }
 
   async #refresh(now: number): Promise<void> {
+    // The log's key never rotates, so another could only be a forger's.
+    const known = this.#pinned ?? this.#keys?.log;
     try {
-      const [tokens, log] = await Promise.all([this.#fetchTokenKeys(), this.#pinned ?? this.#fetchLogKey()]);
+      const [tokens, log] = await Promise.all([this.#fetchTokenKeys(), known ?? this.#fetchLogKey()]);
       this.#keys = { tokens, log };
       this.#fetchedAt = now;
     } catch (error) {

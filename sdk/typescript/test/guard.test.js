@@ -112,6 +112,16 @@ test("of twenty copies sent at once one gets in, after one fetch of each key", a
   assert.equal(fetch.mock.callCount(), 2);
 });
 
+test("the log's key is fetched only once", async (t) => {
+  const fetch = t.mock.method(globalThis, "fetch", serveKeys);
+  const clock = { after: 0 };
+  const guard = newGuard(clock);
+  await guard.check(guardRequest(good));
+  clock.after = 360;
+  await assert.rejects(guard.check(guardRequest(good)), { code: "token_expired" });
+  assert.equal(fetch.mock.callCount(), 3);
+});
+
 test("keys are fetched at most once in five seconds, and kept while fetching fails", async (t) => {
   const fetch = t.mock.method(globalThis, "fetch", unreachable);
   const clock = { after: 0 };

@@ -27,7 +27,7 @@ class Keys:
 class KeyCache:
     def __init__(self, gateway: Gateway, log_key: str | None) -> None:
         self._gateway = gateway
-        self._pinned = None if log_key is None else LogKey(log_key)
+        self._log = None if log_key is None else LogKey(log_key)
         self._lock = asyncio.Lock()
         self._keys: Keys | None = None
         self._tried_at = -math.inf
@@ -55,5 +55,7 @@ class KeyCache:
                 tokens = {key.key_id: key for key in jwt.PyJWKSet(listed).keys}
             case _:
                 raise ValueError("jwks.json is not a JWK Set")
-        log = self._pinned or LogKey((await send("GET", "/.well-known/waybill-log-key")).text)
-        return Keys(tokens, log, self._gateway.clock())
+        # The log's key never rotates, so another could only be a forger's.
+        if self._log is None:
+            self._log = LogKey((await send("GET", "/.well-known/waybill-log-key")).text)
+        return Keys(tokens, self._log, self._gateway.clock())
