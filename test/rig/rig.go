@@ -232,9 +232,13 @@ func (r *Rig) startIssuer() *localidp.Issuer {
 	return issuer
 }
 
-func (r *Rig) listen(address string) *listener.Listener {
-	port, err := listener.Listen(listener.Config{Address: address})
-	r.must(err)
+// listen waits if another test has taken the port of a server that is restarting.
+func (r *Rig) listen(address string) (port *listener.Listener) {
+	Eventually(r.t, "the port of "+address, func() bool {
+		var err error
+		port, err = listener.Listen(listener.Config{Address: address})
+		return err == nil
+	})
 	return port
 }
 
