@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"io"
 	"net/http"
@@ -32,8 +33,24 @@ func (c *Controller) enter(w http.ResponseWriter, r *http.Request, v *visit) (le
 	case v.holds(replica):
 		return func() {}, nil
 	}
-	who, ticket := receipt.HashParts("caller", v.author), new(quota.Ticket)
-	if refusal := c.quota.EnterRPC(ticket, quota.Caller(who[:]), r, maxRequestBytes, time.Now); refusal != nil {
+	return c.findRoom(w, r, receipt.HashParts("caller", v.author), maxRequestBytes)
+}
+
+// enterPage is enter for a page, whose calls to the API count apart from it. A stranger has no author.
+func (c *Controller) enterPage(w http.ResponseWriter, r *http.Request, author string, maxBytes int64) (leave func(), err error) {
+	if author != "" {
+		return c.findRoom(w, r, receipt.HashParts("visitor", author), maxBytes)
+	}
+	ticket := new(quota.Ticket)
+	if refusal := c.quota.EnterUnknown(ticket, w, r, maxBytes); refusal != nil {
+		return nil, wordOverload(refusal)
+	}
+	return ticket.Leave, nil
+}
+
+func (c *Controller) findRoom(w http.ResponseWriter, r *http.Request, who [sha256.Size]byte, maxBytes int64) (leave func(), err error) {
+	ticket := new(quota.Ticket)
+	if refusal := c.quota.EnterRPC(ticket, quota.Caller(who[:]), r, maxBytes, time.Now); refusal != nil {
 		return nil, wordOverload(refusal)
 	}
 	r.Body = wordedBody{r.Body}

@@ -77,7 +77,7 @@ func (c *Controller) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	if strings.HasPrefix(request.URL.Path, signin.Prefix) {
-		c.serveSignIn(w, request)
+		c.desk.ServeHTTP(w, request)
 		return
 	}
 	v := &visit{procedure: request.URL.Path, credential: bearerToken(request.Header)}

@@ -26,8 +26,8 @@ const Root = "/console/"
 const (
 	// maxFormBytes holds the largest resource, percent-encoded.
 	maxFormBytes = 4 << 20
-	// MaxStrangerBytes is the most that one who has not signed in may post. It holds a JWT.
-	MaxStrangerBytes = 32 << 10
+	// maxStrangerBytes is the most that one who has not signed in may post. It holds a JWT.
+	maxStrangerBytes = 32 << 10
 )
 
 var securityHeaders = map[string]string{
@@ -154,7 +154,7 @@ func (c *Console) handler(serve page) http.Handler {
 
 // anyone serves a page that needs no session.
 func anyone(serve page) page {
-	return func(v *visit) error { return v.withForm(MaxStrangerBytes, serve) }
+	return func(v *visit) error { return v.withForm(maxStrangerBytes, serve) }
 }
 
 // withForm finds room for a visit, reads its query and its form, and serves it.

@@ -53,7 +53,7 @@ func TestAnRPCIsPaidForAndReadOnlyUpToItsLimit(t *testing.T) {
 		}
 
 		var ticket Ticket
-		if refusal := New(Limits{}, limit).EnterRPC(&ticket, Unknown("test"), request, limit, time.Now); refusal != nil {
+		if refusal := New(Limits{}, limit).EnterRPC(&ticket, unknown("test"), request, limit, time.Now); refusal != nil {
 			t.Fatal(refusal)
 		}
 		reply := httptest.NewRecorder()

@@ -29,8 +29,8 @@ var errOusted = receipt.Refuse(receipt.Overloaded, "this server needed the room 
 
 var seed = maphash.MakeSeed()
 
-// Unknown returns the Caller for all who call an endpoint. It has no limit on its rate.
-func Unknown(endpoint string) (who Caller) {
+// unknown returns the Caller for all who call an endpoint. It has no limit on its rate.
+func unknown(endpoint string) (who Caller) {
 	binary.BigEndian.PutUint64(who[8:], maphash.String(seed, endpoint))
 	return who
 }
@@ -49,7 +49,7 @@ type arrival struct {
 func (q *Quota) EnterUnknown(t *Ticket, w http.ResponseWriter, r *http.Request, limit int64) *receipt.Refusal {
 	interrupt := listener.Interrupter(r)
 	limitBody(r, limit)
-	if refusal := q.EnterRequest(t, Unknown(r.Pattern), r, limit+envelopeBytes, time.Now); refusal != nil {
+	if refusal := q.EnterRequest(t, unknown(r.Pattern), r, limit+envelopeBytes, time.Now); refusal != nil {
 		return refusal
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(strangerTimeout))

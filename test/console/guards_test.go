@@ -1,6 +1,7 @@
 package console
 
 import (
+	"bufio"
 	"bytes"
 	"fmt"
 	"net"
@@ -318,17 +319,28 @@ func TestStrangersSlowFormsAreLimitedAndHoldUpNobodyElse(t *testing.T) {
 	w := newWorld(t)
 	ada, stranger := w.visitor(w.AdminJWT("ada")), w.stranger()
 	host := must.Get(url.Parse(w.ControllerURL)).Host
-	// More than the limit, because one that arrives beside a probe may be refused.
+	answers := make(chan string, 300)
 	for range 300 {
 		slow := must.Get(net.Dial("tcp", host))
 		defer slow.Close()
 		fmt.Fprintf(slow, "POST /console/sign-in HTTP/1.1\r\nHost: %s\r\nContent-Type: application/x-www-form-urlencoded\r\nContent-Length: 9\r\n\r\n", host)
+		go func() {
+			status, _ := bufio.NewReader(slow).ReadString('\n')
+			answers <- status
+		}()
+	}
+	select {
+	case answer := <-answers:
+		if !strings.Contains(answer, "503") {
+			t.Errorf("a slow form that gave way got %q", answer)
+		}
+	case <-time.After(rig.Patience):
+		t.Fatal("no slow form gave way")
 	}
 	for _, address := range []string{w.page("sign-in"), w.ControllerURL + signin.TokenPath} {
-		rig.Eventually(t, "a refusal at "+address, func() bool {
-			got := stranger.send(http.MethodPost, address, form("token=x"))
-			return got.StatusCode == http.StatusTooManyRequests && got.Header.Get("Retry-After") != ""
-		})
+		if got := stranger.send(http.MethodPost, address, form("token=x")); got.Header.Get("Retry-After") != "" {
+			t.Errorf("a prompt form to %s got %d", address, got.StatusCode)
+		}
 	}
 	w.expect(stranger.open("sign-in"), http.StatusOK)
 	w.expect(ada.submit("bridges/_add", form("name=x&gateway=default&agentHost=https://x.example.com")), http.StatusOK, "Saved.")
