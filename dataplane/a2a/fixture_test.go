@@ -100,7 +100,7 @@ func (f *fixture) client(dialect, token string) *a2aclient.Client {
 	f.ctx = a2aclient.AttachSessionID(f.ctx, "test")
 	card := must.Get(agentcard.DefaultResolver.Resolve(f.ctx, f.base))
 	client := must.Get(a2aclient.NewFromCard(f.ctx, card, a2aclient.WithDefaultsDisabled(), dialects[dialect],
-		a2aclient.WithCallInterceptors(&a2aclient.AuthInterceptor{Service: bearer(token)})))(f.t)
+		a2aclient.WithCallInterceptors(&a2aclient.AuthInterceptor{Service: bearer(token)})))
 	f.t.Cleanup(func() { _ = client.Destroy() })
 	return client
 }
