@@ -117,7 +117,7 @@ func (v *verifier) begin(header *waybillv1.LogHeader) error {
 	}
 	start, stop := header.GetStart(), header.GetStop()
 	if start < 0 || stop <= start {
-		return errors.New("the run holds no entries")
+		return errors.New("there are no entries in that range")
 	}
 	v.key, v.stray = key, header.StrayIndex
 	v.report = Report{Key: header.GetLogKey(), Checkpoint: header.GetCheckpoint(), Start: start, Stop: stop}
