@@ -153,26 +153,20 @@ func TestWorkIsLinear(t *testing.T) {
 
 func TestLoadReadsAConfigMapOnce(t *testing.T) {
 	dir := t.TempDir()
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	must.Get(os.MkdirAll(filepath.Join(dir, "..2027_01_02", "more"), 0o700))
-	must.Get(os.Symlink("..2027_01_02", filepath.Join(dir, "..data")))
+	must.Succeed(t, os.MkdirAll(filepath.Join(dir, "..2027_01_02", "more"), 0o700))
+	must.Succeed(t, os.Symlink("..2027_01_02", filepath.Join(dir, "..data")))
 	for name, text := range map[string]string{"a.yaml": clean, "more/b.JSON": cleanJSON, "c.yml": "# none", "README.md": "text"} {
-		must.Get(os.WriteFile(filepath.Join(dir, "..data", name), []byte(text), 0o600))
+		must.Succeed(t, os.WriteFile(filepath.Join(dir, "..data", name), []byte(text), 0o600))
 		top, _, _ := strings.Cut(name, "/")
-		must.Get(os.Symlink(filepath.Join("..data", top), filepath.Join(dir, top)))
+		must.Succeed(t, os.Symlink(filepath.Join("..data", top), filepath.Join(dir, top)))
 	}
 	documents, err := manifest.Load(dir)
-	must.Get(err)
+	must.Succeed(t, err)
 	if len(documents) != 2 || documents[1].File != filepath.Join(dir, "more", "b.JSON") {
 		t.Fatalf("got %v", documents)
 	}
 
-	must.Get(os.Symlink(".", filepath.Join(dir, "loop")))
+	must.Succeed(t, os.Symlink(".", filepath.Join(dir, "loop")))
 	if _, err := manifest.Load(dir); err == nil || !strings.Contains(err.Error(), "links to a folder that holds it") {
 		t.Fatal(err)
 	}

@@ -69,7 +69,7 @@ func TestOpenAccessRequestsAreBoundedInAll(t *testing.T) {
 	w.Apply(`{kind: Policy, name: look, effect: review, subject: {any: true}, actor: {any: true}, target: {accessType: tool, server: quick, names: [echo]},
 		review: {approvers: {principalKind: person}}}`)
 	w.sql(fmt.Sprintf(`WITH RECURSIVE n (i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
-		INSERT INTO requests (id, caller, binding, state, expires, body) SELECT i, randomblob(8), randomblob(8), 'open', %d, x'' FROM n`,
+		INSERT INTO requests (id, gateway, caller, binding, state, expires, body) SELECT i, 'default', randomblob(8), randomblob(8), 'open', %d, x'' FROM n`,
 		approval.MaxOpenInAll, time.Now().Add(time.Hour).UnixNano()))
 	for _, c := range [][2]string{{"dana", "is open"}, {"erin", "too many open requests"}} {
 		if got := w.call(w.PersonToken(c[0]), "quick", echo); !strings.Contains(got.body, c[1]) {
