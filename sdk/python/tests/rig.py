@@ -94,7 +94,7 @@ def start(folder):
         [binary, "serve", "--data-dir", data, *listen], stdout=subprocess.PIPE, text=True
     ) as server:
         try:
-            urls = (found[0] for line in server.stdout if (found := re.search(r"http://\S+", line)))
+            urls = (line.split()[-1] for line in server.stdout if " listening on " in line)
             controller, gateway = next(urls), next(urls)
             yield Rig(gateway, controller, data / "admin.token")
         finally:
