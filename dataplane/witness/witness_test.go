@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,6 +19,8 @@ import (
 // A world is a log that can be rolled back, and a replica that watches it.
 type world struct {
 	*Witness
+	// acting is held by the test, except while time passes.
+	acting       sync.Mutex
 	see          func(string)
 	hashes       []tlog.Hash
 	size, serial int64
@@ -53,7 +56,9 @@ func (w *world) rollBack(entries int64) {
 }
 
 // pass lets time go by, and leaves the witness at rest.
-func pass(d time.Duration) {
+func (w *world) pass(d time.Duration) {
+	w.acting.Unlock()
+	defer w.acting.Lock()
 	time.Sleep(d)
 	synctest.Wait()
 }
@@ -62,11 +67,13 @@ func (w *world) commit(batches int) {
 	for range batches {
 		w.grow(1)
 		w.see(w.checkpoint(w.size))
-		pass(time.Millisecond)
+		w.pass(time.Millisecond)
 	}
 }
 
 func (w *world) prove(_ context.Context, request *waybillv1.ProveExtensionRequest) (*waybillv1.ProveExtensionResponse, error) {
+	w.acting.Lock()
+	defer w.acting.Unlock()
 	if w.audits++; w.down {
 		return nil, errors.New("down")
 	}
@@ -89,12 +96,12 @@ func TestOnlyAForkRaisesTheAlarm(t *testing.T) {
 	}{
 		"a busy log":                      {func(w *world) { w.commit(6000) }, 0},
 		"failover to a controller behind": {func(w *world) { w.see = w.Follow(); w.see(w.checkpoint(w.size - 5)) }, 0},
-		"an outage":                       {func(w *world) { w.down = true; pass(time.Hour); w.down = false }, 0},
+		"an outage":                       {func(w *world) { w.down = true; w.pass(time.Hour); w.down = false }, 0},
 		"cut short":                       {func(w *world) { w.rollBack(5) }, 1},
 		"rewritten at the same size":      {func(w *world) { w.rollBack(1) }, 1},
 		"regrown, on a new stream":        {func(w *world) { w.rollBack(1); w.grow(50); w.see = w.Follow() }, 1},
-		"regrown, after a pause":          {func(w *world) { w.rollBack(1); w.grow(50); pass(time.Second) }, 1},
-		"regrown while it was idle":       {func(w *world) { pass(time.Hour); w.rollBack(1); w.grow(50) }, 1},
+		"regrown, after a pause":          {func(w *world) { w.rollBack(1); w.grow(50); w.pass(time.Second) }, 1},
+		"regrown while it was idle":       {func(w *world) { w.pass(time.Hour); w.rollBack(1); w.grow(50) }, 1},
 		"another log":                     {func(w *world) { w.origin = "other"; w.see = w.Follow() }, 1},
 		"regrown, with proofs held back": {func(w *world) {
 			w.down, w.see = true, w.Follow()
@@ -102,7 +109,7 @@ func TestOnlyAForkRaisesTheAlarm(t *testing.T) {
 			w.grow(50)
 			for range 3 * maxHeld {
 				w.commit(1)
-				pass(time.Second)
+				w.pass(time.Second)
 			}
 			w.down = false
 		}, 1},
@@ -110,15 +117,17 @@ func TestOnlyAForkRaisesTheAlarm(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				w := &world{origin: "log"}
+				w.acting.Lock()
+				defer w.acting.Unlock()
 				w.Witness = New(w.prove, slog.New(slog.DiscardHandler))
 				w.see = w.Follow()
 				go w.Run(t.Context())
 				w.commit(20)
 				c.happen(w)
 				w.commit(20)
-				pass(3 * auditInterval)
+				w.pass(3 * auditInterval)
 				audits := w.audits
-				if pass(time.Hour); w.Forks() != c.forks || w.audits != audits {
+				if w.pass(time.Hour); w.Forks() != c.forks || w.audits != audits {
 					t.Errorf("%d forks, %d audits, and %d more while idle", w.Forks(), audits, w.audits-audits)
 				}
 			})
