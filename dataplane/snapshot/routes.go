@@ -18,7 +18,7 @@ type bridge struct {
 	listed map[string]*Route
 	// host is the route to agentHost itself, or nil if the bridge has none.
 	host *Route
-	// made holds the first routes that hosted made, and count is how many it has made.
+	// made holds the latest routes that hosted made, and count is how many it has made.
 	made  sync.Map
 	count atomic.Int64
 }
@@ -42,9 +42,10 @@ func (b *bridge) hosted(name string) *Route {
 		address.RawPath += "/" + name
 	}
 	route.URL, route.Audience, route.PublicURL = &address, route.Audience+"/"+name, route.PublicURL+"/"+name
-	if b.count.Add(1) <= maxKeptRoutes {
-		b.made.Store(strings.Clone(name), &route)
+	if b.count.Add(1)%maxKeptRoutes == 0 {
+		b.made.Clear()
 	}
+	b.made.Store(strings.Clone(name), &route)
 	return &route
 }
 
