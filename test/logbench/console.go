@@ -48,7 +48,7 @@ func (b *bench) measureConsole(ctx context.Context) error {
 		form             url.Values
 	}{
 		{"event log", "receipts", "</b> allowed", nil},
-		{"event log, by resource", "receipts?resource={resource}", "<b>1</b> allowed", nil},
+		{"event log, by resource", "receipts?resource={resource}", "SendMessage", nil},
 		{"event log, by subject", "receipts?subject={subject}", "</b> allowed", nil},
 		{"event log, by filters that all receipts meet", "receipts?involving=" + url.QueryEscape(agent) + "&target=ops&since=7d", "</b> allowed", nil},
 		{"live tail", "receipts?only=rows", "SendMessage", nil},
