@@ -23,7 +23,7 @@ func newKey() *waybillv1.TokenKey {
 	return key
 }
 
-func newIssuer(t *testing.T, keys ...*waybillv1.TokenKey) *token.Issuer {
+func newIssuer(t testing.TB, keys ...*waybillv1.TokenKey) *token.Issuer {
 	issuer, err := token.NewIssuer("https://gateway.example.com", &waybillv1.Keyring{TokenKeys: keys, MacKey: []byte("mac"), SecretKey: []byte("secret")})
 	if err != nil {
 		t.Fatal(err)
