@@ -91,7 +91,13 @@ func (c *Controller) keepHealth(ctx context.Context) {
 
 func (c *Controller) checkLog(ctx context.Context) {
 	checked := make(chan error, 1)
-	go func() { checked <- c.log.Check(ctx) }()
+	go func() {
+		err := c.log.Check(ctx)
+		if err == nil {
+			_, err = c.catalog.Current(ctx)
+		}
+		checked <- err
+	}()
 	var err error
 	select {
 	case err = <-checked:

@@ -58,10 +58,10 @@ func Restore(ctx context.Context, config Config, backup io.Reader, author string
 	if err != nil {
 		return nil, 0, err
 	}
-	if err := tokens.checkUnknown(ctx, db); err != nil {
-		return nil, 0, err
-	}
 	if report, err = c.verify(ctx, db, config, options, func(restored *catalog.Catalog) (err error) {
+		if err := tokens.checkUnknown(ctx, db); err != nil {
+			return err
+		}
 		version, err = restored.Restore(ctx, author, time.Unix(0, last.Time), tokens.rows)
 		return err
 	}); err != nil {

@@ -43,6 +43,7 @@ func (c *Controller) loadKeys(ctx context.Context, config Config) (*vault.Vault,
 	} else if err != nil {
 		return nil, ledger.Key{}, err
 	}
+	c.db.SetKey(keys.RowKey)
 	if len(rows) == 0 {
 		text, err := ledger.NewKey()
 		if err != nil {
@@ -71,7 +72,9 @@ func (c *Controller) loadKeys(ctx context.Context, config Config) (*vault.Vault,
 // gateway comes last, so a first start that is cut short is done over.
 func (c *Controller) setUp(ctx context.Context, config Config) error {
 	state, err := c.catalog.Current(ctx)
-	if err != nil {
+	if errors.Is(err, ledger.ErrDamaged) {
+		return nil // It starts, unready, so that the damage can be examined.
+	} else if err != nil {
 		return err
 	}
 	if state.Version > 0 {

@@ -125,28 +125,6 @@ func (c *Catalog) refresh(ctx context.Context) (*State, error) {
 	}
 }
 
-// advance returns the resources at a version, given those at an earlier one.
-func (c *Catalog) advance(ctx context.Context, from *State, version int64) (*State, error) {
-	rows, err := c.reader.ResourcesChanged(ctx, from.Version, version)
-	if err != nil {
-		return nil, err
-	}
-	state := &State{Version: version, resources: maps.Clone(from.resources)}
-	for _, row := range rows {
-		key := resource.Key{Kind: row.Kind, Name: row.Name}
-		if row.Body == nil {
-			delete(state.resources, key)
-			continue
-		}
-		decoded, err := decode(row)
-		if err != nil {
-			return nil, err
-		}
-		state.resources[key] = &waybillv1.SnapshotResource{Resource: decoded, Created: row.Created}
-	}
-	return state, nil
-}
-
 func decode(row store.Resource) (*waybillv1.Resource, error) {
 	decoded := new(waybillv1.Resource)
 	if err := proto.Unmarshal(row.Body, decoded); err != nil {

@@ -64,18 +64,18 @@ func (s sessions) start(ctx context.Context, u use, started session) (secret str
 	plain, _ := json.Marshal(started)
 	sealed := sealer(secret).Seal(nil, nil, plain, nil)
 	return secret, expires, s.db.Write(ctx, func(tx store.Tx) error {
-		return tx.PutConsoleSession(ctx, u.hash(secret), sealed, s.now().UnixNano(), expires.UnixNano())
+		return tx.PutConsoleSession(ctx, store.ConsoleSession{Hash: u.hash(secret), Sealed: sealed, Expires: expires.UnixNano()}, s.now().UnixNano())
 	})
 }
 
 func (s sessions) find(ctx context.Context, u use, secret string) (session, error) {
-	sealed, err := s.db.ConsoleSession(ctx, u.hash(secret), s.now().UnixNano())
+	row, err := s.db.ConsoleSession(ctx, u.hash(secret), s.now().UnixNano())
 	if errors.Is(err, store.ErrNotFound) {
 		return session{}, errNoSession()
 	} else if err != nil {
 		return session{}, err
 	}
-	plain, err := sealer(secret).Open(nil, nil, sealed, nil)
+	plain, err := sealer(secret).Open(nil, nil, row.Sealed, nil)
 	if err != nil {
 		return session{}, err
 	}

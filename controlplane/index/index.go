@@ -69,7 +69,10 @@ func Open(ctx context.Context, reader *store.Reader, writer store.Writer, key []
 		start, x.lastStoredID = segment.Stop, max(x.lastStoredID, segment.LastID)
 	}
 	x.tails = []*tail{x.newTail(start, &tail{})}
-	return x, nil
+	if len(segments) == 0 {
+		err = x.plant(ctx)
+	}
+	return x, err
 }
 
 // newTail returns an empty tail with a little more room than the last one took.

@@ -59,6 +59,9 @@ func Claims(gateway string, ownership *waybillv1.Ownership) []Claim {
 // nodes, and a node that overflows hands all of its claims down to its children.
 // So a claim is written a few times, always among many others, and a look-up reads
 // one block for each level: four at ten million calls.
+//
+// All the top nodes are stored, and all the children of one that has any, which its
+// first byte tells. So a block that is missing is damage, and never means nobody.
 const (
 	claimBytes    = 32
 	topBits       = 6
@@ -66,6 +69,12 @@ const (
 	maxBits       = 60
 	maxNodeBytes  = 64 << 10
 	nodesPerWrite = 16
+)
+
+// The first byte of a node.
+const (
+	leaf byte = iota
+	parent
 )
 
 type node struct {
@@ -90,35 +99,84 @@ func (x *Index) Owner(ctx context.Context, key Key, since int64) (Owner, error) 
 		return owner, nil
 	}
 
-	// Claims only ever move down, so reading downwards misses none that is moving,
-	// as long as the depth is read after the last node above it.
-	var last int64
-	for at := nodeOf(key[:], topBits); at.bits <= maxBits; at = nodeOf(key[:], at.bits+levelBits) {
-		var err error
-		if 1<<at.bits > last {
-			if last, err = x.reader.LastBlock(ctx, store.Owners); err != nil || 1<<at.bits > last {
-				return owner, err
-			}
-		}
+	// Claims only ever move down, so reading downwards misses none that is moving.
+	// Hashing a block costs more than reading it, so one that gives no owner is checked
+	// only if the answer is nobody, which would let anyone claim the key.
+	unchecked := map[int64][]byte{}
+	for at, more := nodeOf(key[:], topBits), true; more && at.bits <= maxBits; at = nodeOf(key[:], at.bits+levelBits) {
 		block, err := x.reader.Block(ctx, store.Owners, at.id)
 		if err != nil {
-			return owner, err
+			return Owner{}, err
 		}
 		var here Owner
-		for claims := block; len(claims) >= claimBytes; claims = claims[claimBytes:] {
+		for claims := block[min(1, len(block)):]; len(claims) >= claimBytes; claims = claims[claimBytes:] {
 			if Key(claims) == key {
 				here = here.Join(Owner(claims[len(key):]))
 			}
 		}
-		// Hashing a block costs more than reading it, so only one that gives an owner is checked.
-		if here != (Owner{}) {
-			if _, err := x.open(ownersAt(at.id), block); err != nil {
-				return Owner{}, err
-			}
-			owner = owner.Join(here)
+		if len(block) > 0 && here == (Owner{}) {
+			unchecked[at.id] = block
+		} else if _, err := x.open(ownersAt(at.id), block); err != nil {
+			return Owner{}, err
+		}
+		owner, more = owner.Join(here), block[0] == parent
+	}
+	if owner != (Owner{}) {
+		return owner, nil
+	}
+	for id, block := range unchecked {
+		if _, err := x.open(ownersAt(id), block); err != nil {
+			return Owner{}, err
 		}
 	}
-	return owner, nil
+	return Owner{}, nil
+}
+
+// root is above the top nodes, and is not stored.
+var root = node{id: 1}
+
+func (n node) children() []node {
+	bits := levelBits
+	if n == root {
+		bits = topBits
+	}
+	children := make([]node, 1<<bits)
+	for i := range children {
+		children[i] = node{id: n.id<<bits | int64(i), bits: n.bits + bits}
+	}
+	return children
+}
+
+// branch gives a node its children, all empty.
+func (x *Index) branch(ctx context.Context, tx store.Tx, n node) error {
+	for _, child := range n.children() {
+		if err := x.put(ctx, tx, ownersAt(child.id), []byte{leaf}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// plant begins the tree, unless it has been begun.
+func (x *Index) plant(ctx context.Context) error {
+	if last, err := x.reader.LastBlock(ctx, store.Owners); err != nil || last > 0 {
+		return err
+	}
+	return x.writer.Write(ctx, func(tx store.Tx) error { return x.branch(ctx, tx, root) })
+}
+
+// verifyOwners reads every node below one.
+func (x *Index) verifyOwners(ctx context.Context, n node) error {
+	for _, child := range n.children() {
+		block, err := x.get(ctx, x.reader, ownersAt(child.id))
+		if err == nil && block[0] == parent {
+			err = x.verifyOwners(ctx, child)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (x *Index) storeClaims(ctx context.Context, claims []Claim) error {
@@ -162,8 +220,13 @@ func (x *Index) handDown(ctx context.Context, tx store.Tx, from node, add func(s
 	if err != nil {
 		return err
 	}
+	if block[0] == leaf {
+		if err := x.branch(ctx, tx, from); err != nil {
+			return err
+		}
+	}
 	claims := make([]Claim, 0, len(block)/claimBytes)
-	for ; len(block) >= claimBytes; block = block[claimBytes:] {
+	for block = block[1:]; len(block) >= claimBytes; block = block[claimBytes:] {
 		claims = append(claims, Claim{Key(block), Owner(block[len(Key{}):])})
 	}
 	for _, share := range divide(claims, from.bits+levelBits) {
@@ -171,7 +234,7 @@ func (x *Index) handDown(ctx context.Context, tx store.Tx, from node, add func(s
 			return err
 		}
 	}
-	return tx.PutBlock(ctx, store.Owners, from.id, nil)
+	return x.put(ctx, tx, ownersAt(from.id), []byte{parent})
 }
 
 // A share is the claims that belong in one node.

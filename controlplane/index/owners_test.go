@@ -2,6 +2,7 @@ package index_test
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"testing"
@@ -55,5 +56,12 @@ func TestOwnersAreFoundWhileTheyMoveDownTheTree(t *testing.T) {
 	}
 	if deepest := must.Get(db.LastBlock(t.Context(), store.Owners)); deepest < 1<<18 {
 		t.Errorf("the tree is too shallow to test anything: its last node is %b", deepest)
+	}
+
+	must.Do(x.Verify(t.Context()))
+	must.Do(db.Write(t.Context(), func(tx store.Tx) error { return tx.DeleteBlocks(t.Context(), store.Owners, 1<<18, 1<<62) }))
+	_, err := x.Owner(t.Context(), claim(0, 0).Key, 0)
+	if verified := x.Verify(t.Context()); !errors.Is(err, index.ErrDamaged) || !errors.Is(verified, index.ErrDamaged) {
+		t.Errorf("with the deepest nodes gone, a look-up gave %v, and verifying %v", err, verified)
 	}
 }

@@ -47,10 +47,10 @@ func (x *Index) put(ctx context.Context, tx store.Tx, at place, data []byte) err
 // get returns a block's data, which is empty for a block that need not be there.
 func (x *Index) get(ctx context.Context, reader *store.Reader, at place) ([]byte, error) {
 	block, err := reader.Block(ctx, at.table, at.id)
-	if err != nil || block == nil && at.table == store.Owners {
+	if err != nil {
 		return nil, err
 	}
-	if block == nil {
+	if block == nil && at.table == store.Postings {
 		if pruning, err := reader.LastPruning(ctx); err != nil || pruning.Before >= at.segment.Stop {
 			return nil, err
 		}
@@ -83,9 +83,5 @@ func (x *Index) Verify(ctx context.Context) error {
 		}
 		next = segment.Stop
 	}
-	nodes, err := x.reader.BlockIDs(ctx, store.Owners)
-	for i := 0; i < len(nodes) && err == nil; i++ {
-		_, err = x.get(ctx, x.reader, ownersAt(nodes[i]))
-	}
-	return err
+	return x.verifyOwners(ctx, root)
 }

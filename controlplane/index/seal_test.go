@@ -25,6 +25,9 @@ func TestAnAlteredIndexIsFoundAndNotBelieved(t *testing.T) {
 		"a span changed":   {statement: `UPDATE segments SET last_id = 0`, searchErr: index.ErrDamaged},
 		"a segment gone":   {statement: `DELETE FROM segments WHERE start = 0`},
 		"an owner changed": {statement: `UPDATE owners SET data = CAST(replace(data, 'dana', 'erin') AS BLOB)`, ownerErr: index.ErrDamaged},
+		"an owner cut":     {statement: `UPDATE owners SET data = CAST(x'00' || substr(data, -16) AS BLOB)`, ownerErr: index.ErrDamaged},
+		"an owner deleted": {statement: `DELETE FROM owners WHERE length(data) > 32`, ownerErr: index.ErrDamaged},
+		"no owners at all": {statement: `DELETE FROM owners`, ownerErr: index.ErrDamaged},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

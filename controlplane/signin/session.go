@@ -27,11 +27,10 @@ const (
 	tokenPrefix = "waybill_session_"
 )
 
-// The kinds of session. One that has ended is kept until it expires, to be counted.
+// The kinds of session.
 const (
 	codeKind  = "code"
 	tokenKind = "token"
-	endedKind = "ended"
 )
 
 // A Session is a person's sign-in. It carries no role: those are found at each use.
@@ -65,7 +64,7 @@ func (d *Desk) Session(ctx context.Context, token string) (Session, error) {
 // End signs out the author who holds a token.
 func (d *Desk) End(ctx context.Context, author, token string) error {
 	return d.Log.NoteAccount(ctx, ledger.AnyVersion, &waybillv1.AccountEvent{Author: author, Action: "signed out"}, func(tx store.Tx) error {
-		return tx.SetSessionKind(ctx, receipt.Hash(token), endedKind)
+		return tx.EndSession(ctx, receipt.Hash(token))
 	})
 }
 

@@ -49,6 +49,12 @@ func (r *Reader) ChangesBefore(ctx context.Context, stop int64) ([]int64, error)
 	return all(ctx, r, column[int64], `SELECT position FROM changes WHERE position < $1 AND version IS NOT NULL ORDER BY position`, stop)
 }
 
+// ChangesBetween returns the entries that made the versions in (from, to], oldest first.
+func (r *Reader) ChangesBetween(ctx context.Context, from, to int64) ([]Entry, error) {
+	return all(ctx, r, (*Entry).fields, `SELECT position, entry, attributes, tag FROM changes JOIN entries USING (position)
+		WHERE version > $1 AND version <= $2 ORDER BY version`, from, to)
+}
+
 const prunable = `position >= $1 AND position < $2 AND NOT EXISTS (SELECT 1 FROM changes WHERE changes.position = entries.position)`
 
 // FirstPrunable returns the position of the first entry in [start, stop) that is not an admin's.

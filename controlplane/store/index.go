@@ -50,9 +50,6 @@ func (r *Reader) Block(ctx context.Context, table Blocks, id int64) ([]byte, err
 
 // PutBlock replaces a block.
 func (tx Tx) PutBlock(ctx context.Context, table Blocks, id int64, data []byte) error {
-	if len(data) == 0 {
-		return tx.exec(ctx, `DELETE FROM `+string(table)+` WHERE id = $1`, id)
-	}
 	return tx.exec(ctx, `INSERT INTO `+string(table)+` (id, data) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET data = excluded.data`, id, data)
 }
 
@@ -64,9 +61,4 @@ func (tx Tx) DeleteBlocks(ctx context.Context, table Blocks, start, stop int64) 
 // LastBlock returns the highest id in a table, or 0.
 func (r *Reader) LastBlock(ctx context.Context, table Blocks) (int64, error) {
 	return one(ctx, r, column[int64], `SELECT coalesce(max(id), 0) FROM `+string(table))
-}
-
-// BlockIDs returns the id of every block in a table.
-func (r *Reader) BlockIDs(ctx context.Context, table Blocks) ([]int64, error) {
-	return all(ctx, r, column[int64], `SELECT id FROM `+string(table))
 }

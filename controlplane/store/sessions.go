@@ -13,9 +13,13 @@ type Session struct {
 
 func (s *Session) fields() []any { return []any{&s.Hash, &s.Kind, &s.Author, &s.Expires, &s.Body} }
 
+func (s Session) covered() []any {
+	return []any{"sessions", s.Hash, s.Kind, s.Author, s.Expires, s.Body}
+}
+
 // Session returns the session of a kind that has a hash, unless it has expired.
 func (r *Reader) Session(ctx context.Context, kind string, hash []byte, now int64) (Session, error) {
-	return one(ctx, r, (*Session).fields, `SELECT hash, kind, author, expires, body FROM sessions
+	return oneGenuine(ctx, r, (*Session).fields, `SELECT hash, kind, author, expires, body, mac FROM sessions
 		WHERE hash = $1 AND kind = $2 AND expires > $3`, hash, kind, now)
 }
 
@@ -29,17 +33,17 @@ func (tx Tx) PutSession(ctx context.Context, s Session, now int64) error {
 	if err := tx.exec(ctx, `DELETE FROM sessions WHERE expires <= $1`, now); err != nil {
 		return err
 	}
-	return tx.exec(ctx, `INSERT INTO sessions (hash, kind, author, expires, body) VALUES ($1, $2, $3, $4, $5)`,
-		s.Hash, s.Kind, s.Author, s.Expires, s.Body)
+	return tx.exec(ctx, `INSERT INTO sessions (hash, kind, author, expires, body, mac) VALUES ($1, $2, $3, $4, $5, $6)`,
+		s.Hash, s.Kind, s.Author, s.Expires, s.Body, tx.mac(s))
 }
 
 // TakeSession is Session, and deletes what it returns.
 func (tx Tx) TakeSession(ctx context.Context, kind string, hash []byte, now int64) (Session, error) {
-	return one(ctx, tx.Reader, (*Session).fields, `DELETE FROM sessions WHERE hash = $1 AND kind = $2 AND expires > $3
-		RETURNING hash, kind, author, expires, body`, hash, kind, now)
+	return oneGenuine(ctx, tx.Reader, (*Session).fields, `DELETE FROM sessions WHERE hash = $1 AND kind = $2 AND expires > $3
+		RETURNING hash, kind, author, expires, body, mac`, hash, kind, now)
 }
 
-// SetSessionKind changes the kind of the session that has a hash.
-func (tx Tx) SetSessionKind(ctx context.Context, hash []byte, kind string) error {
-	return tx.exec(ctx, `UPDATE sessions SET kind = $2 WHERE hash = $1`, hash, kind)
+// EndSession destroys the MAC of a session, which is then only counted.
+func (tx Tx) EndSession(ctx context.Context, hash []byte) error {
+	return tx.exec(ctx, `UPDATE sessions SET mac = NULL WHERE hash = $1`, hash)
 }

@@ -5,6 +5,7 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -27,7 +28,11 @@ type DB struct {
 }
 
 // A Reader runs queries. Each sees all that was committed before it began.
-type Reader struct{ querier querier }
+type Reader struct {
+	querier querier
+	// key makes the MACs of credentials.
+	key []byte
+}
 
 // A Tx is a write transaction. Its queries see its own writes, and all earlier ones.
 type Tx struct {
@@ -108,7 +113,7 @@ func connect(ctx context.Context, location string) (*DB, error) {
 }
 
 func newDB(engine engine) *DB {
-	return &DB{Reader: &Reader{engine}, engine: engine, turn: make(chan struct{}, 1)}
+	return &DB{Reader: &Reader{engine, []byte(rand.Text())}, engine: engine, turn: make(chan struct{}, 1)}
 }
 
 // Write implements Writer.
@@ -126,7 +131,7 @@ func (db *DB) Write(ctx context.Context, change func(Tx) error) error {
 			transaction.rollback()
 		}
 	}()
-	if err := change(Tx{&Reader{transaction}, transaction}); err != nil {
+	if err := change(Tx{&Reader{transaction, db.key}, transaction}); err != nil {
 		return err
 	}
 	err = transaction.commit(ctx)

@@ -4,7 +4,9 @@ package vault
 
 import (
 	"crypto/cipher"
+	"crypto/hkdf"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"strings"
@@ -22,6 +24,8 @@ const keyBytes = len(aead.Key{})
 type Vault struct {
 	cipher cipher.AEAD
 	path   string
+	// RowKey makes the MACs of the store's rows.
+	RowKey []byte
 }
 
 // Create writes a new key file.
@@ -39,7 +43,8 @@ func Load(path string) (*Vault, error) {
 	if err != nil || len(key) != keyBytes {
 		return nil, fmt.Errorf("%s must hold %d hex digits", path, 2*keyBytes)
 	}
-	return &Vault{cipher: aead.New(aead.Key(key)), path: path}, nil
+	rowKey, err := hkdf.Key(sha256.New, key, nil, "waybill row", keyBytes)
+	return &Vault{cipher: aead.New(aead.Key(key)), path: path, RowKey: rowKey}, err
 }
 
 // Seal returns value as a row. It opens only under the same purpose and name.

@@ -5,14 +5,12 @@ import (
 	"database/sql"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/waybill-gateway/waybill/controlplane"
 	"github.com/waybill-gateway/waybill/test/must"
 )
 
@@ -65,7 +63,7 @@ func TestAnEditIsNamedEvenIfItsHashIsRecomputed(t *testing.T) {
 func TestARewrittenPolicyAndARowOutsideEveryCommitAreFound(t *testing.T) {
 	w := newWorld(t)
 	w.closeIncidents(1)
-	w.exec(`INSERT INTO entries (position, entry, tag) VALUES (500, x'00', 0)`)
+	w.exec(`INSERT INTO entries (position, entry, tag) VALUES (500, CAST('x' AS BLOB), 0)`)
 	w.expect(1, "receipts verify", "entry 500 is the first bad entry")
 	w.exec(`UPDATE resources SET body = CAST(replace(body, 'responders', 'bystanders') AS BLOB) WHERE name = 'close'`)
 	w.expect(1, "receipts verify", `entry 2 is the first bad entry: the text of Policy "close"`)
@@ -75,14 +73,10 @@ func TestAForkIsPlacedBetweenSavedCheckpoints(t *testing.T) {
 	w := newWorld(t)
 	w.closeIncidents(2)
 	w.write("before", w.expect(0, "receipts checkpoint"))
-	backup := filepath.Join(w.dir, "backup.db")
-	w.tamper(func(db *sql.DB) { must.Get(db.Exec(`VACUUM INTO $1`, backup)) })
 	index := w.Decision(w.tool(w.dana, "close_incident", 4711)).GetIndex()
 	w.write("after", w.expect(0, "receipts checkpoint"))
 
-	w.StopController()
-	must.Do(os.Rename(backup, filepath.Join(w.DataDir, controlplane.DatabaseFile)))
-	w.StartController()
+	w.exec(fmt.Sprintf(`DELETE FROM entries WHERE position >= %d; DELETE FROM commits WHERE size > %[1]d`, index))
 	w.RestartReplicas()
 	w.closeIncidents(3)
 	w.expect(0, "receipts verify --checkpoint before")
@@ -152,7 +146,7 @@ func TestPruningCoversUpNoLostChange(t *testing.T) {
 	w := newWorld(t)
 	w.Delete("Policy", "wiki")
 	w.exec(`DELETE FROM changes WHERE version = 4`)
-	w.pruneAll()
+	w.expect(0, "receipts prune --confirm --older-than 0s", "dropped")
 	w.expect(1, "receipts verify", "pruning had to leave")
 }
 
@@ -175,10 +169,9 @@ func TestResourcesInForceMustBeAsTheChangesLeftThem(t *testing.T) {
 func TestAnAlteredReceiptIsNeverShown(t *testing.T) {
 	w := newWorld(t)
 	id := w.tool(w.dana, "close_incident", 4711)
-	w.NeedSQLite()
-	db := must.Get(sql.Open("sqlite", filepath.Join(w.DataDir, controlplane.DatabaseFile)+"?_pragma=busy_timeout(30000)"))
+	db := w.unguarded()
 	defer db.Close()
-	must.Get(db.Exec(`DROP TRIGGER entries_no_update; UPDATE entries SET attributes = CAST(replace(attributes, 'responders', 'bystanders') AS BLOB)`))
+	must.Get(db.Exec(`UPDATE entries SET attributes = CAST(replace(attributes, 'responders', 'bystanders') AS BLOB)`))
 	w.expect(1, "receipts explain "+id, "run `waybill receipts verify`")
 	must.Get(db.Exec(`UPDATE entries SET entry = CAST(replace(entry, 'dana', 'erin') AS BLOB)`))
 	for _, line := range []string{"list --resource incident/4711", "trace " + id, "explain " + id} {
@@ -189,7 +182,7 @@ func TestAnAlteredReceiptIsNeverShown(t *testing.T) {
 func TestDamageToTheIndexFailsVerifyButNoExport(t *testing.T) {
 	for want, statement := range map[string]string{
 		"leaves out entry":             `DELETE FROM changes WHERE version = 4`,
-		"block 64 of the table owners": `INSERT INTO owners VALUES (64, randomblob(48))`,
+		"block 64 of the table owners": `DELETE FROM owners WHERE id = 64`,
 	} {
 		t.Run(want, func(t *testing.T) {
 			w := newWorld(t)

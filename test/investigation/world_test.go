@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	_ "github.com/jackc/pgx/v5/stdlib"
+
 	"github.com/waybill-gateway/waybill/controlplane"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/must"
@@ -169,14 +171,28 @@ func (w *world) read(name string) string {
 	return string(must.Get(os.ReadFile(filepath.Join(w.dir, name))))
 }
 
-// tamper works on the database behind the controller's back.
-func (w *world) tamper(work func(*sql.DB)) {
-	w.NeedSQLite()
-	w.StopController()
-	db := must.Get(sql.Open("sqlite", filepath.Join(w.DataDir, controlplane.DatabaseFile)))
-	for _, table := range []string{"entries", "commits", "changes", "resources"} {
-		must.Get(db.Exec(fmt.Sprintf("DROP TRIGGER IF EXISTS %s_no_update; DROP TRIGGER IF EXISTS %[1]s_no_delete; DROP TRIGGER IF EXISTS %[1]s_no_replace", table)))
+// sqliteInPostgres lets PostgreSQL read CAST(replace(bytes, 'a', 'b') AS BLOB).
+const sqliteInPostgres = `DROP DOMAIN IF EXISTS blob; CREATE DOMAIN blob AS bytea;
+	CREATE OR REPLACE FUNCTION replace(bytea, text, text) RETURNS bytea RETURN decode(replace(encode($1, 'escape'), $2, $3), 'escape')`
+
+// unguarded opens the database, with the triggers that keep it append-only taken away.
+func (w *world) unguarded() *sql.DB {
+	driver, source := "sqlite", filepath.Join(w.DataDir, controlplane.DatabaseFile)+"?_pragma=busy_timeout(30000)"
+	unguard := "DROP TRIGGER IF EXISTS %s_no_update; DROP TRIGGER IF EXISTS %[1]s_no_delete; DROP TRIGGER IF EXISTS %[1]s_no_replace"
+	if w.Database != "" {
+		driver, source, unguard = "pgx", w.Database, "ALTER TABLE %s DISABLE TRIGGER USER; "+sqliteInPostgres
 	}
+	db := must.Get(sql.Open(driver, source))
+	for _, table := range []string{"entries", "commits", "changes", "resources"} {
+		must.Get(db.Exec(fmt.Sprintf(unguard, table)))
+	}
+	return db
+}
+
+// tamper works on the database while the controller is stopped.
+func (w *world) tamper(work func(*sql.DB)) {
+	w.StopController()
+	db := w.unguarded()
 	work(db)
 	must.Do(db.Close())
 	w.StartController()

@@ -47,13 +47,15 @@ CREATE TABLE sealed (
     PRIMARY KEY (purpose, name)
 ) STRICT;
 
+-- Here and below, `mac` is of the row, under the key file. See mac.go.
 CREATE TABLE tokens (
     hash    BLOB PRIMARY KEY,
     name    TEXT NOT NULL UNIQUE,
     role    TEXT NOT NULL,
     gateway TEXT NOT NULL,
     author  TEXT NOT NULL,
-    created INTEGER NOT NULL
+    created INTEGER NOT NULL,
+    mac     BLOB
 ) STRICT;
 
 -- Access requests, which are grants once approved. `body` is an AccessRequest, and
@@ -68,7 +70,8 @@ CREATE TABLE requests (
     expires  INTEGER NOT NULL,
     body     BLOB NOT NULL,
     announce INTEGER,
-    attempts INTEGER NOT NULL DEFAULT 0
+    attempts INTEGER NOT NULL DEFAULT 0,
+    mac      BLOB
 ) STRICT;
 CREATE INDEX requests_by_binding ON requests (binding, expires);
 CREATE INDEX requests_by_caller ON requests (caller, state, expires);
@@ -84,6 +87,7 @@ CREATE TABLE families (
     token_hash BLOB,
     sealed     TEXT NOT NULL,
     expires    INTEGER NOT NULL,
+    mac        BLOB,
     PRIMARY KEY (gateway, id)
 ) STRICT;
 CREATE INDEX families_by_expiry ON families (expires);
@@ -94,7 +98,8 @@ CREATE TABLE sessions (
     kind    TEXT NOT NULL,
     author  TEXT NOT NULL,
     expires INTEGER NOT NULL,
-    body    BLOB NOT NULL
+    body    BLOB NOT NULL,
+    mac     BLOB
 ) STRICT;
 
 -- Browsers that are signed in to the console, and links that sign one in, by the hashes
@@ -102,7 +107,8 @@ CREATE TABLE sessions (
 CREATE TABLE console_sessions (
     hash    BLOB PRIMARY KEY,
     sealed  BLOB NOT NULL,
-    expires INTEGER NOT NULL
+    expires INTEGER NOT NULL,
+    mac     BLOB
 ) STRICT;
 
 -- People's accounts at MCP servers. `tokens` is encrypted under the key file.
