@@ -39,18 +39,18 @@ func Mount(mux *http.ServeMux, g *gate.Gate, now func() time.Time) *Desk {
 // bytes, and serves it under the snapshot in force.
 func (d *Desk) Page(limit int64, serve func(http.ResponseWriter, *http.Request, *snapshot.Snapshot)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		leave, err := d.gate.EnterUnknown(w, r, limit)
+		ticket, err := d.gate.EnterUnknown(w, r, limit)
 		if err != nil {
 			refuse(w, err)
 			return
 		}
-		defer leave()
+		defer ticket.Leave()
 		current, err := d.gate.Current()
 		if err != nil {
 			refuse(w, err)
 			return
 		}
-		serve(w, r, current)
+		serve(w, r.WithContext(ticket.Within(r.Context())), current)
 	}
 }
 

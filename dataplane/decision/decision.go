@@ -25,12 +25,12 @@ func Mount(mux *http.ServeMux, g *gate.Gate) {
 	mount := func(procedure, operation string, limit int64, handler http.Handler) {
 		handler = recordUndecoded(g, operation, handler)
 		mux.HandleFunc(procedure, func(w http.ResponseWriter, r *http.Request) {
-			leave, err := g.EnterUnknown(w, r, limit)
+			ticket, err := g.EnterUnknown(w, r, limit)
 			if err != nil {
 				_ = connect.NewErrorWriter().Write(w, r, connectError(err))
 				return
 			}
-			defer leave()
+			defer ticket.Leave()
 			handler.ServeHTTP(w, r)
 		})
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/waybill-gateway/waybill/internal/codeflow"
+	"github.com/waybill-gateway/waybill/internal/quota"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
@@ -41,6 +42,9 @@ func (r *redemption) isRenewing() bool {
 
 // renew spends a refresh token, or joins the request that is spending it.
 func (r *redemption) renew(ctx context.Context, d *docket) error {
+	if refusal := quota.AwaitProvider(ctx, r.signIn.Chain.Subject.Issuer); refusal != nil {
+		return refusal
+	}
 	good, last := r.presented, r.signIn.Renewal
 	if r.isRenewing() {
 		if d.now.Before(last.Until) {

@@ -40,13 +40,13 @@ func Mount(mux *http.ServeMux, g *gate.Gate, desk *browser.Desk, now func() time
 // withRoom waits for a request's body, or refuses it if there is no room for it.
 func (s *server) withRoom(serve http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		leave, err := s.gate.EnterUnknown(w, r, maxFormBytes)
+		ticket, err := s.gate.EnterUnknown(w, r, maxFormBytes)
 		if err != nil {
 			refuse(w, err)
 			return
 		}
-		defer leave()
-		serve(w, r)
+		defer ticket.Leave()
+		serve(w, r.WithContext(ticket.Within(r.Context())))
 	}
 }
 

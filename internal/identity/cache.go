@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/waybill-gateway/waybill/internal/quota"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
@@ -106,6 +107,9 @@ func (s *keySource) verify(ctx context.Context, t *token, now time.Time) *receip
 		return nil
 	}
 	if s.inline == nil {
+		if refusal := quota.AwaitProvider(ctx, s.issuer); refusal != nil {
+			return refusal
+		}
 		// The keys are missing or old, or the issuer may have a new one.
 		tried := keys
 		if keys, current = s.refresh(ctx, tried, now); keys != tried && keys != nil && keys.verifies(t) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/quota"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/trust"
 )
@@ -63,7 +64,14 @@ func (p *Providers) Login(name string) (Login, error) {
 func (l Login) HTTPClient() *http.Client { return l.provider.keys.fetcher.client }
 
 // Metadata returns the issuer's, whose endpoints are as safe to use as the issuer.
-func (l Login) Metadata() (*Metadata, error) { return l.provider.keys.endpoints.get(l.provider.keys) }
+// Every exchange with the issuer begins here, so from here on the request counts as waiting for it.
+func (l Login) Metadata(ctx context.Context) (*Metadata, error) {
+	source := l.provider.keys
+	if refusal := quota.AwaitProvider(ctx, source.issuer); refusal != nil {
+		return nil, refusal
+	}
+	return source.endpoints.get(source)
+}
 
 // Probe fetches the issuer's metadata afresh, and says what is wrong with it.
 func (l Login) Probe() error {

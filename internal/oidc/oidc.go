@@ -58,8 +58,8 @@ type Person struct {
 }
 
 // Begin returns where to send the browser.
-func (rp *RelyingParty) Begin(_ context.Context, request Request) (location string, _ Attempt, _ error) {
-	p, err := rp.provider(request.Provider)
+func (rp *RelyingParty) Begin(ctx context.Context, request Request) (location string, _ Attempt, _ error) {
+	p, err := rp.provider(ctx, request.Provider)
 	if err != nil {
 		return "", Attempt{}, err
 	}
@@ -80,7 +80,7 @@ func (rp *RelyingParty) Finish(ctx context.Context, attempt Attempt, query url.V
 	if err != nil {
 		return Person{}, err
 	}
-	p, err := rp.provider(attempt.Provider)
+	p, err := rp.provider(ctx, attempt.Provider)
 	if err != nil {
 		return Person{}, err
 	}
@@ -114,7 +114,7 @@ func (rp *RelyingParty) Refresh(ctx context.Context, was chain.Principal, refres
 	if err != nil {
 		return Person{}, err
 	}
-	p, err := rp.provider(was.Provider)
+	p, err := rp.provider(ctx, was.Provider)
 	if err != nil {
 		return Person{}, err
 	}
@@ -150,12 +150,12 @@ type provider struct {
 	client   *codeflow.Client
 }
 
-func (rp *RelyingParty) provider(name string) (*provider, error) {
+func (rp *RelyingParty) provider(ctx context.Context, name string) (*provider, error) {
 	login, err := rp.providers.Login(name)
 	if err != nil {
 		return nil, err
 	}
-	metadata, err := login.Metadata()
+	metadata, err := login.Metadata(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -164,13 +164,17 @@ func (t *Ticket) take(pool Pool, n int64) *receipt.Refusal {
 	switch {
 	case t.held[pool]+n > free && t.held[pool] == t.caller.held[pool]:
 		return poolFull[pool]
-	case callers > free || pool == Calls && callers > q.limits.CallsPerCaller:
+	case !q.callerMayHold(pool, callers, free):
 		return callerFull[pool]
 	case t.upstream != nil && !q.upstreamMayHold(pool, t.upstream.held[pool]+n, free):
 		return upstreamFull[pool]
 	}
 	t.add(pool, n)
 	return nil
+}
+
+func (q *Quota) callerMayHold(pool Pool, held, free int64) bool {
+	return held <= free && (pool != Calls || held <= q.limits.CallsPerCaller)
 }
 
 func (q *Quota) upstreamMayHold(pool Pool, held, free int64) bool {
