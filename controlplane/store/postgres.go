@@ -6,6 +6,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +17,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/waybill-gateway/waybill/internal/trust"
 )
 
 const (
@@ -58,10 +62,39 @@ func parsePostgresURL(location string) (*pgxpool.Config, error) {
 		return nil, errors.New("its URL is ambiguous: percent-encode any / ? # or @ in the password, and any @ after the host")
 	}
 	config, err := pgxpool.ParseConfig(location)
+	if err == nil && needsVerifying(location, config) {
+		separator := "?"
+		if location = strings.TrimRight(location, "?&"); strings.Contains(location, "?") {
+			separator = "&"
+		}
+		config, err = pgxpool.ParseConfig(location + separator + "sslmode=verify-full")
+	}
 	if err != nil {
 		return nil, errors.New("its URL is not valid, or names a file that cannot be read: the form is postgres://USER:PASSWORD@HOST:PORT/NAME?sslmode=verify-full, percent-encoded")
 	}
 	return config, nil
+}
+
+var sslModeParameter = regexp.MustCompile(`[?&]ssl(mode)?=[^&]`)
+
+// needsVerifying reports whether a connection would leave this machine with no sslmode
+// chosen. pgx's default trusts any server, and falls back to plain text.
+func needsVerifying(location string, config *pgxpool.Config) bool {
+	remote := func(server *pgconn.FallbackConfig) bool {
+		network, _ := pgconn.NetworkAddress(server.Host, server.Port)
+		return network != "unix" && !trust.IsLoopback(server.Host)
+	}
+	return !sslModeParameter.MatchString(location) && os.Getenv("PGSSLMODE") == "" &&
+		(remote(&pgconn.FallbackConfig{Host: config.ConnConfig.Host}) || slices.ContainsFunc(config.ConnConfig.Fallbacks, remote))
+}
+
+// prepareSession is pgx's ValidateConnect, because no time-out covers its AfterConnect.
+func prepareSession(ctx context.Context, conn *pgconn.PgConn) error {
+	// A standby would answer from the past.
+	if err := pgconn.ValidateConnectTargetSessionAttrsReadWrite(ctx, conn); err != nil {
+		return err
+	}
+	return conn.Exec(ctx, sessionSettings).Close()
 }
 
 // A postgresEngine is a database that any number of controllers share.
@@ -90,15 +123,15 @@ func openPostgres(ctx context.Context, location string) (engine, error) {
 	conn := config.ConnConfig
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "waybill")
-	// A standby would answer from the past.
-	conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
-	conn.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error { return conn.Exec(ctx, sessionSettings).Close() }
+	conn.ValidateConnect = prepareSession
 	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
 	if err != nil {
 		return nil, err
 	}
 	if err := pool.Ping(ctx); err != nil {
-		pool.Close()
+		if pool.Close(); needsVerifying(location, config) {
+			err = fmt.Errorf("%w (beyond loopback the default is sslmode=verify-full; give a private CA as sslrootcert)", err)
+		}
 		return nil, err
 	}
 	return &postgresEngine{pool: pool, config: conn, id: rand.Text()}, nil
