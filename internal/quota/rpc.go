@@ -31,6 +31,12 @@ func (q *Quota) EnterRPC(t *Ticket, who Caller, r *http.Request, limit int64, no
 		}
 	}
 	limitBody(r, limit)
+	// A GET has its message in its query, which pays as a body would.
+	if r.Method == http.MethodGet && r.URL.Query().Get("compression") == "gzip" {
+		query := r.WithContext(r.Context())
+		query.ContentLength = min(int64(len(r.URL.RawQuery)), limit)
+		return q.enterRequest(t, who, query, limit, maxInflation, now)
+	}
 	return q.enterRequest(t, who, r, limit+envelopeBytes, inflation, now)
 }
 

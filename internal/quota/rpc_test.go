@@ -68,3 +68,12 @@ func TestAnRPCIsPaidForAndReadOnlyUpToItsLimit(t *testing.T) {
 		}
 	}
 }
+
+func TestACompressedQueryIsPaidFor(t *testing.T) {
+	const limit = 1 << 20
+	request := httptest.NewRequest(http.MethodGet, "/test/Echo?encoding=json&base64=1&compression=gzip&message="+strings.Repeat("A", 2000), nil)
+	var ticket Ticket
+	if refusal := New(Limits{}, limit).EnterRPC(&ticket, unknown("test"), request, limit, time.Now); refusal != nil || ticket.held[RequestBytes] != limit-freeBytes {
+		t.Errorf("paid for %d bytes: %v", ticket.held[RequestBytes], refusal)
+	}
+}
