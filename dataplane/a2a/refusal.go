@@ -39,7 +39,7 @@ var (
 	taskNotFound            = &errorKind{"TASK_NOT_FOUND", -32001, code.Code_NOT_FOUND, 0}
 	pushNotSupported        = &errorKind{"PUSH_NOTIFICATION_NOT_SUPPORTED", -32003, code.Code_FAILED_PRECONDITION, http.StatusBadRequest}
 	contentTypeNotSupported = &errorKind{"CONTENT_TYPE_NOT_SUPPORTED", -32005, code.Code_INVALID_ARGUMENT, http.StatusUnsupportedMediaType}
-	invalidAgentResponse    = &errorKind{"INVALID_AGENT_RESPONSE", -32006, code.Code_INTERNAL, 0}
+	invalidAgentResponse    = &errorKind{"INVALID_AGENT_RESPONSE", -32006, code.Code_INTERNAL, http.StatusInternalServerError}
 	versionNotSupported     = &errorKind{"VERSION_NOT_SUPPORTED", -32009, code.Code_FAILED_PRECONDITION, 0}
 	unauthenticated         = &errorKind{"UNAUTHENTICATED", jsonrpc.CodeUnauthenticated, code.Code_UNAUTHENTICATED, 0}
 	denied                  = &errorKind{"UNAUTHORIZED", jsonrpc.CodeDenied, code.Code_PERMISSION_DENIED, 0}
