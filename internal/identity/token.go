@@ -62,6 +62,11 @@ func parseToken(jwt string) (*token, error) {
 	if strings.HasPrefix(t.kind(), "waybill-") {
 		return nil, invalid("this is one of Waybill's own tokens, where a JWT from an identity provider is needed")
 	}
+	// go-jose honours b64, even outside crit, and so would take a signature over other
+	// content for a JWT's (RFC 7797 section 7).
+	if t.header.ExtraHeaders["crit"] != nil || t.header.ExtraHeaders["b64"] != nil {
+		return nil, invalid("the JWT's header has crit or b64, and Waybill supports no extension of JWS")
+	}
 	if t.claims = decodeClaims(signed.UnsafePayloadWithoutVerification()); t.claims == nil {
 		return nil, invalid("the JWT's claims must be a JSON object with no repeated key, at most %d deep", maxClaimDepth)
 	}
