@@ -114,7 +114,7 @@ func (f Flow[T]) SignIn(w http.ResponseWriter, r *http.Request, current *snapsho
 		err = f.desk.Keep(w, r, current, signInPurpose, attempt.State, signIn{attempt, f.name, carried})
 	}
 	if err != nil {
-		refuse(w, err)
+		refuse(w, f.desk.gate.RefuseSignIn(err))
 		return
 	}
 	page.Redirect(w, location)

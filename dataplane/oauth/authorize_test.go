@@ -204,6 +204,13 @@ func TestCookiesAreSafeAndFew(t *testing.T) {
 }
 
 func TestAPageNeedsRoom(t *testing.T) {
+	refused := newWorld(t, rig.Options{Replica: dataplane.Config{Limits: quota.Limits{Memory: 1}}}).browser().authorize()
+	if refused.StatusCode != http.StatusServiceUnavailable || refused.Header.Get("Retry-After") == "" || !strings.Contains(refused.text, "<body>") {
+		t.Errorf("with no room, the answer is %s %s", refused.Status, refused.text)
+	}
+}
+
+func TestAStalledProviderKeepsOutOnlyItsOwnSignIns(t *testing.T) {
 	w, held := newWorld(t, rig.Options{Replica: dataplane.Config{Limits: quota.Limits{CallsPerCaller: 1}}}), make(chan reply)
 	asked, answer := make(chan struct{}), make(chan struct{})
 	slow := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
@@ -218,10 +225,11 @@ func TestAPageNeedsRoom(t *testing.T) {
 	w.Pin(0)
 	go func() { held <- w.browser().authorize("provider", "slow") }()
 	<-asked
-	refused := w.browser().authorize("provider", "corp")
+	second, healthy := w.browser().authorize("provider", "slow"), w.browser().authorize("provider", "corp")
 	close(answer)
 	<-held
-	if refused.StatusCode != http.StatusTooManyRequests || refused.Header.Get("Retry-After") == "" || !strings.Contains(refused.text, "<body>") {
-		t.Errorf("with no room, the answer is %s %s", refused.Status, refused.text)
+	w.shown(second, "too many requests are waiting", receipt.ProviderUnavailable, "")
+	if !strings.HasPrefix(healthy.Header.Get("Location"), w.People.URL()) {
+		t.Errorf("a sign-in at the other provider got %s %s", healthy.Status, healthy.text)
 	}
 }
