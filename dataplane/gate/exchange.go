@@ -27,6 +27,8 @@ type Grant struct {
 	SubjectToken string
 	// ActorToken is the agent's own JWT.
 	ActorToken string
+	// ClientID is who the agent says that it is, if it says.
+	ClientID string
 	// Resources are published URLs to limit the new token to.
 	Resources []string
 
@@ -117,6 +119,10 @@ func (e *exchange) proveActor(ctx context.Context) error {
 		return err
 	}
 	e.actor = &assertion.Principal
+	// RFC 7521 section 4.2.
+	if id := e.grant.ClientID; id != "" && id != assertion.Sub && id != e.actor.Subject {
+		return receipt.Refuse(receipt.WrongActor, "client_id must be left out, or be the client_assertion's subject, %q", e.actor.Subject)
+	}
 	return nil
 }
 

@@ -47,7 +47,7 @@ func (h *handler) serveMetadata(w http.ResponseWriter, r *http.Request) {
 	// for itself puts the gateway's own path after the well-known part.
 	path := strings.TrimPrefix(r.URL.EscapedPath(), metadataPath)
 	if !serverPath.MatchString(path) {
-		path = strings.TrimPrefix(path, current.Path)
+		path = strings.TrimPrefix(path, (&url.URL{Path: current.Path}).EscapedPath())
 	}
 	if r.Method != http.MethodGet || !serverPath.MatchString(path) {
 		http.NotFound(w, r)

@@ -41,7 +41,7 @@ func FuzzAFormIsReadAsNetHTTPReadsItOrRefused(f *testing.F) {
 			reference.PostFormValue(name)
 			return strings.Join(reference.PostForm[name], "&")
 		}
-		if grant := new(gate.Grant); accepted(readGrant(form, grant)) {
+		if grant := new(gate.Grant); accepted(readGrant(post(), form, grant)) {
 			for _, actor := range []string{sent("client_assertion"), sent("actor_token")} {
 				if actor = strings.TrimSpace(actor); actor != "" && actor != grant.ActorToken || grant.SubjectToken != strings.TrimSpace(sent("subject_token")) {
 					t.Fatalf("%q was read as %+v", body, grant)

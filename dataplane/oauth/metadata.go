@@ -3,21 +3,30 @@ package oauth
 import (
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	"github.com/waybill-gateway/waybill/dataplane/token"
 	"github.com/waybill-gateway/waybill/internal/identity"
 )
 
-const logKeyPath = "/.well-known/waybill-log-key"
+const (
+	logKeyPath   = "/.well-known/waybill-log-key"
+	metadataPath = "/.well-known/oauth-authorization-server"
+)
 
 // publish adds the public documents to mux.
 func (s *server) publish(mux *http.ServeMux) {
 	publish := func(path string, write func(http.ResponseWriter, *snapshot.Snapshot)) {
-		share(mux, http.MethodGet, path, func(w http.ResponseWriter, _ *http.Request) {
+		share(mux, http.MethodGet, path, func(w http.ResponseWriter, r *http.Request) {
 			current, err := s.gate.Current()
 			if err != nil {
 				refuse(w, err)
+				return
+			}
+			// RFC 8414 section 3 puts an issuer's path after the well-known part, so any other path is another issuer's.
+			if rest, ok := strings.CutPrefix(r.URL.Path, metadataPath); ok && rest != "" && strings.TrimSuffix(rest, "/") != current.Path {
+				http.NotFound(w, r)
 				return
 			}
 			w.Header().Set("Cache-Control", "public, max-age=300")
@@ -34,9 +43,8 @@ func (s *server) publish(mux *http.ServeMux) {
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		_, _ = io.WriteString(w, current.LogKey+"\n")
 	})
-	publish("/.well-known/oauth-authorization-server", writeMetadata)
-	// RFC 8414 section 3.1 puts an issuer's path after the well-known part.
-	publish("/.well-known/oauth-authorization-server/", writeMetadata)
+	publish(metadataPath, writeMetadata)
+	publish(metadataPath+"/", writeMetadata)
 	// Clouds, and most JWT middleware, find an issuer's keys this way.
 	publish("/.well-known/openid-configuration", writeMetadata)
 }

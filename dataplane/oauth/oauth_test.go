@@ -39,7 +39,7 @@ func TestTokenEndpoint(t *testing.T) {
 		"no grant":              {url.Values{}, 400, "invalid_request", receipt.MalformedRequest},
 		"another grant":         {url.Values{"grant_type": {"password"}}, 400, "unsupported_grant_type", receipt.UnsupportedOperation},
 		"no assertion":          {rig.Form("", ""), 401, "invalid_client", receipt.MissingToken},
-		"no assertion type":     {with(rig.Form("", agent), "client_assertion_type"), 400, "invalid_request", receipt.MalformedRequest},
+		"no assertion type":     {with(rig.Form("", agent), "client_assertion_type"), 401, "invalid_client", receipt.MalformedRequest},
 		"a SAML subject":        {with(rig.Form(person, ""), "subject_token_type", tokenType+"saml2"), 400, "invalid_request", receipt.MalformedRequest},
 		"a refresh token asked": {with(rig.Form(person, ""), "requested_token_type", tokenType+"refresh_token"), 400, "invalid_request", receipt.MalformedRequest},
 		"two subjects":          {with(rig.Form(person, ""), "subject_token", person, person), 400, "invalid_request", receipt.MalformedRequest},
@@ -107,6 +107,9 @@ func TestMetadataFollowsTheGatewaysURLAtOnce(t *testing.T) {
 		if forIAM != "[code id_token] [public] [ES256] [iss sub aud iat exp jti]" {
 			t.Errorf("%s tells AWS IAM %s", path, forIAM)
 		}
+	}
+	if got := (world{r, t}).browser().get(r.URL + "/.well-known/oauth-authorization-server/other"); got.StatusCode != http.StatusNotFound {
+		t.Errorf("another issuer's metadata is %s %s", got.Status, got.text)
 	}
 }
 

@@ -10,13 +10,14 @@ import (
 // The sizes of a code_verifier (RFC 7636 section 4.1).
 const minVerifier, maxVerifier = 43, 128
 
+func redeems(form url.Values) bool {
+	grantType := form.Get("grant_type")
+	return grantType == grantCode || grantType == grantRefresh
+}
+
 // readRedemption reads the grant of a client that a person signed in from.
 func readRedemption(r *http.Request, form url.Values) (*gate.Redemption, error) {
-	asked := &gate.Redemption{ClientID: form.Get("client_id")}
-	// Some libraries send even a public client's id this way.
-	if name, _, ok := r.BasicAuth(); ok && asked.ClientID == "" {
-		asked.ClientID, _ = url.QueryUnescape(name)
-	}
+	asked := &gate.Redemption{ClientID: clientID(r, form)}
 	if form.Get("grant_type") == grantRefresh {
 		if asked.RefreshToken = form.Get("refresh_token"); asked.ClientID == "" || asked.RefreshToken == "" {
 			return nil, malformed("send client_id and refresh_token")

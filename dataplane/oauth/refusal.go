@@ -2,23 +2,21 @@ package oauth
 
 import (
 	"encoding/json"
-	"errors"
 	"net/http"
 	"strings"
 
-	"github.com/waybill-gateway/waybill/dataplane/gate"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
 // tokenError words a refusal as RFC 6749 section 5.2 and RFC 8693 section 2.2.2 do: a
 // bad subject or actor token is invalid_request, and a bad assertion invalid_client.
-func tokenError(err error, byAssertion bool) (status int, code string) {
+func tokenError(err error, badAssertion bool) (status int, code string) {
 	switch reason := reasonOf(err); {
 	case reason.HTTPStatus() == http.StatusServiceUnavailable, reason == receipt.RateLimited:
 		return reason.HTTPStatus(), "temporarily_unavailable"
 	case reason == receipt.InternalError:
 		return http.StatusInternalServerError, "server_error"
-	case reason == receipt.MissingToken || reason == receipt.UnknownClient || byAssertion && errors.Is(err, gate.ErrActorToken):
+	case reason == receipt.MissingToken || reason == receipt.UnknownClient || badAssertion:
 		return http.StatusUnauthorized, "invalid_client"
 	case reason == receipt.UnsupportedOperation:
 		return http.StatusBadRequest, "unsupported_grant_type"
@@ -40,9 +38,6 @@ func refuse(w http.ResponseWriter, err error) {
 
 func writeError(w http.ResponseWriter, status int, code string, err error) {
 	receipt.AsRefusal(err, receipt.InternalError).SetRetryAfter(w.Header())
-	if status == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", `Bearer error="invalid_client"`)
-	}
 	writeJSON(w, status, map[string]string{"error": code, "error_description": describe(w, err)})
 }
 

@@ -26,9 +26,6 @@ const (
 	typeAccessToken = "urn:ietf:params:oauth:token-type:access_token"
 	typeIDToken     = "urn:ietf:params:oauth:token-type:id_token"
 
-	assertionJWT    = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
-	assertionSPIFFE = "urn:ietf:params:oauth:client-assertion-type:jwt-spiffe"
-
 	// maxFormBytes leaves room for three tokens of the largest size.
 	maxFormBytes = 4 * token.MaxBytes
 )
@@ -41,12 +38,16 @@ func (s *server) serveToken(w http.ResponseWriter, r *http.Request) {
 	grant := &gate.Grant{Header: r.Header}
 	var form url.Values
 	var redemption *gate.Redemption
+	var unfit error
 	if grant.Body, form, grant.Unreadable = readForm(w, r); grant.Unreadable == nil {
 		grant.Resources = resourcesIn(form)
-		if grantType := form.Get("grant_type"); grantType == grantCode || grantType == grantRefresh {
+		switch unfit = checkAssertion(r, form); {
+		case !redeems(form):
+			grant.Unreadable = cmp.Or(unfit, readGrant(r, form, grant))
+		case unfit != nil:
+			grant.Unreadable = unfit
+		default:
 			redemption, grant.Unreadable = readRedemption(r, form)
-		} else {
-			grant.Unreadable = readGrant(form, grant)
 		}
 	}
 
@@ -58,7 +59,10 @@ func (s *server) serveToken(w http.ResponseWriter, r *http.Request) {
 		issued, err = s.gate.Exchange(r.Context(), grant)
 	}
 	if err != nil {
-		status, code := tokenError(err, form.Get("client_assertion") != "")
+		status, code := tokenError(err, unfit != nil || form.Get("client_assertion") != "" && errors.Is(err, gate.ErrActorToken))
+		if status == http.StatusUnauthorized {
+			w.Header().Set("WWW-Authenticate", challenge(r))
+		}
 		if redemption != nil && code == "invalid_request" {
 			code = "invalid_grant" // on which a client signs in again
 		}
@@ -126,11 +130,13 @@ func resourcesIn(parameters url.Values) []string {
 	return slices.DeleteFunc(slices.Concat(parameters["resource"], parameters["audience"]), func(resource string) bool { return resource == "" })
 }
 
+// trimmed returns a parameter. A token pasted from a file often ends with a line break.
+func trimmed(form url.Values, name string) string { return strings.TrimSpace(form.Get(name)) }
+
 // readGrant fills in a grant from its form. Parameters that decide nothing, such
-// as client_id and scope, are ignored.
-func readGrant(form url.Values, grant *gate.Grant) error {
-	// A token pasted from a file often ends with a line break.
-	get := func(name string) string { return strings.TrimSpace(form.Get(name)) }
+// as scope, are ignored.
+func readGrant(r *http.Request, form url.Values, grant *gate.Grant) error {
+	get := func(name string) string { return trimmed(form, name) }
 	typed := func(name string, types ...string) error {
 		if get(name) != "" && !slices.Contains(types, get(name+"_type")) {
 			return malformed("%s_type must be %s", name, strings.Join(types, " or "))
@@ -138,7 +144,9 @@ func readGrant(form url.Values, grant *gate.Grant) error {
 		return nil
 	}
 	assertion, actorToken := get("client_assertion"), get("actor_token")
-	grant.ActorToken = cmp.Or(assertion, actorToken)
+	if grant.ActorToken = cmp.Or(assertion, actorToken); assertion != "" {
+		grant.ClientID = clientID(r, form)
+	}
 
 	switch get("grant_type") {
 	case "":
@@ -147,7 +155,7 @@ func readGrant(form url.Values, grant *gate.Grant) error {
 		if get("subject_token") != "" || actorToken != "" {
 			return malformed("subject_token and actor_token need grant_type %s", grantTokenExchange)
 		}
-		return typed("client_assertion", assertionJWT, assertionSPIFFE)
+		return nil
 	case grantTokenExchange:
 	default:
 		return receipt.Refuse(receipt.UnsupportedOperation, "grant_type must be one of %s", grantTypes)
@@ -166,11 +174,7 @@ func readGrant(form url.Values, grant *gate.Grant) error {
 	case requested != "" && requested != typeAccessToken && requested != typeJWT:
 		return malformed("requested_token_type must be %s or %s", typeAccessToken, typeJWT)
 	}
-	return cmp.Or(
-		typed("subject_token", subjectTypes...),
-		typed("actor_token", typeJWT, typeAccessToken, typeIDToken),
-		typed("client_assertion", assertionJWT, assertionSPIFFE),
-	)
+	return cmp.Or(typed("subject_token", subjectTypes...), typed("actor_token", typeJWT, typeAccessToken, typeIDToken))
 }
 
 func malformed(format string, args ...any) error {

@@ -62,6 +62,8 @@ func NewProviders(specs []Provider, cache *KeyCache) (*Providers, error) {
 // An Assertion is what a verified JWT says.
 type Assertion struct {
 	Principal chain.Principal
+	// Sub is that claim, which a provider's subjectClaim may pass over.
+	Sub string
 	// MayAct is the only agent that may act for the principal, if the JWT names one.
 	MayAct *chain.Identity
 	// RequiredActor is the provider's rule for who must be acting, if it has one.
@@ -104,6 +106,7 @@ func (p *Providers) verify(ctx context.Context, jwt string, now time.Time, addre
 	if err != nil {
 		return Assertion{}, err
 	}
+	assertion.Sub, _ = token.claims["sub"].(string)
 	if assertion.MayAct, err = token.mayAct(assertion.Principal.Issuer); err != nil {
 		return Assertion{}, err
 	}
