@@ -16,6 +16,7 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/quota"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
@@ -94,9 +95,9 @@ type writeGate struct {
 	open              chan struct{}
 }
 
-func gatedWorld(t *testing.T) (world, reply, *writeGate) {
+func gatedWorld(t *testing.T, limits quota.Limits) (world, reply, *writeGate) {
 	g := &writeGate{open: make(chan struct{})}
-	w := newWorld(t, rig.Options{WrapController: func(controller http.Handler) http.Handler {
+	w := newWorld(t, rig.Options{Replica: dataplane.Config{Limits: limits}, WrapController: func(controller http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == waybillv1connect.ReplicaServicePutTokenFamilyProcedure && g.writesLeft.Add(-1) == 0 {
 				<-g.open
@@ -114,7 +115,7 @@ func gatedWorld(t *testing.T) (world, reply, *writeGate) {
 
 // The provider rotates its own refresh tokens, and ends the grant if it sees one twice.
 func TestRefreshesThatOverlapShareOneRenewal(t *testing.T) {
-	w, first, gate := gatedWorld(t)
+	w, first, gate := gatedWorld(t, quota.Limits{})
 	replies := make(chan reply, 2)
 	go func() { replies <- w.refresh(first) }()
 	rig.Eventually(t, "the renewal is held", func() bool { return gate.writesLeft.Load() <= 0 })
@@ -135,7 +136,7 @@ func TestRefreshesThatOverlapShareOneRenewal(t *testing.T) {
 }
 
 func TestAnOlderTokenCannotJoinARenewal(t *testing.T) {
-	w, first, gate := gatedWorld(t)
+	w, first, gate := gatedWorld(t, quota.Limits{})
 	gate.writesLeft.Store(4)
 	second, held := w.issued(w.refresh(first)), make(chan reply)
 	go func() { held <- w.refresh(second) }()
@@ -147,7 +148,7 @@ func TestAnOlderTokenCannotJoinARenewal(t *testing.T) {
 }
 
 func TestAnAbandonedRenewalIsTakenOver(t *testing.T) {
-	w, tokens, gate := gatedWorld(t)
+	w, tokens, gate := gatedWorld(t, quota.Limits{})
 	held := make(chan reply)
 	go func() { held <- w.refresh(tokens) }()
 	rig.Eventually(t, "the renewal is held", func() bool { return gate.writesLeft.Load() <= 0 })

@@ -46,3 +46,17 @@ func TestAStalledProviderKeepsOutOnlyItsOwnCallers(t *testing.T) {
 		}
 	}
 }
+
+func TestASlowRefreshKeepsOutOnlyItsProvidersCallers(t *testing.T) {
+	w, tokens, gate := gatedWorld(t, quota.Limits{CallsPerCaller: 1})
+	w.Pin(0)
+	held := make(chan reply)
+	go func() { held <- w.refresh(tokens) }()
+	rig.Eventually(t, "the refresh to be held", func() bool { return gate.writesLeft.Load() == 0 })
+	second, agent := w.refresh(tokens), w.browser().post("/token", rig.Form("", w.AgentJWT("triage")))
+	close(gate.open)
+
+	w.recorded(w.issued(<-held), receipt.Allowed, danaAndDesktop)
+	w.refused(second, "temporarily_unavailable", receipt.ProviderUnavailable, danaAndDesktop)
+	w.recorded(agent, receipt.Allowed, "triage")
+}
