@@ -56,6 +56,9 @@ func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
 func readToken(path string) (string, error) {
 	text, err := textfile.Read(path)
 	token := strings.TrimSpace(string(text))
+	if err == nil && token == "" {
+		return "", fmt.Errorf("%s is empty, and must hold a token", path)
+	}
 	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '\'' }) {
 		return "", fmt.Errorf("%s must hold the token alone, with no quotes, spaces or other lines", path)
 	}

@@ -20,6 +20,9 @@ func TestTokenFilesAsPeopleSaveThem(t *testing.T) {
 			t.Errorf("%q was read as %q: %v", text, token, err)
 		}
 	}
+	if _, err := read("\ufeff\r\n"); err == nil || !strings.Contains(err.Error(), "admin.token is empty") {
+		t.Errorf("an empty file gave %v", err)
+	}
 	for _, text := range []string{`"k3y"`, "“k3y”", "Bearer k3y", "# mine\nk3y", "k3y\u200b"} {
 		if _, err := read(text); err == nil || !strings.Contains(err.Error(), "admin.token must hold the token alone") || strings.Contains(err.Error(), "k3y") {
 			t.Errorf("%q gave %v", text, err)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/waybill-gateway/waybill/internal/textfile"
 	"github.com/waybill-gateway/waybill/internal/trust"
 )
 
@@ -153,10 +154,16 @@ func readJWT(path string) (string, error) {
 	}
 	defer file.Close()
 	text, err := io.ReadAll(io.LimitReader(file, maxTokenBytes+1))
+	if err == nil {
+		text, err = textfile.Decode(text)
+	}
 	if err != nil {
 		return "", err
 	}
 	jwt := strings.TrimSpace(string(text))
+	if jwt == "" {
+		return "", fmt.Errorf("%q is empty", path)
+	}
 	if _, err := parseToken(jwt); err != nil {
 		return "", fmt.Errorf("%q does not hold a JWT, and nothing else is sent", path)
 	}

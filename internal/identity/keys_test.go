@@ -95,6 +95,15 @@ func TestFetchesOnlyWhatWasDeclared(t *testing.T) {
 	}
 }
 
+func TestATokenFileMayBeInUTF16(t *testing.T) {
+	keys, file, bearer := serve(t, httptest.NewServer, jwks(rsaKey)), filepath.Join(t.TempDir(), "jwt"), sign(rsaKey, nil)
+	must.Do(os.WriteFile(file, []byte("\xff\xfe"+strings.Join(strings.Split(bearer+"\r\n", ""), "\x00")+"\x00"), 0o600))
+	expect(t, providers(spec(`"jwksUrl":%q,"tokenFile":%q`, keys.URL, file)), bearer, 0, "")
+	if got := keys.authorization.Load(); got != "Bearer "+bearer {
+		t.Errorf("sent %q", got)
+	}
+}
+
 func TestATokenFileIsSentOnlyIfItHoldsAJWT(t *testing.T) {
 	keys, file := serve(t, httptest.NewServer, jwks(rsaKey)), filepath.Join(t.TempDir(), "replica.token")
 	must.Do(os.WriteFile(file, []byte("waybill_MARKER\n"), 0o600))

@@ -306,8 +306,8 @@ func TestASourceRereadsItsFileAndPresentsOnlyToTheGateway(t *testing.T) {
 	source := waybill.TokenClient{GatewayURL: s.URL}.Source(waybill.JWTFile(path), s.actor.JWT)
 	must.Succeed(t, os.WriteFile(path, nil, 0o600))
 	_, err := source.Token(t.Context())
-	same(t, fmt.Sprint(err), "waybill: get a JWT: it is empty")
-	must.Succeed(t, os.WriteFile(path, []byte(s.PersonJWT("dana")+"\n"), 0o600))
+	same(t, fmt.Sprint(err), "waybill: get a JWT: "+path+" is empty")
+	must.Succeed(t, os.WriteFile(path, []byte("\ufeff"+s.PersonJWT("dana")+"\r\n"), 0o600))
 	s.tool = func(context.Context) {}
 	must.Succeed(t, callTool(t.Context(), source.Client(), s.URL+"/mcp/tickets", "get"))
 	same(t, s.LastReceipt().GetSubject().GetSubject(), "dana")

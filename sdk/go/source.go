@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/waybill-gateway/waybill/internal/textfile"
 )
 
 // renewalMargin is how long before its expiry a token is replaced.
@@ -21,8 +22,12 @@ type JWTSource func(context.Context) (string, error)
 // JWTFile returns a source that reads a file each time, so that it may be rotated.
 func JWTFile(path string) JWTSource {
 	return func(context.Context) (string, error) {
-		text, err := os.ReadFile(path)
-		return strings.TrimSpace(string(text)), err
+		text, err := textfile.Read(path)
+		jwt := strings.TrimSpace(string(text))
+		if err == nil && jwt == "" {
+			err = fmt.Errorf("%s is empty", path)
+		}
+		return jwt, err
 	}
 }
 

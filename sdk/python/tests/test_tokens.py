@@ -82,6 +82,18 @@ async def test_another_host_cannot_redirect_a_token_into_a_call():
     assert seen == [None, None]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+async def test_a_file_may_begin_with_a_byte_order_mark(tmp_path, encoding):
+    gateway, file = issuing(), tmp_path / "jwt"
+    source = waybill.TokenSource(gateway, agent_jwt=file)
+    file.write_bytes("\ufeff\r\n".encode(encoding))
+    with pytest.raises(waybill.WaybillError, match="jwt is empty"):
+        await source.token()
+    file.write_bytes("\ufeffa.b.c\r\n".encode(encoding))
+    await source.token()
+    assert parse_qs(gateway.requests[-1].content.decode())["client_assertion"] == ["a.b.c"]
+
+
 async def test_bad_sources_get_clear_errors(tmp_path):
     with pytest.raises(ValueError, match="give agent_jwt"):
         waybill.TokenSource(issuing())

@@ -7,9 +7,18 @@ import { gatewayUrl, isAtGateway, request } from "./gateway.js";
 /** Gives a JWT from an identity provider. It is called for every exchange, so it can rotate. */
 export type JwtSource = () => string | Promise<string>;
 
+const encodingByMark: Partial<Record<string, string>> = { fffe: "utf-16le", feff: "utf-16be" };
+
 /** Returns a source that reads a file each time, as a projected Kubernetes token needs. */
 export function jwtFile(path: string): JwtSource {
-  return async () => (await readFile(path, "utf8")).trim();
+  return async () => {
+    const bytes = await readFile(path);
+    const jwt = new TextDecoder(encodingByMark[bytes.toString("hex", 0, 2)] ?? "utf-8").decode(bytes).trim();
+    if (!jwt) {
+      throw new TokenError("invalid_request", `${path} is empty`);
+    }
+    return jwt;
+  };
 }
 
 export interface TokenSourceOptions {

@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
-import { writeFile } from "node:fs/promises";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { test } from "node:test";
 
 import { decodeJwt } from "jose";
@@ -26,13 +28,23 @@ test("a JWT's file is read for every exchange, and no failure is kept", async (t
   const source = new TokenSource({ gateway: gateway.url, assertion: jwtFile(file), now: () => now });
   await assert.rejects(source.token(), { code: "ENOENT" });
   await writeFile(file, "\n");
-  await assert.rejects(source.token(), /assertion is empty/);
+  await assert.rejects(source.token(), /\.jwt is empty/);
   await writeFile(file, await gateway.jwt("https://stranger.example.com", "first"));
   await assert.rejects(source.token(), { name: "TokenError", code: "invalid_client" });
   for (const name of ["first", "second"]) {
     await writeFile(file, `${await gateway.jwt(agents, name)}\n`);
     assert.equal(decodeJwt(await source.token()).sub, name);
     now += 15 * 60_000 - 20_000;
+  }
+});
+
+test("a JWT's file may begin with a byte-order mark", async (t) => {
+  const folder = await mkdtemp(join(tmpdir(), "waybill-"));
+  t.after(() => rm(folder, { recursive: true }));
+  const [file, text] = [join(folder, "jwt"), "\ufeffa.b.c\r\n"];
+  for (const bytes of [Buffer.from(text), Buffer.from(text, "utf16le"), Buffer.from(text, "utf16le").swap16()]) {
+    await writeFile(file, bytes);
+    assert.equal(await jwtFile(file)(), "a.b.c");
   }
 });
 

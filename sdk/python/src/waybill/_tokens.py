@@ -1,6 +1,7 @@
 """Gateway tokens, from the token endpoint."""
 
 import asyncio
+import codecs
 import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -100,14 +101,24 @@ def _check_source(source: object) -> None:
 
 async def _read(source: JwtSource) -> str:
     if isinstance(source, Path):
-        try:
-            jwt = await asyncio.to_thread(source.read_text)
-        except OSError as error:
-            raise WaybillError(f"cannot read a JWT: {error}") from error
+        jwt = await asyncio.to_thread(_read_file, source)
     else:
         given = source()
         jwt = await given if inspect.isawaitable(given) else given
     # The endpoint takes an empty parameter as absent, which would drop the actor from the chain.
     if not jwt.strip():
-        raise WaybillError("a JWT's file or function gave nothing")
+        raise WaybillError("a JWT's function gave nothing")
     return jwt.strip()
+
+
+def _read_file(path: Path) -> str:
+    """Reads UTF-8, or the encoding that a byte-order mark names."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise WaybillError(f"cannot read a JWT: {error}") from error
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    if not text.strip():
+        raise WaybillError(f"{path} is empty")
+    return text
