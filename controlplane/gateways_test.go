@@ -139,6 +139,13 @@ func TestNoReplicaProcedureReachesAnotherGateway(t *testing.T) {
 				t.Errorf("another gateway's replica made a sign-in %v", got)
 			}
 		},
+		"RevokeTokenFamily": func() {
+			must.Get(far.PutTokenFamily(ctx, &waybillv1.PutTokenFamilyRequest{Family: &waybillv1.TokenFamily{Id: call.GetChainId(), Sealed: "forged", ExpireTime: family.GetExpireTime()}}))
+			before := h.version()
+			if must.Get(far.RevokeTokenFamily(ctx, &waybillv1.RevokeTokenFamilyRequest{Id: call.GetChainId()})); h.version() != before {
+				t.Error("another gateway's replica revoked a chain")
+			}
+		},
 		"CreateConnection": func() {
 			_, err := far.CreateConnection(ctx, connecting())
 			if h.wantCode(err, connect.CodeNotFound, ""); redeemed.Load() != 1 {

@@ -54,3 +54,23 @@ func (s replicaService) PutTokenFamily(ctx context.Context, request *waybillv1.P
 	})
 	return response, err
 }
+
+func (s replicaService) RevokeTokenFamily(ctx context.Context, request *waybillv1.RevokeTokenFamilyRequest) (*waybillv1.RevokeTokenFamilyResponse, error) {
+	found, err := s.GetTokenFamily(ctx, &waybillv1.GetTokenFamilyRequest{Id: request.GetId()})
+	if err != nil {
+		return nil, err
+	}
+	head, err := s.log.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// A replica chooses a family's id, so only the log can say whose chain it is.
+	filter, kept := &waybillv1.ReceiptFilter{Chain: request.GetId()}, ledger.Run{Start: head.PrunedBefore, Stop: head.Size}
+	for entry, err := range s.log.Receipts(ctx, head, filter, kept, ledger.OldestFirst) {
+		if err == nil && entry.GetReceipt().GetGateway() == gatewayOf(ctx) {
+			err = s.catalog.RevokeReused(ctx, author(ctx), entry.GetReceipt().GetSubject(), request.GetId(), found.GetFamily().GetExpireTime().AsTime())
+		}
+		return &waybillv1.RevokeTokenFamilyResponse{}, err
+	}
+	return &waybillv1.RevokeTokenFamilyResponse{}, nil
+}

@@ -168,6 +168,32 @@ func TestRestoreUnderRunningReplicas(t *testing.T) {
 	succeeds(t, "", "receipts", "verify", "--bundle", aside+"/bundle", "--key", aside+"/log.key")
 }
 
+func TestRunningReplicasServeNothingUntilALostRevocationIsMadeAgain(t *testing.T) {
+	t.Parallel()
+	r, old := rig.New(t), filepath.Join(t.TempDir(), "old")
+	backup := succeeds(t, "", "backup", "--out", "-", "--data-dir", r.DataDir, "--database", r.Database)
+	revoke := at(r, "revoke", "--provider", "corp", "--subject", "dana", "--reason", "stolen")
+	succeeds(t, "", revoke...)
+	r.StopController()
+	must.Succeed(t, os.Rename(r.DataDir, old))
+	key := filepath.Join(old, controlplane.KeyFile)
+	r.Database = postgres.Chosen(t)
+	succeeds(t, backup, "restore", "--from", "-", "--data-dir", r.DataDir, "--database", r.Database, "--key-file", key)
+	must.Succeed(t, os.Rename(key, filepath.Join(r.DataDir, controlplane.KeyFile)))
+	r.StartController()
+
+	exchange := func(person string) int { return r.Exchange(rig.Form(r.PersonJWT(person), "")).Status }
+	rig.Eventually(t, "the replica to name it", func() bool { return strings.Contains(r.Logs(), `revoke these again: \"dana\"`) })
+	if got := exchange("dana"); got != http.StatusServiceUnavailable {
+		t.Errorf("the revoked person gets %d", got)
+	}
+	succeeds(t, "", append(revoke, "--wait", rig.Patience.String())...)
+	rig.Eventually(t, "calls to flow", func() bool { return exchange("eli") == http.StatusOK })
+	if exchange("dana"); r.LastReceipt().GetReason() != "revoked" {
+		t.Errorf("the revoked person's receipt is %v", r.LastReceipt())
+	}
+}
+
 func TestOnlyASoundBackupIsRestored(t *testing.T) {
 	t.Parallel()
 	r, aside, target := rig.New(t), t.TempDir(), t.TempDir()

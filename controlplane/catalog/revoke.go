@@ -73,6 +73,7 @@ func (c *Catalog) flip(ctx context.Context, stamp *waybillv1.Revocation, choose 
 			Created:  cmp.Or(old.GetCreated(), p.after.Version),
 		}
 	}
+	c.sweepRevocations(p)
 	version, err := c.carryOut(ctx, stamp.GetAuthor(), p)
 	return revocations, version, err
 }

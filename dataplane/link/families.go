@@ -26,3 +26,12 @@ func (l *Link) PutFamily(ctx context.Context, family *waybillv1.TokenFamily, spe
 	}
 	return response.GetStored(), nil
 }
+
+// RevokeFamily revokes a sign-in's chain, and so every token that came of it.
+func (l *Link) RevokeFamily(ctx context.Context, id string) error {
+	_, err := ask(ctx, l, l.controller.RevokeTokenFamily, &waybillv1.RevokeTokenFamilyRequest{Id: id})
+	if err != nil && connect.CodeOf(err) != connect.CodeNotFound {
+		return ErrUnavailable
+	}
+	return nil
+}

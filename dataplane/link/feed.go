@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +20,8 @@ import (
 // shortestSilence is the least that counts as silence, since a controller with
 // nothing to say speaks only once a second.
 const shortestSilence = 2500 * time.Millisecond
+
+var errRevocationsLost = errors.New("the controller has lost revocations, as after a restore; the replica's log names them")
 
 type feed struct {
 	builder *snapshot.Builder
@@ -89,6 +92,11 @@ func (l *Link) watch(ctx context.Context, e *errand) error {
 			next, err := l.feed.builder.Apply(update, first)
 			if err != nil {
 				return l.stall(fmt.Errorf("cannot enforce policy version %d, which may need a later release; the replica's log says why", update.GetVersion()), err)
+			}
+			if held, _ := l.Snapshot(); first && held != nil {
+				if lost := held.Revocations.LostIn(next.Revocations); len(lost) > 0 {
+					return l.stall(errRevocationsLost, fmt.Errorf("revoke these again: %s", strings.Join(lost, ", ")))
+				}
 			}
 			l.feed.obstacle.Store(nil)
 			l.feed.heard.Store(new(time.Now()))

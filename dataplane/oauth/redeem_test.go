@@ -59,7 +59,14 @@ func TestAReusedRefreshTokenEndsItsFamily(t *testing.T) {
 	third := w.issued(w.refresh(second))
 	w.refused(w.refresh(first), "invalid_grant", receipt.TokenReused, danaAndDesktop)
 	w.refused(w.refresh(third), "invalid_grant", receipt.ChainEnded, danaAndDesktop)
-	w.issued(w.refresh(unrelated))
+	for range 3 { // once at each replica
+		if got := w.call(third, "tickets", "read"); got.GetReason() != string(receipt.ChainEnded) {
+			t.Errorf("the last gateway token has the receipt %v", got)
+		}
+	}
+	if got := w.call(w.issued(w.refresh(unrelated)), "tickets", "read"); got.GetOutcome() != receipt.Allow {
+		t.Errorf("another sign-in has the receipt %v", got)
+	}
 }
 
 func atOnce(count int, try func() reply) []reply {
@@ -72,7 +79,8 @@ func atOnce(count int, try func() reply) []reply {
 	return replies
 }
 
-func TestARaceForACodeHasOneWinner(t *testing.T) {
+// The losers revoke the chain, perhaps before the winner has its tokens.
+func TestARaceForACodeLeavesNobodySignedIn(t *testing.T) {
 	w := newWorld(t)
 	code, won := w.code(), 0
 	for _, r := range atOnce(6, func() reply { return w.redeem(code) }) {
@@ -81,9 +89,12 @@ func TestARaceForACodeHasOneWinner(t *testing.T) {
 		} else if allowed {
 			won++
 			w.refused(w.refresh(r), "invalid_grant", receipt.ChainEnded, danaAndDesktop)
+			if got := w.call(r, "tickets", "read"); got.GetReason() != string(receipt.ChainEnded) {
+				t.Errorf("the winner's token has the receipt %v", got)
+			}
 		}
 	}
-	if won != 1 {
+	if won > 1 {
 		t.Errorf("a code was redeemed %d times", won)
 	}
 }

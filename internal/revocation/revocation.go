@@ -8,6 +8,7 @@ package revocation
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/chain"
@@ -72,6 +73,19 @@ func NewSet(revocations []*waybillv1.Revocation) Set {
 	return s
 }
 
+// LostIn describes the admins' revocations in force that a later set neither has nor has
+// lifted. Only a database that went back in time loses one.
+func (s Set) LostIn(later Set) (lost []string) {
+	for k, was := range s.byKey {
+		now := later.byKey[k]
+		if !was.GetLifted() && was.GetExpireTime() == nil && (now == nil || now.GetLifted() && now.GetVersion() < was.GetVersion()) {
+			lost = append(lost, Text(was))
+		}
+	}
+	slices.Sort(lost)
+	return lost
+}
+
 // CheckPrincipal refuses a principal's part in something that began at a version.
 func (s Set) CheckPrincipal(who chain.Identity, began int64) error {
 	return s.check(key{principalKind, who.Issuer, who.Subject}, began)
@@ -114,6 +128,9 @@ func (s Set) check(k key, began int64) error {
 	switch r := s.byKey[k]; {
 	case r == nil:
 		return nil
+	case r.GetExpireTime() != nil:
+		// This is a 401, on which a client has its person sign in again.
+		return receipt.Refuse(receipt.ChainEnded, "a code or refresh token of this sign-in was used twice, so it is ended; sign in again")
 	case !r.GetLifted():
 		return receipt.Refuse(receipt.Revoked, "%s is revoked", Text(r))
 	case began < r.GetVersion():

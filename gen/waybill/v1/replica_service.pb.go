@@ -1897,7 +1897,7 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\x12HOLDER_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rHOLDER_NOBODY\x10\x01\x12\x11\n" +
 	"\rHOLDER_CALLER\x10\x02\x12\x10\n" +
-	"\fHOLDER_OTHER\x10\x032\x86\b\n" +
+	"\fHOLDER_OTHER\x10\x032\xe8\b\n" +
 	"\x0eReplicaService\x12Y\n" +
 	"\x0eWatchSnapshots\x12!.waybill.v1.WatchSnapshotsRequest\x1a\".waybill.v1.WatchSnapshotsResponse0\x01\x12B\n" +
 	"\aConfirm\x12\x1a.waybill.v1.ConfirmRequest\x1a\x1b.waybill.v1.ConfirmResponse\x12C\n" +
@@ -1910,7 +1910,8 @@ const file_waybill_v1_replica_service_proto_rawDesc = "" +
 	"\x10CreateConnection\x12#.waybill.v1.CreateConnectionRequest\x1a$.waybill.v1.CreateConnectionResponse\x12N\n" +
 	"\vBorrowToken\x12\x1e.waybill.v1.BorrowTokenRequest\x1a\x1f.waybill.v1.BorrowTokenResponse\x12W\n" +
 	"\x0eGetTokenFamily\x12!.waybill.v1.GetTokenFamilyRequest\x1a\".waybill.v1.GetTokenFamilyResponse\x12W\n" +
-	"\x0ePutTokenFamily\x12!.waybill.v1.PutTokenFamilyRequest\x1a\".waybill.v1.PutTokenFamilyResponseB\xab\x01\n" +
+	"\x0ePutTokenFamily\x12!.waybill.v1.PutTokenFamilyRequest\x1a\".waybill.v1.PutTokenFamilyResponse\x12`\n" +
+	"\x11RevokeTokenFamily\x12$.waybill.v1.RevokeTokenFamilyRequest\x1a%.waybill.v1.RevokeTokenFamilyResponseB\xab\x01\n" +
 	"\x0ecom.waybill.v1B\x13ReplicaServiceProtoP\x01Z;github.com/waybill-gateway/waybill/gen/waybill/v1;waybillv1\xa2\x02\x03WXX\xaa\x02\n" +
 	"Waybill.V1\xca\x02\n" +
 	"Waybill\\V1\xe2\x02\x16Waybill\\V1\\GPBMetadata\xea\x02\vWaybill::V1b\x06proto3"
@@ -1930,48 +1931,50 @@ func file_waybill_v1_replica_service_proto_rawDescGZIP() []byte {
 var file_waybill_v1_replica_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_waybill_v1_replica_service_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_waybill_v1_replica_service_proto_goTypes = []any{
-	(CommitStatus)(0),                // 0: waybill.v1.CommitStatus
-	(Holder)(0),                      // 1: waybill.v1.Holder
-	(*WatchSnapshotsRequest)(nil),    // 2: waybill.v1.WatchSnapshotsRequest
-	(*ConfirmRequest)(nil),           // 3: waybill.v1.ConfirmRequest
-	(*ConfirmResponse)(nil),          // 4: waybill.v1.ConfirmResponse
-	(*WatchSnapshotsResponse)(nil),   // 5: waybill.v1.WatchSnapshotsResponse
-	(*SnapshotResource)(nil),         // 6: waybill.v1.SnapshotResource
-	(*Keyring)(nil),                  // 7: waybill.v1.Keyring
-	(*TokenKey)(nil),                 // 8: waybill.v1.TokenKey
-	(*CommitRequest)(nil),            // 9: waybill.v1.CommitRequest
-	(*Submission)(nil),               // 10: waybill.v1.Submission
-	(*CommitResponse)(nil),           // 11: waybill.v1.CommitResponse
-	(*Acknowledgement)(nil),          // 12: waybill.v1.Acknowledgement
-	(*ProveExtensionRequest)(nil),    // 13: waybill.v1.ProveExtensionRequest
-	(*ProveExtensionResponse)(nil),   // 14: waybill.v1.ProveExtensionResponse
-	(*LookUpOwnersRequest)(nil),      // 15: waybill.v1.LookUpOwnersRequest
-	(*LookUpOwnersResponse)(nil),     // 16: waybill.v1.LookUpOwnersResponse
-	(*GetTaskOriginRequest)(nil),     // 17: waybill.v1.GetTaskOriginRequest
-	(*GetTaskOriginResponse)(nil),    // 18: waybill.v1.GetTaskOriginResponse
-	(*GetAttributesRequest)(nil),     // 19: waybill.v1.GetAttributesRequest
-	(*GetAttributesResponse)(nil),    // 20: waybill.v1.GetAttributesResponse
-	(*LookUpRequestsRequest)(nil),    // 21: waybill.v1.LookUpRequestsRequest
-	(*LookUpRequestsResponse)(nil),   // 22: waybill.v1.LookUpRequestsResponse
-	(*CreateConnectionRequest)(nil),  // 23: waybill.v1.CreateConnectionRequest
-	(*CreateConnectionResponse)(nil), // 24: waybill.v1.CreateConnectionResponse
-	(*BorrowTokenRequest)(nil),       // 25: waybill.v1.BorrowTokenRequest
-	(*BorrowTokenResponse)(nil),      // 26: waybill.v1.BorrowTokenResponse
-	nil,                              // 27: waybill.v1.Keyring.SecretsEntry
-	(*ResourceRef)(nil),              // 28: waybill.v1.ResourceRef
-	(*Resource)(nil),                 // 29: waybill.v1.Resource
-	(*timestamppb.Timestamp)(nil),    // 30: google.protobuf.Timestamp
-	(*Result)(nil),                   // 31: waybill.v1.Result
-	(*Tally)(nil),                    // 32: waybill.v1.Tally
-	(*AccessRequest)(nil),            // 33: waybill.v1.AccessRequest
-	(*Ownership)(nil),                // 34: waybill.v1.Ownership
-	(*Receipt)(nil),                  // 35: waybill.v1.Receipt
-	(*Principal)(nil),                // 36: waybill.v1.Principal
-	(*durationpb.Duration)(nil),      // 37: google.protobuf.Duration
-	(*GetTokenFamilyRequest)(nil),    // 38: waybill.v1.GetTokenFamilyRequest
-	(*PutTokenFamilyRequest)(nil),    // 39: waybill.v1.PutTokenFamilyRequest
-	(*GetTokenFamilyResponse)(nil),   // 40: waybill.v1.GetTokenFamilyResponse
-	(*PutTokenFamilyResponse)(nil),   // 41: waybill.v1.PutTokenFamilyResponse
+	(CommitStatus)(0),                 // 0: waybill.v1.CommitStatus
+	(Holder)(0),                       // 1: waybill.v1.Holder
+	(*WatchSnapshotsRequest)(nil),     // 2: waybill.v1.WatchSnapshotsRequest
+	(*ConfirmRequest)(nil),            // 3: waybill.v1.ConfirmRequest
+	(*ConfirmResponse)(nil),           // 4: waybill.v1.ConfirmResponse
+	(*WatchSnapshotsResponse)(nil),    // 5: waybill.v1.WatchSnapshotsResponse
+	(*SnapshotResource)(nil),          // 6: waybill.v1.SnapshotResource
+	(*Keyring)(nil),                   // 7: waybill.v1.Keyring
+	(*TokenKey)(nil),                  // 8: waybill.v1.TokenKey
+	(*CommitRequest)(nil),             // 9: waybill.v1.CommitRequest
+	(*Submission)(nil),                // 10: waybill.v1.Submission
+	(*CommitResponse)(nil),            // 11: waybill.v1.CommitResponse
+	(*Acknowledgement)(nil),           // 12: waybill.v1.Acknowledgement
+	(*ProveExtensionRequest)(nil),     // 13: waybill.v1.ProveExtensionRequest
+	(*ProveExtensionResponse)(nil),    // 14: waybill.v1.ProveExtensionResponse
+	(*LookUpOwnersRequest)(nil),       // 15: waybill.v1.LookUpOwnersRequest
+	(*LookUpOwnersResponse)(nil),      // 16: waybill.v1.LookUpOwnersResponse
+	(*GetTaskOriginRequest)(nil),      // 17: waybill.v1.GetTaskOriginRequest
+	(*GetTaskOriginResponse)(nil),     // 18: waybill.v1.GetTaskOriginResponse
+	(*GetAttributesRequest)(nil),      // 19: waybill.v1.GetAttributesRequest
+	(*GetAttributesResponse)(nil),     // 20: waybill.v1.GetAttributesResponse
+	(*LookUpRequestsRequest)(nil),     // 21: waybill.v1.LookUpRequestsRequest
+	(*LookUpRequestsResponse)(nil),    // 22: waybill.v1.LookUpRequestsResponse
+	(*CreateConnectionRequest)(nil),   // 23: waybill.v1.CreateConnectionRequest
+	(*CreateConnectionResponse)(nil),  // 24: waybill.v1.CreateConnectionResponse
+	(*BorrowTokenRequest)(nil),        // 25: waybill.v1.BorrowTokenRequest
+	(*BorrowTokenResponse)(nil),       // 26: waybill.v1.BorrowTokenResponse
+	nil,                               // 27: waybill.v1.Keyring.SecretsEntry
+	(*ResourceRef)(nil),               // 28: waybill.v1.ResourceRef
+	(*Resource)(nil),                  // 29: waybill.v1.Resource
+	(*timestamppb.Timestamp)(nil),     // 30: google.protobuf.Timestamp
+	(*Result)(nil),                    // 31: waybill.v1.Result
+	(*Tally)(nil),                     // 32: waybill.v1.Tally
+	(*AccessRequest)(nil),             // 33: waybill.v1.AccessRequest
+	(*Ownership)(nil),                 // 34: waybill.v1.Ownership
+	(*Receipt)(nil),                   // 35: waybill.v1.Receipt
+	(*Principal)(nil),                 // 36: waybill.v1.Principal
+	(*durationpb.Duration)(nil),       // 37: google.protobuf.Duration
+	(*GetTokenFamilyRequest)(nil),     // 38: waybill.v1.GetTokenFamilyRequest
+	(*PutTokenFamilyRequest)(nil),     // 39: waybill.v1.PutTokenFamilyRequest
+	(*RevokeTokenFamilyRequest)(nil),  // 40: waybill.v1.RevokeTokenFamilyRequest
+	(*GetTokenFamilyResponse)(nil),    // 41: waybill.v1.GetTokenFamilyResponse
+	(*PutTokenFamilyResponse)(nil),    // 42: waybill.v1.PutTokenFamilyResponse
+	(*RevokeTokenFamilyResponse)(nil), // 43: waybill.v1.RevokeTokenFamilyResponse
 }
 var file_waybill_v1_replica_service_proto_depIdxs = []int32{
 	6,  // 0: waybill.v1.WatchSnapshotsResponse.resources:type_name -> waybill.v1.SnapshotResource
@@ -2007,20 +2010,22 @@ var file_waybill_v1_replica_service_proto_depIdxs = []int32{
 	25, // 30: waybill.v1.ReplicaService.BorrowToken:input_type -> waybill.v1.BorrowTokenRequest
 	38, // 31: waybill.v1.ReplicaService.GetTokenFamily:input_type -> waybill.v1.GetTokenFamilyRequest
 	39, // 32: waybill.v1.ReplicaService.PutTokenFamily:input_type -> waybill.v1.PutTokenFamilyRequest
-	5,  // 33: waybill.v1.ReplicaService.WatchSnapshots:output_type -> waybill.v1.WatchSnapshotsResponse
-	4,  // 34: waybill.v1.ReplicaService.Confirm:output_type -> waybill.v1.ConfirmResponse
-	11, // 35: waybill.v1.ReplicaService.Commit:output_type -> waybill.v1.CommitResponse
-	14, // 36: waybill.v1.ReplicaService.ProveExtension:output_type -> waybill.v1.ProveExtensionResponse
-	16, // 37: waybill.v1.ReplicaService.LookUpOwners:output_type -> waybill.v1.LookUpOwnersResponse
-	18, // 38: waybill.v1.ReplicaService.GetTaskOrigin:output_type -> waybill.v1.GetTaskOriginResponse
-	20, // 39: waybill.v1.ReplicaService.GetAttributes:output_type -> waybill.v1.GetAttributesResponse
-	22, // 40: waybill.v1.ReplicaService.LookUpRequests:output_type -> waybill.v1.LookUpRequestsResponse
-	24, // 41: waybill.v1.ReplicaService.CreateConnection:output_type -> waybill.v1.CreateConnectionResponse
-	26, // 42: waybill.v1.ReplicaService.BorrowToken:output_type -> waybill.v1.BorrowTokenResponse
-	40, // 43: waybill.v1.ReplicaService.GetTokenFamily:output_type -> waybill.v1.GetTokenFamilyResponse
-	41, // 44: waybill.v1.ReplicaService.PutTokenFamily:output_type -> waybill.v1.PutTokenFamilyResponse
-	33, // [33:45] is the sub-list for method output_type
-	21, // [21:33] is the sub-list for method input_type
+	40, // 33: waybill.v1.ReplicaService.RevokeTokenFamily:input_type -> waybill.v1.RevokeTokenFamilyRequest
+	5,  // 34: waybill.v1.ReplicaService.WatchSnapshots:output_type -> waybill.v1.WatchSnapshotsResponse
+	4,  // 35: waybill.v1.ReplicaService.Confirm:output_type -> waybill.v1.ConfirmResponse
+	11, // 36: waybill.v1.ReplicaService.Commit:output_type -> waybill.v1.CommitResponse
+	14, // 37: waybill.v1.ReplicaService.ProveExtension:output_type -> waybill.v1.ProveExtensionResponse
+	16, // 38: waybill.v1.ReplicaService.LookUpOwners:output_type -> waybill.v1.LookUpOwnersResponse
+	18, // 39: waybill.v1.ReplicaService.GetTaskOrigin:output_type -> waybill.v1.GetTaskOriginResponse
+	20, // 40: waybill.v1.ReplicaService.GetAttributes:output_type -> waybill.v1.GetAttributesResponse
+	22, // 41: waybill.v1.ReplicaService.LookUpRequests:output_type -> waybill.v1.LookUpRequestsResponse
+	24, // 42: waybill.v1.ReplicaService.CreateConnection:output_type -> waybill.v1.CreateConnectionResponse
+	26, // 43: waybill.v1.ReplicaService.BorrowToken:output_type -> waybill.v1.BorrowTokenResponse
+	41, // 44: waybill.v1.ReplicaService.GetTokenFamily:output_type -> waybill.v1.GetTokenFamilyResponse
+	42, // 45: waybill.v1.ReplicaService.PutTokenFamily:output_type -> waybill.v1.PutTokenFamilyResponse
+	43, // 46: waybill.v1.ReplicaService.RevokeTokenFamily:output_type -> waybill.v1.RevokeTokenFamilyResponse
+	34, // [34:47] is the sub-list for method output_type
+	21, // [21:34] is the sub-list for method input_type
 	21, // [21:21] is the sub-list for extension type_name
 	21, // [21:21] is the sub-list for extension extendee
 	0,  // [0:21] is the sub-list for field type_name

@@ -23,7 +23,7 @@ const (
 )
 
 // A Revocation stops one principal, chain or agent on every gateway. It is read
-// like any resource, but only RevocationService writes it, and nothing deletes it:
+// like any resource, but is never applied, and only one that has expired is deleted:
 // once lifted, it goes on barring the chains that began before that.
 type Revocation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -46,7 +46,9 @@ type Revocation struct {
 	// Who did that, as in a Change.
 	Author string `protobuf:"bytes,8,opt,name=author,proto3" json:"author,omitempty"`
 	// When.
-	Time          *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=time,proto3" json:"time,omitempty"`
+	Time *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=time,proto3" json:"time,omitempty"`
+	// For a sign-in whose code or refresh token was used twice, when its chain is surely over.
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -157,6 +159,13 @@ func (x *Revocation) GetTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Revocation) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
 type isRevocation_Revoked interface {
 	isRevocation_Revoked()
 }
@@ -187,7 +196,7 @@ var File_waybill_v1_revocation_proto protoreflect.FileDescriptor
 const file_waybill_v1_revocation_proto_rawDesc = "" +
 	"\n" +
 	"\x1bwaybill/v1/revocation.proto\x12\n" +
-	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waybill/v1/receipt.proto\"\xa4\x02\n" +
+	"waybill.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waybill/v1/receipt.proto\"\xe1\x02\n" +
 	"\n" +
 	"Revocation\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -198,7 +207,10 @@ const file_waybill_v1_revocation_proto_rawDesc = "" +
 	"\x06lifted\x18\x06 \x01(\bR\x06lifted\x12\x16\n" +
 	"\x06reason\x18\a \x01(\tR\x06reason\x12\x16\n" +
 	"\x06author\x18\b \x01(\tR\x06author\x12.\n" +
-	"\x04time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x04timeB\t\n" +
+	"\x04time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12;\n" +
+	"\vexpire_time\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTimeB\t\n" +
 	"\arevokedB\xa7\x01\n" +
 	"\x0ecom.waybill.v1B\x0fRevocationProtoP\x01Z;github.com/waybill-gateway/waybill/gen/waybill/v1;waybillv1\xa2\x02\x03WXX\xaa\x02\n" +
 	"Waybill.V1\xca\x02\n" +
@@ -225,11 +237,12 @@ var file_waybill_v1_revocation_proto_goTypes = []any{
 var file_waybill_v1_revocation_proto_depIdxs = []int32{
 	1, // 0: waybill.v1.Revocation.principal:type_name -> waybill.v1.Principal
 	2, // 1: waybill.v1.Revocation.time:type_name -> google.protobuf.Timestamp
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	2, // 2: waybill.v1.Revocation.expire_time:type_name -> google.protobuf.Timestamp
+	3, // [3:3] is the sub-list for method output_type
+	3, // [3:3] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_revocation_proto_init() }

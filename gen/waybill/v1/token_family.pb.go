@@ -290,6 +290,89 @@ func (x *PutTokenFamilyResponse) GetStored() bool {
 	return false
 }
 
+// RevokeTokenFamilyRequest names a family.
+type RevokeTokenFamilyRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its id.
+	Id            string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeTokenFamilyRequest) Reset() {
+	*x = RevokeTokenFamilyRequest{}
+	mi := &file_waybill_v1_token_family_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeTokenFamilyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeTokenFamilyRequest) ProtoMessage() {}
+
+func (x *RevokeTokenFamilyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_token_family_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeTokenFamilyRequest.ProtoReflect.Descriptor instead.
+func (*RevokeTokenFamilyRequest) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_token_family_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RevokeTokenFamilyRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+// RevokeTokenFamilyResponse is empty.
+type RevokeTokenFamilyResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeTokenFamilyResponse) Reset() {
+	*x = RevokeTokenFamilyResponse{}
+	mi := &file_waybill_v1_token_family_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeTokenFamilyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeTokenFamilyResponse) ProtoMessage() {}
+
+func (x *RevokeTokenFamilyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_token_family_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeTokenFamilyResponse.ProtoReflect.Descriptor instead.
+func (*RevokeTokenFamilyResponse) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_token_family_proto_rawDescGZIP(), []int{6}
+}
+
 var File_waybill_v1_token_family_proto protoreflect.FileDescriptor
 
 const file_waybill_v1_token_family_proto_rawDesc = "" +
@@ -312,7 +395,10 @@ const file_waybill_v1_token_family_proto_rawDesc = "" +
 	"\n" +
 	"spent_hash\x18\x02 \x01(\fR\tspentHash\"0\n" +
 	"\x16PutTokenFamilyResponse\x12\x16\n" +
-	"\x06stored\x18\x01 \x01(\bR\x06storedB\xa8\x01\n" +
+	"\x06stored\x18\x01 \x01(\bR\x06stored\"4\n" +
+	"\x18RevokeTokenFamilyRequest\x12\x18\n" +
+	"\x02id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\x02id\"\x1b\n" +
+	"\x19RevokeTokenFamilyResponseB\xa8\x01\n" +
 	"\x0ecom.waybill.v1B\x10TokenFamilyProtoP\x01Z;github.com/waybill-gateway/waybill/gen/waybill/v1;waybillv1\xa2\x02\x03WXX\xaa\x02\n" +
 	"Waybill.V1\xca\x02\n" +
 	"Waybill\\V1\xe2\x02\x16Waybill\\V1\\GPBMetadata\xea\x02\vWaybill::V1b\x06proto3"
@@ -329,17 +415,19 @@ func file_waybill_v1_token_family_proto_rawDescGZIP() []byte {
 	return file_waybill_v1_token_family_proto_rawDescData
 }
 
-var file_waybill_v1_token_family_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_waybill_v1_token_family_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_waybill_v1_token_family_proto_goTypes = []any{
-	(*TokenFamily)(nil),            // 0: waybill.v1.TokenFamily
-	(*GetTokenFamilyRequest)(nil),  // 1: waybill.v1.GetTokenFamilyRequest
-	(*GetTokenFamilyResponse)(nil), // 2: waybill.v1.GetTokenFamilyResponse
-	(*PutTokenFamilyRequest)(nil),  // 3: waybill.v1.PutTokenFamilyRequest
-	(*PutTokenFamilyResponse)(nil), // 4: waybill.v1.PutTokenFamilyResponse
-	(*timestamppb.Timestamp)(nil),  // 5: google.protobuf.Timestamp
+	(*TokenFamily)(nil),               // 0: waybill.v1.TokenFamily
+	(*GetTokenFamilyRequest)(nil),     // 1: waybill.v1.GetTokenFamilyRequest
+	(*GetTokenFamilyResponse)(nil),    // 2: waybill.v1.GetTokenFamilyResponse
+	(*PutTokenFamilyRequest)(nil),     // 3: waybill.v1.PutTokenFamilyRequest
+	(*PutTokenFamilyResponse)(nil),    // 4: waybill.v1.PutTokenFamilyResponse
+	(*RevokeTokenFamilyRequest)(nil),  // 5: waybill.v1.RevokeTokenFamilyRequest
+	(*RevokeTokenFamilyResponse)(nil), // 6: waybill.v1.RevokeTokenFamilyResponse
+	(*timestamppb.Timestamp)(nil),     // 7: google.protobuf.Timestamp
 }
 var file_waybill_v1_token_family_proto_depIdxs = []int32{
-	5, // 0: waybill.v1.TokenFamily.expire_time:type_name -> google.protobuf.Timestamp
+	7, // 0: waybill.v1.TokenFamily.expire_time:type_name -> google.protobuf.Timestamp
 	0, // 1: waybill.v1.GetTokenFamilyResponse.family:type_name -> waybill.v1.TokenFamily
 	0, // 2: waybill.v1.PutTokenFamilyRequest.family:type_name -> waybill.v1.TokenFamily
 	3, // [3:3] is the sub-list for method output_type
@@ -360,7 +448,7 @@ func file_waybill_v1_token_family_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_v1_token_family_proto_rawDesc), len(file_waybill_v1_token_family_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -67,6 +67,9 @@ const (
 	// ReplicaServicePutTokenFamilyProcedure is the fully-qualified name of the ReplicaService's
 	// PutTokenFamily RPC.
 	ReplicaServicePutTokenFamilyProcedure = "/waybill.v1.ReplicaService/PutTokenFamily"
+	// ReplicaServiceRevokeTokenFamilyProcedure is the fully-qualified name of the ReplicaService's
+	// RevokeTokenFamily RPC.
+	ReplicaServiceRevokeTokenFamilyProcedure = "/waybill.v1.ReplicaService/RevokeTokenFamily"
 )
 
 // ReplicaServiceClient is a client for the waybill.v1.ReplicaService service.
@@ -101,6 +104,8 @@ type ReplicaServiceClient interface {
 	GetTokenFamily(context.Context, *v1.GetTokenFamilyRequest) (*v1.GetTokenFamilyResponse, error)
 	// PutTokenFamily stores a sign-in, unless another replica got there first. It may be repeated.
 	PutTokenFamily(context.Context, *v1.PutTokenFamilyRequest) (*v1.PutTokenFamilyResponse, error)
+	// RevokeTokenFamily revokes the chain of a sign-in whose code or refresh token was used twice.
+	RevokeTokenFamily(context.Context, *v1.RevokeTokenFamilyRequest) (*v1.RevokeTokenFamilyResponse, error)
 }
 
 // NewReplicaServiceClient constructs a client for the waybill.v1.ReplicaService service. By
@@ -186,23 +191,30 @@ func NewReplicaServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(replicaServiceMethods.ByName("PutTokenFamily")),
 			connect.WithClientOptions(opts...),
 		),
+		revokeTokenFamily: connect.NewClient[v1.RevokeTokenFamilyRequest, v1.RevokeTokenFamilyResponse](
+			httpClient,
+			baseURL+ReplicaServiceRevokeTokenFamilyProcedure,
+			connect.WithSchema(replicaServiceMethods.ByName("RevokeTokenFamily")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
 // replicaServiceClient implements ReplicaServiceClient.
 type replicaServiceClient struct {
-	watchSnapshots   *connect.Client[v1.WatchSnapshotsRequest, v1.WatchSnapshotsResponse]
-	confirm          *connect.Client[v1.ConfirmRequest, v1.ConfirmResponse]
-	commit           *connect.Client[v1.CommitRequest, v1.CommitResponse]
-	proveExtension   *connect.Client[v1.ProveExtensionRequest, v1.ProveExtensionResponse]
-	lookUpOwners     *connect.Client[v1.LookUpOwnersRequest, v1.LookUpOwnersResponse]
-	getTaskOrigin    *connect.Client[v1.GetTaskOriginRequest, v1.GetTaskOriginResponse]
-	getAttributes    *connect.Client[v1.GetAttributesRequest, v1.GetAttributesResponse]
-	lookUpRequests   *connect.Client[v1.LookUpRequestsRequest, v1.LookUpRequestsResponse]
-	createConnection *connect.Client[v1.CreateConnectionRequest, v1.CreateConnectionResponse]
-	borrowToken      *connect.Client[v1.BorrowTokenRequest, v1.BorrowTokenResponse]
-	getTokenFamily   *connect.Client[v1.GetTokenFamilyRequest, v1.GetTokenFamilyResponse]
-	putTokenFamily   *connect.Client[v1.PutTokenFamilyRequest, v1.PutTokenFamilyResponse]
+	watchSnapshots    *connect.Client[v1.WatchSnapshotsRequest, v1.WatchSnapshotsResponse]
+	confirm           *connect.Client[v1.ConfirmRequest, v1.ConfirmResponse]
+	commit            *connect.Client[v1.CommitRequest, v1.CommitResponse]
+	proveExtension    *connect.Client[v1.ProveExtensionRequest, v1.ProveExtensionResponse]
+	lookUpOwners      *connect.Client[v1.LookUpOwnersRequest, v1.LookUpOwnersResponse]
+	getTaskOrigin     *connect.Client[v1.GetTaskOriginRequest, v1.GetTaskOriginResponse]
+	getAttributes     *connect.Client[v1.GetAttributesRequest, v1.GetAttributesResponse]
+	lookUpRequests    *connect.Client[v1.LookUpRequestsRequest, v1.LookUpRequestsResponse]
+	createConnection  *connect.Client[v1.CreateConnectionRequest, v1.CreateConnectionResponse]
+	borrowToken       *connect.Client[v1.BorrowTokenRequest, v1.BorrowTokenResponse]
+	getTokenFamily    *connect.Client[v1.GetTokenFamilyRequest, v1.GetTokenFamilyResponse]
+	putTokenFamily    *connect.Client[v1.PutTokenFamilyRequest, v1.PutTokenFamilyResponse]
+	revokeTokenFamily *connect.Client[v1.RevokeTokenFamilyRequest, v1.RevokeTokenFamilyResponse]
 }
 
 // WatchSnapshots calls waybill.v1.ReplicaService.WatchSnapshots.
@@ -305,6 +317,15 @@ func (c *replicaServiceClient) PutTokenFamily(ctx context.Context, req *v1.PutTo
 	return nil, err
 }
 
+// RevokeTokenFamily calls waybill.v1.ReplicaService.RevokeTokenFamily.
+func (c *replicaServiceClient) RevokeTokenFamily(ctx context.Context, req *v1.RevokeTokenFamilyRequest) (*v1.RevokeTokenFamilyResponse, error) {
+	response, err := c.revokeTokenFamily.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ReplicaServiceHandler is an implementation of the waybill.v1.ReplicaService service.
 type ReplicaServiceHandler interface {
 	// WatchSnapshots sends the gateway's whole configuration, then each change,
@@ -337,6 +358,8 @@ type ReplicaServiceHandler interface {
 	GetTokenFamily(context.Context, *v1.GetTokenFamilyRequest) (*v1.GetTokenFamilyResponse, error)
 	// PutTokenFamily stores a sign-in, unless another replica got there first. It may be repeated.
 	PutTokenFamily(context.Context, *v1.PutTokenFamilyRequest) (*v1.PutTokenFamilyResponse, error)
+	// RevokeTokenFamily revokes the chain of a sign-in whose code or refresh token was used twice.
+	RevokeTokenFamily(context.Context, *v1.RevokeTokenFamilyRequest) (*v1.RevokeTokenFamilyResponse, error)
 }
 
 // NewReplicaServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -418,6 +441,12 @@ func NewReplicaServiceHandler(svc ReplicaServiceHandler, opts ...connect.Handler
 		connect.WithSchema(replicaServiceMethods.ByName("PutTokenFamily")),
 		connect.WithHandlerOptions(opts...),
 	)
+	replicaServiceRevokeTokenFamilyHandler := connect.NewUnaryHandlerSimple(
+		ReplicaServiceRevokeTokenFamilyProcedure,
+		svc.RevokeTokenFamily,
+		connect.WithSchema(replicaServiceMethods.ByName("RevokeTokenFamily")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/waybill.v1.ReplicaService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ReplicaServiceWatchSnapshotsProcedure:
@@ -444,6 +473,8 @@ func NewReplicaServiceHandler(svc ReplicaServiceHandler, opts ...connect.Handler
 			replicaServiceGetTokenFamilyHandler.ServeHTTP(w, r)
 		case ReplicaServicePutTokenFamilyProcedure:
 			replicaServicePutTokenFamilyHandler.ServeHTTP(w, r)
+		case ReplicaServiceRevokeTokenFamilyProcedure:
+			replicaServiceRevokeTokenFamilyHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -499,4 +530,8 @@ func (UnimplementedReplicaServiceHandler) GetTokenFamily(context.Context, *v1.Ge
 
 func (UnimplementedReplicaServiceHandler) PutTokenFamily(context.Context, *v1.PutTokenFamilyRequest) (*v1.PutTokenFamilyResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.PutTokenFamily is not implemented"))
+}
+
+func (UnimplementedReplicaServiceHandler) RevokeTokenFamily(context.Context, *v1.RevokeTokenFamilyRequest) (*v1.RevokeTokenFamilyResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.RevokeTokenFamily is not implemented"))
 }
