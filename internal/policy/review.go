@@ -25,7 +25,9 @@ type Review struct {
 	Version int64
 	Spec    *waybillv1.Review
 
-	show []*expression
+	// names are the entries of `show`, and show is those compiled.
+	names []string
+	show  []*expression
 }
 
 // A ShowError is a fault in one entry of a review's `show`.
@@ -39,10 +41,20 @@ func (e *ShowError) Unwrap() error { return e.Err }
 
 var argumentName = regexp.MustCompile(`^[A-Za-z_][\w-]*$`)
 
+// defaultShow is what a call asks for, so that nobody approves blind.
+var defaultShow = map[string][]string{
+	AccessAgent:  {"message.text", "message.data"},
+	AccessTool:   {"arguments"},
+	AccessPrompt: {"arguments"},
+}
+
 func compileReview(spec *waybillv1.Policy) (*Review, error) {
 	r := &Review{Policy: spec.GetName(), Version: spec.GetVersion(), Spec: spec.GetReview()}
 	accessType := spec.GetTarget().GetAccessType()
-	for i, source := range r.Spec.GetShow() {
+	if r.names = r.Spec.GetShow(); len(r.names) == 0 {
+		r.names = defaultShow[accessType]
+	}
+	for i, source := range r.names {
 		if accessType != AccessAgent && source != "arguments" && argumentName.MatchString(source) {
 			source = "arguments[" + strconv.Quote(source) + "]"
 		}
@@ -60,7 +72,7 @@ func compileReview(spec *waybillv1.Policy) (*Review, error) {
 func (r *Review) Show(call *Call) ([]*waybillv1.ShownValue, error) {
 	shown, size := make([]*waybillv1.ShownValue, len(r.show)), 0
 	for i, e := range r.show {
-		name := r.Spec.GetShow()[i]
+		name := r.names[i]
 		shown[i] = &waybillv1.ShownValue{Name: name}
 		value := e.evaluate(call)
 		if call.ambiguous != "" {

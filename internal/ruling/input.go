@@ -2,6 +2,7 @@ package ruling
 
 import (
 	"cmp"
+	"maps"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/structpb"
@@ -16,8 +17,8 @@ type Description interface {
 	GetMetadata() *structpb.Struct
 }
 
-// InputOf gives expressions what the bindings would: arguments and metadata that
-// are left out are empty.
+// InputOf gives expressions what the bindings would: arguments, metadata, and a
+// message's text and data are empty if they are left out.
 func InputOf(described Description) policy.Input {
 	return func(variable string) []byte {
 		var value *structpb.Struct
@@ -27,7 +28,8 @@ func InputOf(described Description) policy.Input {
 		case variable == "message" && described.GetMessage() == nil:
 			return nil
 		case variable == "message":
-			value = described.GetMessage()
+			value, _ = structpb.NewStruct(map[string]any{"text": "", "data": []any{}})
+			maps.Copy(value.GetFields(), described.GetMessage().GetFields())
 		default:
 			value = described.GetMetadata()
 		}

@@ -16,7 +16,7 @@ import (
 
 const (
 	closing  = `"target":{"accessType":"tool","server":"tickets","name":"close"},"arguments":{"id":4711,"note":"n"},"reason":"it is fixed"`
-	incident = `"target":{"accessType":"agent","bridge":"ops","name":"incident"},"skill":"close","resource":"incident/4711","reason":"it is fixed"`
+	incident = `"target":{"accessType":"agent","bridge":"ops","name":"incident"},"message":{"text":"hi"},"skill":"close","resource":"incident/4711","reason":"it is fixed"`
 )
 
 func (w *world) tryAsking(token, members string) (*waybillv1.RequestAccessResponse, error) {
@@ -57,7 +57,7 @@ func TestAskingAheadWaitsForTheAnswerAndSpendsNothing(t *testing.T) {
 func TestAskingJoinsARefusedCallsRequestAndLearnsHowItEnded(t *testing.T) {
 	w := newWorld(t)
 	w.review("second-look", "")
-	id := w.held(w.call(w.dana, first))
+	id := w.held(w.call(w.dana, `{"id":4711,"note":"n"}`))
 	w.want("joined", []string{w.ask(w.dana, closing, "open"), w.request(id).GetReason()}, []string{id, "it is fixed"})
 	w.Advance(approval.OpenFor)
 	dana := w.PersonToken("dana")

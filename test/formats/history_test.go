@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -153,7 +155,16 @@ func (h *history) callAndPrune() {
 
 // exhaustStrangers calls with no token until a refusal is only tallied.
 func (h *history) exhaustStrangers() {
-	rig.Eventually(h.t, "a refusal with no receipt", func() bool { return h.as("no token").tool("tickets", "read", 4711).receiptID == "" })
+	var tallied atomic.Bool
+	rig.Eventually(h.t, "a refusal with no receipt", func() bool {
+		// On a busy machine, one call at a time never reaches the rate.
+		var calls sync.WaitGroup
+		for range 8 {
+			calls.Go(func() { tallied.CompareAndSwap(false, h.as("no token").tool("tickets", "read", 4711).receiptID == "") })
+		}
+		calls.Wait()
+		return tallied.Load()
+	})
 }
 
 // review leaves a grant with one use left, a denied request and an open one.
