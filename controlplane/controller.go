@@ -128,6 +128,9 @@ func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 	if err := c.db.Alone(ctx, "start", func() (err error) { keys, err = c.load(ctx, config); return err }); err != nil {
 		return nil, err
 	}
+	if err := markFolder(config); err != nil {
+		return nil, err
+	}
 	if err := c.finishRotation(ctx); err != nil {
 		return nil, err
 	}

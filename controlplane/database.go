@@ -16,7 +16,7 @@ import (
 const postgresFile = "postgres"
 
 // openDatabase opens the store that config names. It refuses to begin a second log
-// for a folder that has one in the other store, which would also replace its tokens.
+// for a folder that has one elsewhere, which would also replace its tokens.
 func openDatabase(ctx context.Context, config Config) (*store.DB, error) {
 	file, mark := filepath.Join(config.DataDir, DatabaseFile), filepath.Join(config.DataDir, postgresFile)
 	if config.Database == "" {
@@ -36,13 +36,24 @@ func openDatabase(ctx context.Context, config Config) (*store.DB, error) {
 	switch empty := errors.Is(err, store.ErrNotFound); {
 	case empty && exists(file):
 		err = fmt.Errorf("%s is empty, and %s holds a log: move that over, or use another --data-dir", store.Describe(config.Database), file)
-	case empty || err == nil:
-		err = durable.WriteLine(mark, store.Describe(config.Database))
+	case empty && exists(mark):
+		err = fmt.Errorf("%s is empty, and %s names one that held a log: correct --database, restore a backup, or use another --data-dir", store.Describe(config.Database), mark)
+	case empty:
+		err = nil
 	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return db, nil
+}
+
+// markFolder notes that the folder's log is in PostgreSQL. It comes once that log
+// exists, so that a first start which failed can be tried again.
+func markFolder(config Config) error {
+	if config.Database == "" {
+		return nil
+	}
+	return durable.WriteLine(filepath.Join(config.DataDir, postgresFile), store.Describe(config.Database))
 }
 
 func exists(path string) bool {

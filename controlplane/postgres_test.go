@@ -45,6 +45,17 @@ func TestOfControllersThatStartTogetherOneSetsUp(t *testing.T) {
 	}
 }
 
+func TestAFirstStartThatFailedCanBeTriedAgain(t *testing.T) {
+	t.Parallel()
+	h := &harness{TB: t, dir: t.TempDir(), database: postgres.URL(t)}
+	if tryOpen(t, controlplane.Config{DataDir: h.dir, Database: h.database, KeyFile: filepath.Join(h.dir, "absent", "key")}) == nil {
+		t.Fatal("it started with nowhere to keep its key")
+	}
+	if h.open(); h.version() != 1 {
+		t.Errorf("the version is %d", h.version())
+	}
+}
+
 func TestAStartThatWouldGoWrongSaysWhyAndNoPassword(t *testing.T) {
 	t.Parallel()
 	shared, alone := startOn(t, postgres.URL(t)), startOn(t, "")
@@ -56,6 +67,7 @@ func TestAStartThatWouldGoWrongSaysWhyAndNoPassword(t *testing.T) {
 		{t.TempDir(), shared.database, filepath.Join(alone.dir, controlplane.KeyFile), "does not decrypt"},
 		{shared.dir, "", "", "set --database"},
 		{alone.dir, postgres.URL(t), "", "holds a log"},
+		{shared.dir, postgres.URL(t), "", "held a log"},
 		{t.TempDir(), "postgres://waybill:hunter2@" + host, "", "password authentication failed"},
 		{t.TempDir(), "postgres://waybill:1/hunter2@" + host, "", "percent-encode"},
 		{t.TempDir(), "postgres://waybill:hunter2%zz@" + host, "", "not valid"},

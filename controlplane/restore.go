@@ -11,7 +11,6 @@ import (
 
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	"github.com/waybill-gateway/waybill/controlplane/store"
-	"github.com/waybill-gateway/waybill/internal/durable"
 	"github.com/waybill-gateway/waybill/internal/evidence"
 )
 
@@ -73,7 +72,7 @@ func Restore(ctx context.Context, config Config, backup io.Reader, author string
 		return nil, 0, err
 	}
 	if shared != nil {
-		if err := durable.WriteLine(inFolder(postgresFile), store.Describe(config.Database)); err != nil {
+		if err := markFolder(config); err != nil {
 			return nil, 0, err
 		}
 		return report, version, store.Copy(ctx, shared, db)
