@@ -9,6 +9,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	"github.com/waybill-gateway/waybill/internal/quota"
+	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
 // metrics take their labels from fixed sets and from the configuration, never from a caller.
@@ -49,10 +50,15 @@ func newMetrics(g *Gate, registry prometheus.Registerer) *metrics {
 	})
 	with.NewCounterFunc(prometheus.CounterOpts{Name: "log_forks_total", Help: "Times that the log did not extend a checkpoint that this replica saw."},
 		func() float64 { return float64(g.link.Forks()) })
+	unrecorded := counter("unrecorded_refusals_total", "Refusals that are tallied and have no receipt.", "reason")
+	// Prometheus sees no increase in a series' first sample, and these are to alert on.
+	for _, reason := range []receipt.Reason{receipt.LogUnavailable, receipt.Overloaded, receipt.RateLimited} {
+		unrecorded.WithLabelValues(string(reason))
+	}
 	return &metrics{
 		decisions:  counter("decisions_total", "Committed receipts.", "outcome", "reason"),
 		results:    counter("results_total", "How allowed calls ended.", "upstream", "status", "reason"),
-		unrecorded: counter("unrecorded_refusals_total", "Refusals that are tallied and have no receipt.", "reason"),
+		unrecorded: unrecorded,
 		commit: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "commit_seconds", Help: "How long a call waited for its receipt to be durable.",
 			Buckets: prometheus.ExponentialBuckets((250 * time.Microsecond).Seconds(), 2, 16),

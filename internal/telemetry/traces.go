@@ -3,12 +3,15 @@ package telemetry
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"os"
 	"strings"
 	"time"
 
+	"github.com/go-logr/logr"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
@@ -24,6 +27,8 @@ const flushTimeout = 3 * time.Second
 // StartTraces returns a tracer if the standard OTEL_ variables ask for traces, and
 // otherwise nil. Call stop once the last call has ended.
 func StartTraces(ctx context.Context, logger *slog.Logger) (_ trace.Tracer, stop func(), err error) {
+	// The library reports a setting that it cannot use only to its log, and goes on without it.
+	otel.SetLogger(logr.FromSlogHandler(errorsOnly{logger.Handler()}))
 	exporter, err := newExporter(ctx)
 	if exporter == nil || err != nil {
 		return nil, func() {}, err
@@ -45,20 +50,30 @@ func StartTraces(ctx context.Context, logger *slog.Logger) (_ trace.Tracer, stop
 	}, nil
 }
 
+// errorsOnly leaves out the library's chatter, which at debug level holds its settings.
+type errorsOnly struct{ slog.Handler }
+
+func (errorsOnly) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelError }
+
 // newExporter returns nil if traces are off. Unlike the specification's default, they
 // are off until an exporter or an endpoint is named.
 func newExporter(ctx context.Context) (sdk.SpanExporter, error) {
 	otlp := func(name string) string {
 		return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
 	}
+	endpoint := strings.TrimSpace(otlp("ENDPOINT"))
 	switch kind := strings.ToLower(os.Getenv("OTEL_TRACES_EXPORTER")); {
-	case strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"), kind == "none", kind == "" && otlp("ENDPOINT") == "":
+	case strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"), kind == "none", kind == "" && endpoint == "":
 		return nil, nil
 	case kind != "" && kind != "otlp":
 		return nil, fmt.Errorf("OTEL_TRACES_EXPORTER is %q, and must be otlp or none", kind)
 	}
 	switch protocol := strings.ToLower(otlp("PROTOCOL")); protocol {
 	case "", "http/protobuf", "http/json":
+		// The library would start, and then export to no host or to its default one.
+		if address, err := url.Parse(endpoint); endpoint != "" && (err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https") {
+			return nil, errors.New("the OTLP endpoint must be an http or https URL, such as http://collector:4318")
+		}
 		return otlptracehttp.New(ctx)
 	case "grpc":
 		return otlptracegrpc.New(ctx)

@@ -56,6 +56,7 @@ func TestTracesMetricsAndLogsTellOfACallButNotWhatItSaid(t *testing.T) {
 	w.awaitMetric(
 		`decisions_total{outcome="allow",reason="allowed"} 2`, `decisions_total{outcome="deny",reason="unsupported_operation"} 1`,
 		`results_total{reason="",status="ok",upstream="quick"} 1`, `upstream_seconds_count{upstream="quick"} 1`, `commit_seconds_count 3`, `ready 1`,
+		`unrecorded_refusals_total{reason="log_unavailable"} 0`, `unrecorded_refusals_total{reason="overloaded"} 0`,
 	)
 	flush()
 
