@@ -84,6 +84,13 @@ func answering(status int, header ...string) http.HandlerFunc {
 	}
 }
 
+func notFound(json string) http.HandlerFunc {
+	return func(w http.ResponseWriter, request *http.Request) {
+		answering(http.StatusNotFound, "Content-Type", "application/json")(w, request)
+		_, _ = fmt.Fprint(w, json)
+	}
+}
+
 func dated(by time.Duration) string { return time.Now().Add(by).UTC().Format(http.TimeFormat) }
 
 func examine(t *testing.T, r *rig.Rig, tokenFile string, controllers ...string) map[string]doctor.Finding {
@@ -117,6 +124,9 @@ func TestEachFaultIsNamed(t *testing.T) {
 		"closed":  closed,
 		"missing": missing,
 		"page":    serve(t, answering(http.StatusOK, "Content-Type", "text/html")),
+		"down":    serve(t, answering(http.StatusBadGateway, "Content-Type", "text/html")),
+		"astray":  serve(t, notFound(`{"detail":"Not Found"}`)),
+		"newer":   serve(t, notFound(`{"jsonrpc":"2.0","id":1,"error":{"code":-32601,"message":"Method not found"}}`)),
 		"moved":   serve(t, answering(http.StatusFound, "Location", "/elsewhere")),
 		"fast":    serve(t, answering(http.StatusUnauthorized, "Date", dated(time.Hour))),
 		"slow":    serve(t, answering(http.StatusUnauthorized, "Date", dated(-time.Hour))),
@@ -148,6 +158,9 @@ func TestEachFaultIsNamed(t *testing.T) {
 		{"mcp vendor", doctor.OK, "", "credential is at hand", 1},
 		{"mcp missing", doctor.Failed, missing, "HTTP 404", 1},
 		{"mcp page", doctor.Failed, "http", "text/html", 1},
+		{"mcp down", doctor.Failed, "http", "is failing", 1},
+		{"mcp astray", doctor.Failed, "http", "check its url", 1},
+		{"mcp newer", doctor.Warning, "http", "go round the gateway", 1},
 		{"mcp moved", doctor.Failed, "http", "redirect", 1},
 		{"mcp fast", doctor.Failed, "http", "ahead", 1},
 		{"mcp slow", doctor.Warning, "http", "behind", 1},

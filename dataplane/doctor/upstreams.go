@@ -74,8 +74,15 @@ func checkServer(ctx context.Context, f *Finding, route *snapshot.Route) {
 	}
 }
 
-// knock sends a probe, and returns the head of the reply or nil.
-func (f *Finding) knock(ctx context.Context, route *snapshot.Route, way string, probe *upstream.Request) *http.Response {
+// An answer is the head of a reply to a probe.
+type answer struct {
+	*http.Response
+	// isRPC says that its body was a JSON-RPC message.
+	isRPC bool
+}
+
+// knock sends a probe, and returns nil if there is no answer.
+func (f *Finding) knock(ctx context.Context, route *snapshot.Route, way string, probe *upstream.Request) *answer {
 	asked := time.Now()
 	reply, err := route.Client.Do(ctx, probe)
 	if err != nil {
@@ -84,14 +91,16 @@ func (f *Finding) knock(ctx context.Context, route *snapshot.Route, way string, 
 	}
 	defer reply.Body.Close()
 	f.checkClock(reply.Header, asked)
-	if probe.GRPC { // Its status may follow the body.
-		_, _ = io.CopyN(io.Discard, reply.Body, maxReplyBytes)
+	var body []byte
+	if probe.GRPC || jsonrpc.IsJSON(reply.Header) { // gRPC's status may follow the body.
+		body, _ = io.ReadAll(io.LimitReader(reply.Body, maxReplyBytes))
 	}
-	return reply
+	_, err = jsonrpc.Parse(body, receipt.UpstreamInvalid)
+	return &answer{reply, err == nil}
 }
 
 // judge says what the answer to a request with no token shows.
-func (f *Finding) judge(way string, reply *http.Response, mayBeMissing bool) {
+func (f *Finding) judge(way string, reply *answer, mayBeMissing bool) {
 	status := reply.StatusCode
 	number, err := strconv.ParseUint(cmp.Or(reply.Header.Get("Grpc-Status"), reply.Trailer.Get("Grpc-Status")), 10, 32)
 	isGRPC, code := err == nil, connect.Code(number)
@@ -105,10 +114,12 @@ func (f *Finding) judge(way string, reply *http.Response, mayBeMissing bool) {
 		f.note(Warning, "%s: it answers a request with no token (gRPC status %d), %s", way, number, unguarded)
 	case status/100 == 3:
 		f.note(Failed, "%s: it answers with a redirect (%d), which is never followed; configure its final URL", way, status)
-	case spoke && (status/100 == 2 || status == http.StatusBadRequest || status == http.StatusNotFound && mayBeMissing):
+	case spoke && (status/100 == 2 || status == http.StatusBadRequest || status == http.StatusNotFound && (mayBeMissing || reply.isRPC)):
 		f.note(Warning, "%s: it answers a request with no token (HTTP %d), %s", way, status, unguarded)
 	case status == http.StatusBadRequest || status == http.StatusTooManyRequests:
 		f.note(Warning, "%s: it answers HTTP %d, which does not show whether it asks for a token", way, status)
+	case status/100 == 5:
+		f.note(Failed, "%s: it answers HTTP %d, so it, or a proxy in front of it, is failing", way, status)
 	default:
 		f.note(Failed, "%s: it answers HTTP %d with %.64q, which is not that protocol; check its url", way, status, reply.Header.Get("Content-Type"))
 	}
