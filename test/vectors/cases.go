@@ -106,6 +106,7 @@ func proofCases(g *gateway) []testCase {
 			text, _, _ := strings.Cut(strings.TrimPrefix(p.GetCheckpoint(), logName), "\n\n")
 			p.Checkpoint = string(must.Get(note.Sign(&note.Note{Text: "other.example.com/log" + text + "\n"}, g.log)))
 		})),
+		untrusted("a signature that is not plain base64", proof(func(p *waybillv1.Proof) { p.Checkpoint = strings.TrimSuffix(p.GetCheckpoint(), "\n") + "!\n" })),
 		untrusted("no checkpoint", proof(func(p *waybillv1.Proof) { p.Checkpoint = "" })),
 		invalid("a bad proof", func(p *waybillv1.Proof) { p.Path[0] ^= 1 }),
 		invalid("a path that is a hash short", func(p *waybillv1.Proof) { p.Path = p.GetPath()[:len(p.GetPath())-tlog.HashSize] }),

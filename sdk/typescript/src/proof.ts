@@ -56,7 +56,10 @@ export class LogKey {
       .slice(textEnd)
       .split("\n")
       .filter((line) => line.startsWith(signer))
-      .map((line) => Buffer.from(line.slice(signer.length), "base64"))
+      .map((line) => line.slice(signer.length))
+      // Node's decoder would pass over any other character.
+      .filter((encoded) => /^[A-Za-z0-9+/]+={0,2}$/.test(encoded))
+      .map((encoded) => Buffer.from(encoded, "base64"))
       .find((bytes) => bytes.subarray(0, keyIdBytes).equals(this.#id));
     if (!signature || !verify(null, Buffer.from(text), this.#key, signature.subarray(keyIdBytes))) {
       return undefined;
