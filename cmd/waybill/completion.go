@@ -16,7 +16,7 @@ func newCompletionCommand() *cobra.Command {
 start-up file. For bash it needs the bash-completion package, and for zsh compinit.`,
 		Example: `  source <(waybill completion bash)
   source <(waybill completion zsh)
-  waybill completion fish > ~/.config/fish/completions/waybill.fish`,
+  waybill completion fish | source`,
 		Args:              argumentCount(1, 1),
 		ValidArgsFunction: completeFirst("bash", "zsh", "fish", "powershell"),
 		RunE: func(command *cobra.Command, args []string) error {
