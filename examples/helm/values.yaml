@@ -8,12 +8,15 @@ imagePullSecrets: []
 existingSecret: ""
 
 gateway:
-  # The URL at which callers and upstreams reach the gateway. Only the first install reads it.
+  # The URL at which callers and upstreams reach the gateway. To change it, first apply the Gateway
+  # with the new one: a controller does not start with a URL that the gateway has never had.
   url: ""
   # Give a kubernetes.io/tls Secret, or say that TLS ends in front of the Service.
   tlsSecret: ""
   behindTls: false
   replicas: 3
+  # How long a stopping replica gives its calls in flight. Raise it if your agents take longer.
+  drainSeconds: 20
   service:
     type: ClusterIP
     annotations: {}

@@ -36,6 +36,11 @@ type object struct {
 }
 
 type podSpec struct {
+	GraceSeconds int `yaml:"terminationGracePeriodSeconds"`
+	HostAliases  []struct {
+		IP        string
+		Hostnames []string
+	} `yaml:"hostAliases"`
 	Containers []container
 	Volumes    []struct {
 		Name   string
@@ -192,6 +197,11 @@ func TestPodsStartOnAFirstInstall(t *testing.T) {
 					t.Errorf("no Service answers at %s", text)
 				}
 			}
+			own := r["StatefulSet/waybill-controller"].Spec.Template.Spec.HostAliases[0]
+			must.Succeed(t, pair.Leaf.VerifyHostname(own.Hostnames[0]))
+			if named := controller.env["WAYBILL_CONTROLLER"]; named != "https://"+own.Hostnames[0]+":8420" || own.IP != "127.0.0.1" {
+				t.Errorf("a command in a controller's pod calls %s, and its alias is %v", named, own)
+			}
 			for _, private := range []string{"secret/admin.token", "secret/encryption.key", "controller/tls.key"} {
 				if _, err := os.Stat(gateway.root + "/etc/waybill/" + private); err == nil {
 					t.Errorf("a replica can read %s", private)
@@ -237,6 +247,13 @@ func TestUnsafeValuesAreRefused(t *testing.T) {
 		if output, err := template(t, "--values", "sqlite.yaml", "--set", setting); err == nil || !strings.Contains(string(output), want) {
 			t.Errorf("%s: %v\n%.400s", setting, err, output)
 		}
+	}
+}
+
+func TestAReplicaIsNotKilledWhileItDrains(t *testing.T) {
+	spec := render(t, "postgres.yaml")["Deployment/waybill-gateway"].Spec.Template.Spec
+	if args := spec.Containers[0].Args; !slices.Contains(args, "--drain-timeout=120s") || spec.GraceSeconds != 135 {
+		t.Errorf("%d s are allowed for %s", spec.GraceSeconds, args)
 	}
 }
 

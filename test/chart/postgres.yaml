@@ -5,6 +5,7 @@ gateway:
   url: https://gateway.example.com
   # Any certificate will do, and the chart makes this one.
   tlsSecret: waybill-controller-tls
+  drainSeconds: 120
   service: {type: LoadBalancer, annotations: {example.com/internal: "true"}}
   extraArgs: [--controller-wait=8s]
   extraEnv: [{name: WAYBILL_LOG_LEVEL, value: debug}]

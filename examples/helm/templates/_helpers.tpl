@@ -45,8 +45,6 @@ annotations: {{ toJson $annotations }}
 automountServiceAccountToken: false
 # A Service's variables would start with WAYBILL_, as the settings do.
 enableServiceLinks: false
-# Longer than --drain-delay, --drain-timeout and --controller-wait together.
-terminationGracePeriodSeconds: 35
 securityContext:
   runAsNonRoot: true
   runAsUser: 65532

@@ -1,5 +1,6 @@
 {{- $part := list . "controller" }}
 {{- $name := print (include "waybill.name" .) "-controller" }}
+{{- $host := printf "%s.%s.svc" $name .Release.Namespace }}
 {{- $count := include "waybill.controllers" . | int }}
 {{- $values := .Values.controller }}
 apiVersion: apps/v1
@@ -16,6 +17,10 @@ spec:
     metadata: {{- include "waybill.podMetadata" $part | nindent 6 }}
     spec:
       {{- include "waybill.pod" $part | nindent 6 }}
+      terminationGracePeriodSeconds: 35
+      # A command in a pod reaches that pod's controller under a name in its certificate.
+      # Not every network lets a pod call itself through a Service.
+      hostAliases: [{ip: 127.0.0.1, hostnames: [{{ quote $host }}]}]
       containers:
         - {{- include "waybill.container" $part | nindent 10 }}
           {{- if $values.maintenance }}
@@ -48,8 +53,7 @@ spec:
             - {name: WAYBILL_FIRST_REPLICA_TOKEN_FILE, value: /etc/waybill/secret/replica.token}
             - {name: WAYBILL_TOKEN_FILE, value: /etc/waybill/secret/admin.token}
             - {name: WAYBILL_CA_FILE, value: /etc/waybill/tls/ca.crt}
-            - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-            - {name: WAYBILL_CONTROLLER, value: "https://$(POD).{{ .Release.Namespace }}.svc:8420"}
+            - {name: WAYBILL_CONTROLLER, value: "https://{{ $host }}:8420"}
             {{- with $values.databaseSecret }}
             - name: WAYBILL_DATABASE
               valueFrom:

@@ -20,6 +20,8 @@ spec:
     metadata: {{- include "waybill.podMetadata" $part | nindent 6 }}
     spec:
       {{- include "waybill.pod" $part | nindent 6 }}
+      # Longer than --drain-delay, --drain-timeout and --controller-wait together.
+      terminationGracePeriodSeconds: {{ add $values.drainSeconds 15 }}
       containers:
         - {{- include "waybill.container" $part | nindent 10 }}
           args:
@@ -32,7 +34,7 @@ spec:
             - --tls-key-file=/etc/waybill/tls/tls.key
             {{- end }}
             - --drain-delay=5s
-            - --drain-timeout=20s
+            - --drain-timeout={{ int $values.drainSeconds }}s
             - --log-format=json
             {{- if .Values.metrics }}
             - --metrics-listen=:9090
