@@ -1,4 +1,4 @@
-# Builds the release archives into dist/. See docs/installing.md.
+# Builds the release archives into dist/. See docs/developing.md.
 version: 2
 project_name: waybill
 
