@@ -35,11 +35,12 @@ func Scrub(data []byte) {
 		}
 		data = data[start-markCommon:]
 		for dots, signature := 0, 0; len(data) > 0 && inToken(data[0]) && signature < signatureLength; data = data[1:] {
-			if bytes.HasPrefix(data, []byte(mark)) {
+			switch {
+			case bytes.HasPrefix(data, []byte(mark)):
 				dots, signature = 0, 0 // A token that was cut short runs into this one.
-			} else if dots == 2 {
+			case dots == 2:
 				signature++
-			} else if data[0] == '.' {
+			case data[0] == '.':
 				dots++
 			}
 			data[0] = '*'
