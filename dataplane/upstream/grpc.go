@@ -22,7 +22,7 @@ func (c *Client) newHTTP2() *http.Transport {
 	protocols.SetUnencryptedHTTP2(true)
 	return &http.Transport{
 		Protocols:              &protocols,
-		DialContext:            socket.Dial,
+		DialContext:            socket.DialGathering,
 		TLSClientConfig:        c.tls.Clone(),
 		TLSHandshakeTimeout:    socket.ConnectTimeout,
 		IdleConnTimeout:        c.idleTimeout,

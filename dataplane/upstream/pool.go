@@ -26,7 +26,7 @@ type conn struct {
 }
 
 // abort closes the socket at once, without TLS's farewell, which can block.
-func (c *conn) abort() { _ = c.tcp.Close() }
+func (c *conn) abort() { c.tcp.Abort() }
 
 type origin struct{ scheme, host string }
 

@@ -25,7 +25,7 @@ func New(tokenFile, ca string) (*http.Client, error) {
 	protocols.SetUnencryptedHTTP2(true)
 	transport := &http.Transport{
 		Protocols:           &protocols,
-		DialContext:         socket.Dial,
+		DialContext:         socket.DialGathering,
 		TLSClientConfig:     tlsConfig,
 		TLSHandshakeTimeout: socket.ConnectTimeout,
 		// Pings find a controller that vanished without closing its connections.

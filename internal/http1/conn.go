@@ -43,6 +43,9 @@ const (
 	lingerTimeout = 500 * time.Millisecond
 )
 
+// A gatherer can send the events of a stream that come together in one write.
+type gatherer interface{ Gather(on bool) }
+
 // A Conn is one connection, which carries one request at a time.
 type Conn struct {
 	socket  net.Conn
@@ -58,6 +61,8 @@ type Conn struct {
 	in     *bufio.Reader
 	out    *bufio.Writer
 	writer timedWriter
+	// gatherer is what is under socket, or nil.
+	gatherer gatherer
 
 	// idle is taken by whichever comes first: the next request, or Drain.
 	idle, draining atomic.Bool
@@ -74,9 +79,11 @@ type Conn struct {
 // socket uses TLS, its handshake is done.
 func NewConn(ctx context.Context, socket net.Conn, handler http.Handler, logger *slog.Logger) *Conn {
 	c := &Conn{socket: socket, handler: handler, logger: logger, remote: socket.RemoteAddr().String(), watched: make(chan error, 1)}
+	tcp := socket
 	if secured, ok := socket.(*tls.Conn); ok {
-		c.tls = new(secured.ConnectionState())
+		c.tls, tcp = new(secured.ConnectionState()), secured.NetConn()
 	}
+	c.gatherer, _ = tcp.(gatherer)
 	c.budget = io.LimitedReader{R: socket, N: math.MaxInt64}
 	c.writer.socket = socket
 	c.ctx, c.cancel = context.WithCancel(ctx)

@@ -137,8 +137,15 @@ func (e *exchange) finish() {
 	if e.conn.out.Flush() != nil || e.unwritten > 0 {
 		e.closing = true
 	}
+	e.gather(false)
 	if e.conn.writer.fixed.Load() {
 		_ = e.conn.writer.setDeadline(time.Time{})
+	}
+}
+
+func (e *exchange) gather(on bool) {
+	if e.chunked && e.conn.gatherer != nil {
+		e.conn.gatherer.Gather(on)
 	}
 }
 
@@ -148,6 +155,7 @@ func (e *exchange) Flush() { _ = e.FlushError() }
 
 func (e *exchange) FlushError() error {
 	e.WriteHeader(http.StatusOK)
+	e.gather(true)
 	return e.conn.out.Flush()
 }
 

@@ -132,17 +132,17 @@ func (s *server) accept() error {
 }
 
 func (s *server) serve(tcp *socket.Conn, seat *seat) {
-	abort := func() { _ = tcp.Close() }
-	greeting := context.AfterFunc(s.draining, abort)
+	greeting := context.AfterFunc(s.draining, tcp.Abort)
 	conn, isHTTP2, err := s.greet(tcp)
 	switch {
 	case !greeting() || err != nil:
-		abort()
+		tcp.Abort()
 	case isHTTP2:
+		tcp.Gather(true)
 		s.http2.give(conn, seat)
 		return
 	default:
-		s.serveHTTP1(conn, seat, abort)
+		s.serveHTTP1(conn, seat, tcp.Abort)
 	}
 	seat.leave()
 }

@@ -16,6 +16,7 @@ type Conn struct {
 	*net.TCPConn
 	raw syscall.RawConn
 	transfers
+	gathering gathering
 }
 
 // Wrap takes over a connection.

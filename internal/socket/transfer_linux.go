@@ -73,7 +73,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (c *Conn) Write(p []byte) (written int, err error) {
+func (c *Conn) write(p []byte) (written int, err error) {
 	for n := 0; written < len(p) && err == nil; written += n {
 		n, err = c.writing.run("write", c.raw.Write, p[written:])
 	}

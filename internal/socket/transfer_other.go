@@ -14,6 +14,8 @@ type transfers struct{}
 
 func (transfers) prepare() {}
 
+func (c *Conn) write(p []byte) (int, error) { return c.TCPConn.Write(p) }
+
 // Quiet reports whether an idle connection has nothing to read, not even its end.
 // If not, the peer has given up on it, and it must be closed.
 func (c *Conn) Quiet() bool {
