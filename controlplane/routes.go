@@ -22,8 +22,6 @@ const maxRequestBytes = 32 << 20
 func (c *Controller) newRoutes() http.Handler {
 	common := connect.WithHandlerOptions(
 		quota.LimitMessages(maxRequestBytes),
-		// Compressing costs more than it saves, and on the commit stream delays every call.
-		connect.WithCompressMinBytes(1<<31-1),
 		connect.WithInterceptors(edge{c}),
 	)
 	strict := connect.WithHandlerOptions(common,

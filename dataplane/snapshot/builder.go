@@ -158,9 +158,11 @@ func (b *Builder) compileGateway(next *Snapshot, keyring *waybillv1.Keyring) (er
 		return err
 	}
 	next.LogKey, next.withdrawn = keyring.GetLogKey(), keyring.GetWithdrawnVersion()
-	if next.LogVerifier, err = note.NewVerifier(next.LogKey); err != nil {
+	verifier, err := note.NewVerifier(next.LogKey)
+	if err != nil {
 		return fmt.Errorf("read the log's key: %w", err)
 	}
+	next.LogVerifier = &keptVerifier{Verifier: verifier}
 
 	next.Tokens = b.tokens.Load()
 	moved := next.Tokens == nil || next.Tokens.URL() != next.URL

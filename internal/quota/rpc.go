@@ -3,6 +3,7 @@ package quota
 import (
 	"compress/gzip"
 	"io"
+	"math"
 	"net/http"
 	"strings"
 	"time"
@@ -59,9 +60,11 @@ type failedBody struct {
 func (b failedBody) Read([]byte) (int, error) { return 0, b.err }
 
 // LimitMessages has a Connect handler refuse a message of over limit bytes, compressed or not.
+// It compresses no reply: that costs more than it saves, and delays every call.
 func LimitMessages(limit int64) connect.HandlerOption {
 	return connect.WithHandlerOptions(
 		connect.WithReadMaxBytes(int(limit)),
+		connect.WithCompressMinBytes(math.MaxInt32),
 		connect.WithCompression("gzip",
 			func() connect.Decompressor { return &inflater{limit: limit} },
 			func() connect.Compressor { return gzip.NewWriter(io.Discard) }),
