@@ -18,6 +18,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/maypok86/otter/v2"
+
 	"github.com/waybill-gateway/waybill/controlplane/store"
 )
 
@@ -45,6 +47,8 @@ type Index struct {
 	// pruned is the position before which tails may lack owners that are stored.
 	pruned int64
 
+	found *otter.Cache[lookUp, Owner]
+
 	// storing is held while segments are written or pruned.
 	storing sync.Mutex
 	full    chan struct{}
@@ -64,6 +68,7 @@ func Open(ctx context.Context, reader *store.Reader, writer store.Writer, key []
 		return nil, fmt.Errorf("read the index: %w", err)
 	}
 	x := &Index{reader: reader, writer: writer, segmentSize: segmentSize, key: key, segments: segments, full: make(chan struct{}, 1)}
+	x.found = otter.Must(&otter.Options[lookUp, Owner]{MaximumSize: keptLookUps})
 	var start int64
 	for _, segment := range segments {
 		start, x.lastStoredID = segment.Stop, max(x.lastStoredID, segment.LastID)

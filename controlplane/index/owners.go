@@ -98,7 +98,28 @@ func (x *Index) Owner(ctx context.Context, key Key, since int64) (Owner, error) 
 	if since >= stored {
 		return owner, nil
 	}
+	asked := lookUp{key, stored}
+	if found, ok := x.found.GetIfPresent(asked); ok {
+		return owner.Join(found), nil
+	}
+	owner, err := x.joinStored(ctx, key, owner)
+	if err == nil {
+		x.found.Set(asked, owner)
+	}
+	return owner, err
+}
 
+// A lookUp is of a key among the entries before a position, so its answer holds for good.
+// Each message of a conversation asks about the same ids.
+type lookUp struct {
+	key    Key
+	before int64
+}
+
+const keptLookUps = 1 << 14
+
+// joinStored joins to owner those that the stored tree gives a key.
+func (x *Index) joinStored(ctx context.Context, key Key, owner Owner) (Owner, error) {
 	// Claims only ever move down, so reading downwards misses none that is moving.
 	// Hashing a block costs more than reading it, so one that gives no owner is checked
 	// only if the answer is nobody, which would let anyone claim the key.

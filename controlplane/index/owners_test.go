@@ -58,6 +58,17 @@ func TestOwnersAreFoundWhileTheyMoveDownTheTree(t *testing.T) {
 		t.Errorf("the tree is too shallow to test anything: its last node is %b", deepest)
 	}
 
+	add(claim(claims-1, 2))
+	for range 2 { // The second claim counts while it is in a tail, and once that is stored.
+		if got := must.Get(x.Owner(t.Context(), claim(claims-1, 0).Key, 0)); got != claim(0, 1).Owner.Join(claim(0, 2).Owner) {
+			t.Errorf("a key that was looked up, and then given to another, has the owner %v", got)
+		}
+		for range 400 {
+			add()
+		}
+		must.Do(x.Store(t.Context()))
+	}
+
 	must.Do(x.Verify(t.Context()))
 	must.Do(db.Write(t.Context(), func(tx store.Tx) error { return tx.DeleteBlocks(t.Context(), store.Owners, 1<<18, 1<<62) }))
 	_, err := x.Owner(t.Context(), claim(0, 0).Key, 0)
