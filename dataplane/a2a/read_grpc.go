@@ -58,11 +58,7 @@ func (q *request) readGRPC(r *http.Request, limit int64) (err error) {
 	if _, end := io.ReadFull(r.Body, make([]byte, 1)); err != nil || !errors.Is(end, io.EOF) {
 		return malformed("a call takes exactly one message")
 	}
-	text, err := protoToJSON(q.body, op.grpcMethod().Input(), receipt.MalformedRequest)
-	if err != nil {
-		return err
-	}
-	if q.doc, err = strictjson.Parse(text, receipt.MalformedRequest); err != nil {
+	if q.doc, err = protoToJSON(q.body, op.grpcMethod().Input(), receipt.MalformedRequest); err != nil {
 		return err
 	}
 	q.params = q.doc.Root()
@@ -121,14 +117,14 @@ func newMessage(descriptor protoreflect.MessageDescriptor) proto.Message {
 	return messageType.New().Interface()
 }
 
-func protoToJSON(wire []byte, descriptor protoreflect.MessageDescriptor, reason receipt.Reason) ([]byte, error) {
+func protoToJSON(wire []byte, descriptor protoreflect.MessageDescriptor, reason receipt.Reason) (*strictjson.Document, error) {
 	if countFields(wire, descriptor, 0) > maxFields {
 		return nil, receipt.Refuse(reason, "the message has over %d fields, or nests deeper than %d levels", maxFields, strictjson.MaxDepth)
 	}
 	message := newMessage(descriptor)
 	if (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(wire, message) == nil {
 		if text, err := protojson.Marshal(message); err == nil {
-			return text, nil
+			return strictjson.ParseEncoded(text, reason)
 		}
 	}
 	return nil, receipt.Refuse(reason, "the message is not a valid %s", descriptor.Name())

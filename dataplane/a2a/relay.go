@@ -119,11 +119,11 @@ func (c *call) readMessage(pass *gate.Pass, response *http.Response) ([]byte, *r
 		return nil, nil, err
 	}
 	pass.Scrub(wire)
-	text, err := protoToJSON(wire, c.op.grpcMethod().Output(), receipt.UpstreamInvalid)
+	doc, err := protoToJSON(wire, c.op.grpcMethod().Output(), receipt.UpstreamInvalid)
 	if err != nil {
 		return nil, nil, within("the agent's reply", err)
 	}
-	read, err := readReply(text, c.dialect, c.op)
+	read, err := inspectReply(doc, c.dialect, c.op)
 	return wire, read, err
 }
 

@@ -32,6 +32,10 @@ func readReply(data []byte, d dialect, op *operation) (*reply, error) {
 	if err != nil {
 		return nil, within("the agent's reply", err)
 	}
+	return inspectReply(doc, d, op)
+}
+
+func inspectReply(doc *strictjson.Document, d dialect, op *operation) (*reply, error) {
 	p := &reply{dialect: d, doc: doc, result: doc.Root(), mints: op.sends}
 	var failure strictjson.Value
 	if d.binding == bindingJSONRPC || p.result.Kind() == strictjson.Object {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	a2apb "github.com/a2aproject/a2a-go/v2/a2apb/v1"
+	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/waybill-gateway/waybill/dataplane/token"
@@ -29,10 +30,14 @@ func FuzzAnEditedReplyNeedsNoMoreEdits(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, whichDialect, whichOp uint8, data []byte) {
 		c := &call{request: &request{dialect: dialects[int(whichDialect)%len(dialects)], op: operations[int(whichOp)%len(operations)]}}
-		read := func(data []byte) (_ *reply, err error) {
+		read := func(data []byte) (*reply, error) {
 			if c.binding == bindingGRPC {
-				if data, err = protoToJSON(data, c.op.grpcMethod().Output(), receipt.UpstreamInvalid); err != nil {
+				doc, err := protoToJSON(data, c.op.grpcMethod().Output(), receipt.UpstreamInvalid)
+				if err != nil {
 					return nil, err
+				}
+				if data = doc.Root().Raw(); !jsontext.Value(data).IsValid() {
+					t.Fatalf("the message was read as %q, which is not valid JSON", data)
 				}
 			}
 			return readReply(data, c.dialect, c.op)

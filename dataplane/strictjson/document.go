@@ -39,13 +39,23 @@ type Document struct {
 // anything after the value. Every error of the document is a *receipt.Refusal
 // for the given reason, and quotes nothing from data, which it keeps but never changes.
 func Parse(data []byte, reason receipt.Reason) (*Document, error) {
+	return parse(data, reason, jsontext.Value.IsValid)
+}
+
+// ParseEncoded is Parse for what one of the gateway's own encoders has just written,
+// which is valid and has no duplicate key. It checks only the limits.
+func ParseEncoded(data []byte, reason receipt.Reason) (*Document, error) {
+	return parse(data, reason, func(jsontext.Value, ...jsontext.Options) bool { return true })
+}
+
+func parse(data []byte, reason receipt.Reason, isValid func(jsontext.Value, ...jsontext.Options) bool) (*Document, error) {
 	if len(data) > math.MaxInt32 {
 		return nil, receipt.Refuse(reason, "the JSON is over 2 GiB")
 	}
 	if isTooWide(data) {
 		return nil, receipt.Refuse(reason, "a JSON object, with those around it, has over %d members", MaxMembers)
 	}
-	if !jsontext.Value(data).IsValid() {
+	if !isValid(data) {
 		return nil, explain(data, reason)
 	}
 	start := skipSpace(data, 0)
