@@ -6,15 +6,14 @@ import (
 
 	"github.com/waybill-gateway/waybill/controlplane/signin"
 	"github.com/waybill-gateway/waybill/controlplane/vault"
-	"github.com/waybill-gateway/waybill/internal/quota"
 )
 
 func (c *Controller) newDesk(vault *vault.Vault) *signin.Desk {
 	return &signin.Desk{
 		DB: c.db, Log: c.log, Vault: vault, Arrive: c.console.Arrive, Logger: c.logger, Now: c.now,
 		Enter: func(w http.ResponseWriter, r *http.Request, limit int64) (func(), error) {
-			ticket := new(quota.Ticket)
-			if refusal := c.quota.EnterUnknown(ticket, w, r, limit); refusal != nil {
+			ticket, refusal := c.quota.EnterUnknown(w, r, limit)
+			if refusal != nil {
 				return nil, refusal
 			}
 			return ticket.Leave, nil

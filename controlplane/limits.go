@@ -41,8 +41,8 @@ func (c *Controller) enterPage(w http.ResponseWriter, r *http.Request, author st
 	if author != "" {
 		return c.findRoom(w, r, receipt.HashParts("visitor", author), maxBytes)
 	}
-	ticket := new(quota.Ticket)
-	if refusal := c.quota.EnterUnknown(ticket, w, r, maxBytes); refusal != nil {
+	ticket, refusal := c.quota.EnterUnknown(w, r, maxBytes)
+	if refusal != nil {
 		return nil, wordOverload(refusal)
 	}
 	return ticket.Leave, nil

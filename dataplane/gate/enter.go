@@ -25,8 +25,8 @@ func (g *Gate) Enter(r *http.Request, target policy.Target) (*Caller, error) {
 // EnterUnknown finds room for a request of at most limit bytes whose body says who
 // sent it, and waits for that body. The ticket must Leave once it has been answered.
 func (g *Gate) EnterUnknown(w http.ResponseWriter, r *http.Request, limit int64) (*quota.Ticket, error) {
-	ticket := new(quota.Ticket)
-	if refusal := g.quota.EnterUnknown(ticket, w, r, limit); refusal != nil {
+	ticket, refusal := g.quota.EnterUnknown(w, r, limit)
+	if refusal != nil {
 		return nil, g.count(refusal)
 	}
 	return ticket, nil

@@ -46,26 +46,26 @@ type arrival struct {
 
 // EnterUnknown is EnterRequest for a stranger. It returns once the body, which is
 // one message of at most limit bytes, is in memory; reading it then gives any error met.
-func (q *Quota) EnterUnknown(t *Ticket, w http.ResponseWriter, r *http.Request, limit int64) *receipt.Refusal {
-	interrupt := listener.Interrupter(r)
+func (q *Quota) EnterUnknown(w http.ResponseWriter, r *http.Request, limit int64) (*Ticket, *receipt.Refusal) {
+	t, interrupt := new(Ticket), listener.Interrupter(r)
 	limitBody(r, limit)
 	if refusal := q.EnterRequest(t, unknown(r.Pattern), r, limit+envelopeBytes, time.Now); refusal != nil {
-		return refusal
+		return nil, refusal
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(strangerTimeout))
 	listed := q.expect(&arrival{t, time.Now(), interrupt})
 	body, err := io.ReadAll(r.Body)
 	if ousted := q.arrived(listed); ousted {
-		return errOusted
+		return nil, errOusted
 	}
 	if refusal, full := errors.AsType[*receipt.Refusal](err); full {
 		t.Leave()
-		return refusal
+		return nil, refusal
 	}
 	if r.Body = io.NopCloser(bytes.NewReader(body)); err != nil {
 		r.Body = failedBody{r.Body, err}
 	}
-	return nil
+	return t, nil
 }
 
 func (q *Quota) expect(a *arrival) *list.Element {
