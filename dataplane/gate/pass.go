@@ -32,6 +32,8 @@ type Pass struct {
 	httpStatus  int
 	// outcome is the last that was revealed.
 	outcome Outcome
+	// reaching serves for each entry of a list.
+	reaching *policy.Call
 }
 
 // ReceiptID returns the id of the hop's receipt.
@@ -95,6 +97,10 @@ func (p *Pass) Rejected() error {
 func (p *Pass) Reaches(target policy.Target) bool {
 	d := p.docket
 	current, _ := p.gate.link.Snapshot()
-	decision, _, err := ruling.Ask(current.Policies, receipt.BasisReach, d.party.calling(target, d.now))
+	if p.reaching == nil {
+		p.reaching = new(policy.Call)
+	}
+	*p.reaching = *d.party.calling(target, d.now)
+	decision, _, err := ruling.Ask(current.Policies, receipt.BasisReach, p.reaching)
 	return err == nil && decision.Allowed()
 }
