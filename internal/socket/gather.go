@@ -61,6 +61,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 	return g.held.Write(p)
 }
 
+// direct is a Conn that writes at once.
 type direct Conn
 
 func (d *direct) Write(p []byte) (int, error) { return (*Conn)(d).write(p) }
@@ -82,7 +83,7 @@ func (c *Conn) flush() {
 
 // Close sends what is gathered first.
 func (c *Conn) Close() error {
-	defer time.AfterFunc(closeTimeout, c.Abort).Stop()
+	_ = c.SetWriteDeadline(time.Now().Add(closeTimeout))
 	c.flush()
 	return c.TCPConn.Close()
 }
