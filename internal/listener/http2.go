@@ -72,6 +72,10 @@ func (h *http2Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // stop returns once no request is being served.
 func (h *http2Server) stop() {
 	if h.net.Shutdown(h.closing) != nil {
+		// net/http would close them in turn, and wait for each caller that has stopped reading.
+		for _, taken := range h.seated.Range {
+			_ = taken.(*seat).conn.Close()
+		}
 		_ = h.net.Close()
 	}
 	h.handling.Lock()

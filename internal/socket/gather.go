@@ -83,7 +83,9 @@ func (c *Conn) flush() {
 
 // Close sends what is gathered first.
 func (c *Conn) Close() error {
-	_ = c.SetWriteDeadline(time.Now().Add(closeTimeout))
+	// TLS leaves a deadline that has passed. A new one would not do, since a writer may lift it.
+	_ = c.SetWriteDeadline(time.Time{})
+	defer time.AfterFunc(closeTimeout, c.Abort).Stop()
 	c.flush()
 	return c.TCPConn.Close()
 }

@@ -66,3 +66,17 @@ func TestAPeerThatStopsReadingHoldsUpNeitherADeadlineNorAClose(t *testing.T) {
 		}
 	}
 }
+
+// HTTP/2 and event streams lift the deadline after each write, which may be during a close.
+func TestALiftedDeadlineDoesNotHoldUpAClose(t *testing.T) {
+	conn, _ := gathering(t)
+	time.AfterFunc(200*time.Millisecond, func() { _ = conn.Close() })
+	time.AfterFunc(400*time.Millisecond, func() { _ = conn.SetWriteDeadline(time.Time{}) })
+	rescue := time.AfterFunc(20*time.Second, conn.Abort)
+	for err := error(nil); err == nil; {
+		_, err = conn.Write(make([]byte, 1000))
+	}
+	if !rescue.Stop() {
+		t.Error("the connection stayed open")
+	}
+}
