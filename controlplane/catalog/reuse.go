@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -28,7 +29,10 @@ func (c *Catalog) RevokeReused(ctx context.Context, author string, person *waybi
 	_, _, err := c.flip(ctx, stamp, func(s *State) ([]*waybillv1.Revocation, error) {
 		count := 0
 		for _, item := range s.resources {
-			if r := item.GetResource().GetRevocation(); r.GetReason() == stamp.GetReason() && !c.expired(r) {
+			switch r := item.GetResource().GetRevocation(); {
+			case strings.EqualFold(r.GetChain(), chainID):
+				return nil, nil // It bars the chain even if it is lifted, and may be an admin's, which must last.
+			case r.GetReason() == stamp.GetReason() && !c.expired(r):
 				count++
 			}
 		}

@@ -41,7 +41,8 @@ func (c *Catalog) Lift(ctx context.Context, author string, request *waybillv1.Li
 }
 
 // flip revokes or lifts, as stamp says, what choose finds in the current state. A
-// revocation that is already so keeps its version, on which the chains since depend.
+// revocation that is already so keeps its version, on which the chains since depend,
+// unless it is one that would expire.
 func (c *Catalog) flip(ctx context.Context, stamp *waybillv1.Revocation, choose func(*State) ([]*waybillv1.Revocation, error)) ([]*waybillv1.Revocation, int64, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -58,7 +59,8 @@ func (c *Catalog) flip(ctx context.Context, stamp *waybillv1.Revocation, choose 
 	for i, chosen := range revocations {
 		key := resource.Key{Kind: revocationKind, Name: revocation.Name(chosen)}
 		old := p.after.resources[key]
-		if revocations[i] = old.GetResource().GetRevocation(); old != nil && revocations[i].GetLifted() == stamp.GetLifted() {
+		if was := old.GetResource().GetRevocation(); was != nil && was.GetLifted() == stamp.GetLifted() && was.GetExpireTime() == nil {
+			revocations[i] = was
 			continue
 		}
 		r := proto.CloneOf(stamp)
