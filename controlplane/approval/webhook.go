@@ -195,6 +195,10 @@ func (c *Clerk) signedEvent(ctx context.Context, address, secret string, r *wayb
 	if err != nil {
 		return nil, err
 	}
+	// Any argument may be a secret, so only those that the operator named leave the controller.
+	if len(r.GetReview().GetShow()) == 0 {
+		r.Shown = nil
+	}
 	data, err := protojson.Marshal(r)
 	if err != nil {
 		return nil, err

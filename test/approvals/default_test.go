@@ -1,9 +1,17 @@
 package approvals
 
 import (
+	"bytes"
+	"encoding/base64"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/waybill-gateway/waybill/internal/receipt"
+	"github.com/waybill-gateway/waybill/test/rig"
 )
 
 func (w *world) shown(id string) (values []string) {
@@ -39,4 +47,23 @@ func TestAConstantInShowGrantsAnyArguments(t *testing.T) {
 	w.review("second-look", `show: ["'any call'"]`)
 	w.approve(w.held(w.call(w.dana, `{"id":4711,"amount":900}`)))
 	w.expect(receipt.Allowed, w.call(w.dana, `{"id":4711,"amount":90000}`))
+}
+
+func TestWithoutShowNoArgumentGoesToTheWebhook(t *testing.T) {
+	w := newWorld(t)
+	var delivered atomic.Pointer[string]
+	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+		body, _ := io.ReadAll(request.Body)
+		delivered.Store(new(string(body)))
+	}))
+	t.Cleanup(receiver.Close)
+	w.SetSecret("hook", "whsec_"+base64.StdEncoding.EncodeToString(bytes.Repeat([]byte("k"), 32)))
+	w.Apply(`{kind: Gateway, name: default, url: %q, requestWebhook: {url: %q, secret: hook}}`, w.URL, receiver.URL)
+	w.review("second-look", "")
+	id := w.held(w.call(w.dana, `{"id":4711,"password":"hunter2"}`))
+	rig.Eventually(t, "a delivery", func() bool { return delivered.Load() != nil })
+	if got := *delivered.Load(); !strings.Contains(got, id) || strings.Contains(got, "hunter2") {
+		t.Errorf("delivered %s", got)
+	}
+	w.want("shown to the approver", w.shown(id), []string{`arguments={"id":4711,"password":"hunter2"}`})
 }
