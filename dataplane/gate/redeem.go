@@ -154,8 +154,9 @@ func (r *redemption) spendCode(ctx context.Context) (err error) {
 // reused ends the family and the tokens that it issued, since nothing tells a thief from
 // the client (RFC 9700 section 4.14.2).
 func (r *redemption) reused(ctx context.Context) error {
-	if err := r.link.RevokeFamily(ctx, r.signIn.Chain.ID); err != nil {
-		return err
+	ended := "ended"
+	if r.link.RevokeFamily(ctx, r.signIn.Chain.ID) != nil {
+		ended = "ended, though its chain could not be revoked" // A thief must not go on refreshing.
 	}
-	return r.end(ctx, receipt.Refuse(receipt.TokenReused, "the %s was already used, so the sign-in is ended; sign in again", r.kind.name))
+	return r.end(ctx, receipt.Refuse(receipt.TokenReused, "the %s was already used, so the sign-in is %s; sign in again", r.kind.name, ended))
 }

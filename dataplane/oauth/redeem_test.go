@@ -69,6 +69,25 @@ func TestAReusedRefreshTokenEndsItsFamily(t *testing.T) {
 	}
 }
 
+func TestAReuseEndsRefreshingEvenIfTheChainCannotBeRevoked(t *testing.T) {
+	w := newWorld(t, rig.Options{Replica: dataplane.Config{Wait: 2 * time.Second}, WrapController: func(controller http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == waybillv1connect.ReplicaServiceRevokeTokenFamilyProcedure {
+				w.WriteHeader(http.StatusInternalServerError)
+				return
+			}
+			controller.ServeHTTP(w, r)
+		})
+	}})
+	first := w.signIn()
+	second := w.issued(w.refresh(first))
+	reuse := w.refresh(first)
+	if w.refused(reuse, "invalid_grant", receipt.TokenReused, danaAndDesktop); !strings.Contains(reuse.text, "could not be revoked") {
+		t.Errorf("the reply is %s", reuse.text)
+	}
+	w.refused(w.refresh(second), "invalid_grant", receipt.ChainEnded, danaAndDesktop)
+}
+
 func atOnce(count int, try func() reply) []reply {
 	replies := make([]reply, count)
 	var racing sync.WaitGroup
