@@ -12,7 +12,7 @@ import (
 // closeTimeout is how long a peer has to take what is gathered, once its connection is closed.
 const closeTimeout = time.Second
 
-var gatherBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 64<<10) }}
+var gatherBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 32<<10) }}
 
 // A gathering holds writes back only until the goroutines that are ready have run, and
 // then sends them in one system call. It waits for no timer and no input.
