@@ -14,6 +14,7 @@ import (
 const (
 	// headroomBytes is how much more garbage a server makes between collections.
 	headroomBytes = 32 << 20
+	pieceBytes    = 1 << 20
 	// A server is at rest once it allocates under restBytes in a restPeriod.
 	restBytes  = 1 << 20
 	restPeriod = 5 * time.Second
@@ -37,7 +38,11 @@ func reserveHeadroom(ctx context.Context) {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	reserve := make([]byte, headroomBytes)
+	// It is in pieces because the runtime clears all of one that includes a used page.
+	reserve := make([][]byte, headroomBytes/pieceBytes)
+	for i := range reserve {
+		reserve[i] = make([]byte, pieceBytes)
+	}
 	context.AfterFunc(ctx, func() { runtime.KeepAlive(reserve) })
 }
 
