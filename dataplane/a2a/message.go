@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/waybill-gateway/waybill/dataplane/strictjson"
+	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
@@ -132,6 +133,8 @@ func array(values [][]byte) []byte {
 // input returns a variable of policies and facts, in one shape for every dialect.
 func (q *request) input(variable string) []byte {
 	switch {
+	case variable == policy.Envelope:
+		return q.envelopeInput()
 	case !q.op.sends:
 		return nil
 	case variable == "message":
@@ -173,6 +176,22 @@ func (q *request) messageInput() []byte {
 	}
 	if q.message.role != "" {
 		fields = append(fields, setting{"role", strictjson.Quote(q.message.role)})
+	}
+	return object(fields...)
+}
+
+// envelopeInput returns all of the caller's that the agent will get.
+func (q *request) envelopeInput() []byte {
+	var extensions [][]byte
+	for _, uri := range slices.Sorted(slices.Values(q.extensions)) {
+		extensions = append(extensions, strictjson.Quote(uri))
+	}
+	fields := []setting{{"extensions", array(extensions)}}
+	if q.params.Exists() {
+		fields = append(fields, setting{"request", q.params.Raw()})
+	}
+	if q.binding == bindingREST && !q.op.sends {
+		fields = append(fields, setting{"path", strictjson.Quote(q.restPath(""))})
 	}
 	return object(fields...)
 }

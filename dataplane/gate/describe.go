@@ -153,19 +153,20 @@ func (d *docket) conceal(resource string) string {
 	if !strings.ContainsAny(resource, "@?") {
 		return resource
 	}
-	hash := func(secret string) string {
-		return receipt.Concealed + hex.EncodeToString(d.snapshot.Tokens.MAC("conceal", secret)[:12])
-	}
 	location, query, _ := strings.Cut(resource, "?")
 	if !uriScheme.MatchString(location) {
 		return resource
 	}
 	concealed := uriPassword.ReplaceAllStringFunc(location, func(userinfo string) string {
 		user, password, _ := strings.Cut(strings.TrimSuffix(userinfo, "@"), ":")
-		return user + ":" + hash(password) + "@"
+		return user + ":" + d.concealSecret(password) + "@"
 	})
 	if query != "" {
-		concealed += "?" + hash(query)
+		concealed += "?" + d.concealSecret(query)
 	}
 	return concealed
+}
+
+func (d *docket) concealSecret(secret string) string {
+	return receipt.Concealed + hex.EncodeToString(d.snapshot.Tokens.MAC("conceal", secret)[:12])
 }

@@ -140,7 +140,7 @@ func held(policy, format string, args ...any) *receipt.Refusal {
 
 // draftRequest returns the request that a call would open for one review.
 func (d *docket) draftRequest(call *policy.Call, review *policy.Review) (*waybillv1.AccessRequest, error) {
-	shown, err := review.Show(call)
+	shown, values, err := review.Show(call, policy.Concealer{Secret: d.concealSecret, URI: d.conceal})
 	if err != nil {
 		return nil, err
 	}
@@ -156,12 +156,12 @@ func (d *docket) draftRequest(call *policy.Call, review *policy.Review) (*waybil
 		operation, call.Facts.Skill, call.Facts.Action, call.Facts.Resource,
 	}
 	for _, value := range shown {
-		bound, value.Json = append(bound, value.GetJson()), withoutTokens(value.GetJson())
+		value.Json = withoutTokens(value.GetJson())
 	}
 	r := d.receipt
 	return &waybillv1.AccessRequest{
 		Id: receipt.NewID(), State: receipt.RequestOpen, Policy: review.Policy, Review: review.Spec,
 		Target: r.GetTarget(), Operation: operation, Skill: r.GetSkill(), Action: r.GetAction(), Resource: r.GetResource(),
-		Via: d.party.chain.Via, Shown: shown, Reason: d.reason, Binding: d.snapshot.Tokens.MAC("grant", bound...),
+		Via: d.party.chain.Via, Shown: shown, Reason: d.reason, Binding: d.snapshot.Tokens.MAC("grant", append(bound, values...)...),
 	}, nil
 }

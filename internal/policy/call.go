@@ -28,7 +28,8 @@ type Facts struct{ Skill, Action, Resource string }
 
 // Input returns a call's variable ("arguments", "message" or "metadata") as
 // valid JSON, or nil if it has none, which makes the variable unknown. A Call
-// asks at most once for each, and only when an expression reads it.
+// asks at most once for each, and only when an expression reads it. A review
+// may also ask for the [Envelope].
 type Input func(variable string) []byte
 
 // Partial is a set of a call's texts of which only the beginning, perhaps none, is

@@ -15,7 +15,7 @@ import (
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 )
 
-// maxShownBytes is the most that an approver is shown of one call.
+// maxShownBytes is the most that an approver is shown of one call's expressions, and again of its envelope.
 const maxShownBytes = 16 << 10
 
 // A Review is the part of a policy that says how the calls it holds are approved.
@@ -25,7 +25,7 @@ type Review struct {
 	Version int64
 	Spec    *waybillv1.Review
 
-	// names are the entries of `show`, and show is those compiled.
+	// names are the entries of `show`, and show is those compiled, with nil for Envelope.
 	names []string
 	show  []*expression
 }
@@ -43,7 +43,7 @@ var argumentName = regexp.MustCompile(`^[A-Za-z_][\w-]*$`)
 
 // defaultShow is what a call asks for, so that nobody approves blind.
 var defaultShow = map[string][]string{
-	AccessAgent:  {"message.text", "message.data"},
+	AccessAgent:  {"message.text", "message.data", Envelope},
 	AccessTool:   {"arguments"},
 	AccessPrompt: {"arguments"},
 }
@@ -55,6 +55,10 @@ func compileReview(spec *waybillv1.Policy) (*Review, error) {
 		r.names = defaultShow[accessType]
 	}
 	for i, source := range r.names {
+		if accessType == AccessAgent && source == Envelope {
+			r.show = append(r.show, nil)
+			continue
+		}
 		if accessType != AccessAgent && source != "arguments" && argumentName.MatchString(source) {
 			source = "arguments[" + strconv.Quote(source) + "]"
 		}
@@ -67,35 +71,48 @@ func compileReview(spec *waybillv1.Policy) (*Review, error) {
 	return r, nil
 }
 
-// Show returns the values of a call that its approver sees. Equal values give equal
-// JSON. The error, which is safe to record, is for a call that cannot be shown faithfully.
-func (r *Review) Show(call *Call) ([]*waybillv1.ShownValue, error) {
-	shown, size := make([]*waybillv1.ShownValue, len(r.show)), 0
+// Show returns the values of a call that its approver sees, and each as a grant binds
+// it, in JSON that is equal for equal values. The error, which is safe to record, is
+// for a call that cannot be shown faithfully.
+func (r *Review) Show(call *Call, conceal Concealer) (shown []*waybillv1.ShownValue, bound []string, err error) {
+	room := maxShownBytes
 	for i, e := range r.show {
-		name := r.names[i]
-		shown[i] = &waybillv1.ShownValue{Name: name}
-		value := e.evaluate(call)
-		if call.ambiguous != "" {
-			return nil, fmt.Errorf("the request holds another spelling of the key %q", call.ambiguous)
+		value, exact := &waybillv1.ShownValue{Name: r.names[i]}, ""
+		if e == nil {
+			value.Json, exact, err = showEnvelope(call, conceal)
+		} else {
+			exact, err = e.show(call, value.GetName(), room)
+			value.Json, room = exact, room-len(exact)
 		}
-		if call.gaveUp {
-			// As unknown, it would pass on the grant for a call that has no such value.
-			return nil, fmt.Errorf("%q costs too much to work out, or the request holds a number too long to read", name)
-		}
-		if value == nil {
-			continue
-		}
-		plain, err := plainValue(value)
 		if err != nil {
-			return nil, fmt.Errorf("%q %w", name, err)
+			return nil, nil, err
 		}
-		text, err := json.Marshal(plain, json.Deterministic(true))
-		if size += len(text); err != nil || size > maxShownBytes {
-			return nil, fmt.Errorf("%q is not JSON, or takes the values past %d bytes", name, maxShownBytes)
-		}
-		shown[i].Json = string(text)
+		shown, bound = append(shown, value), append(bound, exact)
 	}
-	return shown, nil
+	return shown, bound, nil
+}
+
+// show returns an expression's value as JSON, or "" if it is unknown.
+func (e *expression) show(call *Call, name string, room int) (string, error) {
+	value := e.evaluate(call)
+	switch {
+	case call.ambiguous != "":
+		return "", fmt.Errorf("the request holds another spelling of the key %q", call.ambiguous)
+	case call.gaveUp:
+		// As unknown, it would pass on the grant for a call that has no such value.
+		return "", fmt.Errorf("%q costs too much to work out, or the request holds a number too long to read", name)
+	case value == nil:
+		return "", nil
+	}
+	plain, err := plainValue(value)
+	if err != nil {
+		return "", fmt.Errorf("%q %w", name, err)
+	}
+	text, err := json.Marshal(plain, json.Deterministic(true))
+	if err != nil || len(text) > room {
+		return "", fmt.Errorf("%q is not JSON, or takes the values past %d bytes", name, maxShownBytes)
+	}
+	return string(text), nil
 }
 
 // plainValue turns a value of CEL's into one that encodes as JSON.

@@ -25,8 +25,13 @@ func InputOf(described Description) policy.Input {
 		switch {
 		case variable == "arguments":
 			value = described.GetArguments()
-		case variable == "message" && described.GetMessage() == nil:
+		case variable != "metadata" && described.GetMessage() == nil:
 			return nil
+		case variable == policy.Envelope:
+			message := described.GetMessage().AsMap()
+			delete(message, "text")
+			delete(message, "data")
+			value, _ = structpb.NewStruct(map[string]any{"request": map[string]any{"message": message, "metadata": described.GetMetadata().AsMap()}})
 		case variable == "message":
 			value, _ = structpb.NewStruct(map[string]any{"text": "", "data": []any{}})
 			maps.Copy(value.GetFields(), described.GetMessage().GetFields())

@@ -36,7 +36,7 @@ func TestWithoutShowAnApproverSeesAndBindsTheMessage(t *testing.T) {
 	const asking = `"target":{"accessType":"agent","bridge":"ops","name":"incident"},"reason":"r","message":`
 	w.approve(w.ask(w.dana, asking+`{"text":"bye"}`, "open"))
 	id := w.held(w.send(w.dana))
-	w.want("shown", w.shown(id), []string{`message.text="hi"`, `message.data=[]`})
+	w.want("shown", w.shown(id), []string{`message.text="hi"`, `message.data=[]`, `envelope={}`})
 	w.want("asking for that message", w.ask(w.dana, asking+`{"text":"hi"}`, "open"), id)
 	w.approve(id)
 	w.expect(receipt.Allowed, w.send(w.dana))

@@ -36,7 +36,8 @@ type RequestAccessRequest struct {
 	Resource string `protobuf:"bytes,4,opt,name=resource,proto3" json:"resource,omitempty"`
 	// A tool's or a prompt's arguments.
 	Arguments *structpb.Struct `protobuf:"bytes,5,opt,name=arguments,proto3" json:"arguments,omitempty"`
-	// The message to an agent, as expressions see it.
+	// The message to an agent, as expressions see it. If it has more than a text and
+	// data, also give its "parts" as they will be sent.
 	Message *structpb.Struct `protobuf:"bytes,6,opt,name=message,proto3" json:"message,omitempty"`
 	// The metadata of the request to an agent.
 	Metadata *structpb.Struct `protobuf:"bytes,7,opt,name=metadata,proto3" json:"metadata,omitempty"`

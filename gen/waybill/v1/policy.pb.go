@@ -192,7 +192,8 @@ type Review struct {
 	Uses *int32 `protobuf:"varint,3,opt,name=uses,proto3,oneof" json:"uses,omitempty"`
 	// The values that the approver sees and the grant binds. Each is the name of an
 	// argument, or a CEL expression such as "message.data[0].amount". The default is
-	// all the arguments, or a message's text and data.
+	// all the arguments, or a message's text, its data and the "envelope", which is
+	// everything else that the agent is sent.
 	Show          []string `protobuf:"bytes,4,rep,name=show,proto3" json:"show,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
