@@ -121,36 +121,19 @@ const keptLookUps = 1 << 14
 // joinStored joins to owner those that the stored tree gives a key.
 func (x *Index) joinStored(ctx context.Context, key Key, owner Owner) (Owner, error) {
 	// Claims only ever move down, so reading downwards misses none that is moving.
-	// Hashing a block costs more than reading it, so one that gives no owner is checked
-	// only if the answer is nobody, which would let anyone claim the key.
-	unchecked := map[int64][]byte{}
 	for at, more := nodeOf(key[:], topBits), true; more && at.bits <= maxBits; at = nodeOf(key[:], at.bits+levelBits) {
-		block, err := x.reader.Block(ctx, store.Owners, at.id)
+		block, err := x.get(ctx, x.reader, ownersAt(at.id))
 		if err != nil {
 			return Owner{}, err
 		}
-		var here Owner
-		for claims := block[min(1, len(block)):]; len(claims) >= claimBytes; claims = claims[claimBytes:] {
+		for claims := block[1:]; len(claims) > 0; claims = claims[claimBytes:] {
 			if Key(claims) == key {
-				here = here.Join(Owner(claims[len(key):]))
+				owner = owner.Join(Owner(claims[len(key):]))
 			}
 		}
-		if len(block) > 0 && here == (Owner{}) {
-			unchecked[at.id] = block
-		} else if _, err := x.open(ownersAt(at.id), block); err != nil {
-			return Owner{}, err
-		}
-		owner, more = owner.Join(here), block[0] == parent
+		more = block[0] == parent
 	}
-	if owner != (Owner{}) {
-		return owner, nil
-	}
-	for id, block := range unchecked {
-		if _, err := x.open(ownersAt(id), block); err != nil {
-			return Owner{}, err
-		}
-	}
-	return Owner{}, nil
+	return owner, nil
 }
 
 // root is above the top nodes, and is not stored.

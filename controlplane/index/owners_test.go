@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/waybill-gateway/waybill/controlplane/index"
@@ -70,6 +71,19 @@ func TestOwnersAreFoundWhileTheyMoveDownTheTree(t *testing.T) {
 	}
 
 	must.Do(x.Verify(t.Context()))
+	// A node that gives a key no owner may have been made to hide a second one.
+	const top = 1<<6 | 0xa5>>2
+	whole := must.Get(db.Block(t.Context(), store.Owners, top))
+	putTop := func(block []byte) {
+		must.Do(db.Write(t.Context(), func(tx store.Tx) error { return tx.PutBlock(t.Context(), store.Owners, top, block) }))
+		x = must.Get(index.Open(t.Context(), db.Reader, db, []byte("key"), 400))
+	}
+	putTop(slices.Concat(whole[:1], whole[len(whole)-16:]))
+	if got, err := x.Owner(t.Context(), claim(0, 0).Key, 0); !errors.Is(err, index.ErrDamaged) {
+		t.Errorf("with a node's claims taken out, a look-up gave %v, %v", got, err)
+	}
+	putTop(whole)
+
 	must.Do(db.Write(t.Context(), func(tx store.Tx) error { return tx.DeleteBlocks(t.Context(), store.Owners, 1<<18, 1<<62) }))
 	_, err := x.Owner(t.Context(), claim(0, 0).Key, 0)
 	if verified := x.Verify(t.Context()); !errors.Is(err, index.ErrDamaged) || !errors.Is(verified, index.ErrDamaged) {

@@ -55,10 +55,6 @@ func (x *Index) get(ctx context.Context, reader *store.Reader, at place) ([]byte
 			return nil, err
 		}
 	}
-	return x.open(at, block)
-}
-
-func (x *Index) open(at place, block []byte) ([]byte, error) {
 	data := block[:max(len(block)-macBytes, 0)]
 	if !hmac.Equal(block[len(data):], x.mac(at, data)) {
 		return nil, fmt.Errorf("%w: block %d of the table %s", ErrDamaged, at.id, at.table)
