@@ -2,7 +2,6 @@ package controlplane
 
 import (
 	"context"
-	"net/http"
 
 	"github.com/waybill-gateway/waybill/controlplane/signin"
 	"github.com/waybill-gateway/waybill/controlplane/vault"
@@ -10,14 +9,7 @@ import (
 
 func (c *Controller) newDesk(vault *vault.Vault) *signin.Desk {
 	return &signin.Desk{
-		DB: c.db, Log: c.log, Vault: vault, Arrive: c.console.Arrive, Logger: c.logger, Now: c.now,
-		Enter: func(w http.ResponseWriter, r *http.Request, limit int64) (func(), error) {
-			ticket, refusal := c.quota.EnterUnknown(w, r, limit)
-			if refusal != nil {
-				return nil, refusal
-			}
-			return ticket.Leave, nil
-		},
+		DB: c.db, Log: c.log, Vault: vault, Quota: c.quota, Arrive: c.console.Arrive, Logger: c.logger, Now: c.now,
 		Rules: func(ctx context.Context) (signin.Rules, error) {
 			d, err := c.directory(ctx, nil)
 			if err != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/vault"
 	"github.com/waybill-gateway/waybill/internal/oidc"
 	"github.com/waybill-gateway/waybill/internal/page"
+	"github.com/waybill-gateway/waybill/internal/quota"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/revocation"
 	"github.com/waybill-gateway/waybill/internal/trust"
@@ -44,8 +45,7 @@ type Desk struct {
 	DB    *store.DB
 	Log   *ledger.Ledger
 	Vault *vault.Vault
-	// Enter finds room for a request whose body has at most limit bytes.
-	Enter func(w http.ResponseWriter, r *http.Request, limit int64) (leave func(), err error)
+	Quota *quota.Quota
 	// Rules returns those in force.
 	Rules func(context.Context) (Rules, error)
 	// Refused logs the sign-in of someone who is revoked.
@@ -67,7 +67,10 @@ type Rules struct {
 func BrowserURL(next string) string { return LoginPath + "?next=" + url.QueryEscape(next) }
 
 // localPath leaves out all that a browser could read as another host.
-var localPath = regexp.MustCompile(`^/([!-.0-\[\]-~][!-\[\]-~]{0,999})?$`)
+var localPath = regexp.MustCompile(`^/([!-.0-\[\]-~][!-\[\]-~]*)?$`)
+
+// maxNextBytes lets a step fit in a cookie.
+const maxNextBytes = 1000
 
 // A step is what a browser keeps while it is at the provider.
 type step struct {
@@ -80,12 +83,13 @@ type step struct {
 
 // ServeHTTP serves the paths under Prefix.
 func (d *Desk) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	leave, err := d.Enter(w, r, maxFormBytes)
-	if err != nil {
-		page.Refusal(w, "You are not signed in", err)
+	ticket, refusal := d.Quota.EnterUnknown(w, r, maxFormBytes)
+	if refusal != nil {
+		page.Refusal(w, "You are not signed in", refusal)
 		return
 	}
-	defer leave()
+	defer ticket.Leave()
+	var err error
 	switch r.Method + " " + r.URL.Path {
 	case "GET " + LoginPath:
 		err = d.begin(w, r)
@@ -112,7 +116,7 @@ func (d *Desk) explain(err error) *receipt.Refusal {
 func (d *Desk) begin(w http.ResponseWriter, r *http.Request) (err error) {
 	query := r.URL.Query()
 	s := step{Expires: d.Now().Add(stepLifetime), Next: query.Get("next")}
-	if d.Arrive == nil || !localPath.MatchString(s.Next) {
+	if d.Arrive == nil || len(s.Next) > maxNextBytes || !localPath.MatchString(s.Next) {
 		if s.Command, err = readCommand(query); err != nil {
 			return err
 		}
