@@ -9,7 +9,6 @@ import (
 
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	"github.com/waybill-gateway/waybill/internal/quota"
-	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
 // metrics take their labels from fixed sets and from the configuration, never from a caller.
@@ -52,7 +51,7 @@ func newMetrics(g *Gate, registry prometheus.Registerer) *metrics {
 		func() float64 { return float64(g.link.Forks()) })
 	unrecorded := counter("unrecorded_refusals_total", "Refusals that are tallied and have no receipt.", "reason")
 	// Prometheus sees no increase in a series' first sample, and these are to alert on.
-	for _, reason := range []receipt.Reason{receipt.LogUnavailable, receipt.Overloaded, receipt.RateLimited} {
+	for _, reason := range undecided {
 		unrecorded.WithLabelValues(string(reason))
 	}
 	return &metrics{

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -71,7 +72,7 @@ func (g *Gate) settle(judge func(*docket) error) (*docket, error) {
 			return nil, err
 		}
 		refusal := g.conclude(d, err)
-		if refusal != nil && (undecided(refusal.Reason) || !d.authenticated && !g.strangers.Allow()) {
+		if refusal != nil && (slices.Contains(undecided, refusal.Reason) || !d.authenticated && !g.strangers.Allow()) {
 			d.observeUnrecorded(refusal.Reason)
 			return nil, g.count(refusal)
 		}
@@ -101,11 +102,9 @@ func (g *Gate) settle(judge func(*docket) error) (*docket, error) {
 	}
 }
 
-// undecided reports whether a refusal is the replica's own want of room or of a log.
-// It says nothing of the caller's rights, and recording it would add to the load.
-func undecided(reason receipt.Reason) bool {
-	return reason == receipt.LogUnavailable || reason == receipt.Overloaded || reason == receipt.RateLimited
-}
+// undecided are the reasons for the replica's own want of room or of a log. They say
+// nothing of the caller's rights, and recording them would add to the load.
+var undecided = []receipt.Reason{receipt.LogUnavailable, receipt.Overloaded, receipt.RateLimited}
 
 func (g *Gate) newDocket(current *snapshot.Snapshot) *docket {
 	now := g.config.Now()

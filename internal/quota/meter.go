@@ -23,21 +23,22 @@ var ErrCrowded = receipt.Refuse(receipt.Overloaded, "this server has too many co
 // EnterRequest is Enter for a request whose body, of at most limit bytes, is unread.
 // Reading a body of unknown length fails with a refusal once there is no room for it.
 func (q *Quota) EnterRequest(t *Ticket, who Caller, r *http.Request, limit int64, now func() time.Time) *receipt.Refusal {
-	return q.enterRequest(t, who, r, limit, 1, now)
+	return q.enterRequest(t, who, r, r.ContentLength, limit, 1, now)
 }
 
-// enterRequest charges each byte of the body as inflation bytes, up to limit in all.
-func (q *Quota) enterRequest(t *Ticket, who Caller, r *http.Request, limit, inflation int64, now func() time.Time) *receipt.Refusal {
+// enterRequest charges each of length bytes as inflation bytes, up to limit in all.
+// A negative length is that of a body which pays as it is read.
+func (q *Quota) enterRequest(t *Ticket, who Caller, r *http.Request, length, limit, inflation int64, now func() time.Time) *receipt.Refusal {
 	if listener.Crowded(r.Context()) {
 		return ErrCrowded
 	}
 	body := Meter{GRPC: r.ProtoMajor == 2 && strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc")}
 	var cost int64
-	if r.ContentLength <= limit { // or else it will be refused unread
-		cost = body.Expect(min(r.ContentLength*inflation, limit))
+	if length <= limit { // or else it will be refused unread
+		cost = body.Expect(min(length*inflation, limit))
 	}
 	refusal := q.Enter(t, who, cost, now)
-	if refusal == nil && r.ContentLength < 0 {
+	if refusal == nil && length < 0 {
 		r.Body = &meteredBody{ReadCloser: r.Body, meter: body, ticket: t, limit: limit, inflation: inflation}
 	}
 	return refusal

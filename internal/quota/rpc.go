@@ -34,11 +34,9 @@ func (q *Quota) EnterRPC(t *Ticket, who Caller, r *http.Request, limit int64, no
 	limitBody(r, limit)
 	// A GET has its message in its query, which pays as a body would.
 	if r.Method == http.MethodGet && r.URL.Query().Get("compression") == "gzip" {
-		query := r.WithContext(r.Context())
-		query.ContentLength = min(int64(len(r.URL.RawQuery)), limit)
-		return q.enterRequest(t, who, query, limit, maxInflation, now)
+		return q.enterRequest(t, who, r, min(int64(len(r.URL.RawQuery)), limit), limit, maxInflation, now)
 	}
-	return q.enterRequest(t, who, r, limit+envelopeBytes, inflation, now)
+	return q.enterRequest(t, who, r, r.ContentLength, limit+envelopeBytes, inflation, now)
 }
 
 // limitBody has a body fail once it is past one message of limit bytes, or unread if it says that it will be.
