@@ -26,6 +26,7 @@ type controllerFlags struct {
 	// url returns the one of them that a command calls.
 	url                        func() string
 	tokenFile, dataDir, caFile string
+	behindTLS                  bool
 	// tokenName is the file in dataDir that stands in for tokenFile.
 	tokenName string
 }
@@ -35,13 +36,17 @@ func (f *controllerFlags) add(command *cobra.Command, tokenName string) {
 	flags := command.Flags()
 	f.urls.list, f.url = []string{"http://" + defaultControllerAddress}, sync.OnceValue(f.urls.reachable)
 	flags.Var(&f.urls, "controller", "the controller's `URL`; for several on one database, repeat it or use commas")
+	flags.BoolVar(&f.behindTLS, "controller-behind-tls", false, "a mesh encrypts the connection, so --controller may be plain HTTP beyond loopback")
 	flags.StringVar(&f.tokenFile, "token-file", "", "the `FILE` with the token for the controller, if not "+tokenName+" in --data-dir")
 	flags.StringVar(&f.dataDir, "data-dir", defaultDataDir(), "the data `DIR` of a controller on this machine")
 	flags.StringVar(&f.caFile, "ca-file", "", "a PEM `FILE` of certificates to trust in place of the system's")
 }
 
+// tokenPath returns the file with the token, if that may be sent to the controllers.
 func (f *controllerFlags) tokenPath() (string, error) {
 	switch {
+	case f.isExposed():
+		return "", needsTLS("controller", "controller-behind-tls")
 	case f.tokenFile != "":
 		return f.tokenFile, nil
 	case f.dataDir == "":
@@ -50,6 +55,15 @@ func (f *controllerFlags) tokenPath() (string, error) {
 		return "", fmt.Errorf("this machine's own %s is not sent to another machine unasked: set --token-file", f.tokenName)
 	}
 	return filepath.Join(f.dataDir, f.tokenName), nil
+}
+
+// isExposed reports whether tokens, and a replica's keys, would travel in the clear.
+func (f *controllerFlags) isExposed() bool {
+	return !f.behindTLS && slices.ContainsFunc(f.urls.list, func(controller string) bool { return !trust.IsPrivate(controller) })
+}
+
+func needsTLS(urlFlag, meshFlag string) error {
+	return fmt.Errorf("--%s must be https or a loopback address; or set --%s if a mesh encrypts the connection", urlFlag, meshFlag)
 }
 
 func isElsewhere(controller string) bool {

@@ -29,7 +29,7 @@ func (f *controllerFlags) loginFile() string {
 // tokenPath prefers a sign-in to admin.token, even one that has ended, so that no
 // one becomes admin.token unawares.
 func (f *adminFlags) tokenPath() (string, error) {
-	if _, err := os.Stat(f.loginFile()); err == nil && f.tokenFile == "" && f.dataDir != "" {
+	if _, err := os.Stat(f.loginFile()); err == nil && f.tokenFile == "" && f.dataDir != "" && !f.isExposed() {
 		return f.loginFile(), nil
 	}
 	return f.controllerFlags.tokenPath()

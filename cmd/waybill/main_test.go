@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"strings"
 	"testing"
 )
@@ -47,6 +48,25 @@ func TestTheDefaultTokensStayOnThisMachine(t *testing.T) {
 		status := run(t.Context(), append(strings.Fields(line), "--controller", "https://controller.invalid"), strings.NewReader(""), &stdout, &stderr)
 		if status != 1 || !strings.Contains(stderr.String(), "not sent to another machine") {
 			t.Errorf("%s: status %d, error %q", line, status, stderr.String())
+		}
+	}
+}
+
+func TestPlainHTTPIsForLoopbackOrBehindTLS(t *testing.T) {
+	// With no token's file, or no time, no command gets as far as connecting.
+	const controllers = " --token-file missing --controller https://a.invalid,http://b.invalid"
+	const token = "token --assertion-file - --gateway http://gateway.invalid"
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for line, flag := range map[string]string{
+		"get all" + controllers: "--controller-behind-tls", "doctor" + controllers: "--controller-behind-tls", token: "--behind-tls",
+	} {
+		for _, args := range []string{line, line + " " + flag} {
+			var stdout, stderr strings.Builder
+			run(ended, strings.Fields(args), strings.NewReader("jwt"), &stdout, &stderr)
+			if strings.Contains(stderr.String(), "must be https or a loopback address; or set "+flag) != (args == line) {
+				t.Errorf("%s: %q", args, stderr.String())
+			}
 		}
 	}
 }

@@ -32,6 +32,7 @@ JWT with a subject token that the agent received extends that chain.`,
 	var client waybill.TokenClient
 	flags := command.Flags()
 	urlFlag(flags, &client.GatewayURL, "gateway", "http://"+defaultGatewayAddress, "the gateway's `URL`")
+	flags.BoolVar(&client.BehindTLS, "behind-tls", false, "a mesh encrypts the connection, so --gateway may be plain HTTP beyond loopback")
 	flags.String("assertion-file", "", "the `FILE` with an agent's own JWT, or - for standard input")
 	flags.String("subject-token-file", "", "the `FILE` with a person's JWT or a received subject token, or - for standard input")
 	caFile := flags.String("ca-file", "", "a PEM `FILE` of certificates to trust in place of the system's")
@@ -52,7 +53,9 @@ JWT with a subject token that the agent received extends that chain.`,
 		}
 		client.HTTPClient = &http.Client{Transport: transport, Timeout: *timeout}
 		token, err := client.Exchange(command.Context(), grant)
-		if err != nil {
+		if errors.Is(err, waybill.ErrNeedsTLS) {
+			return needsTLS("gateway", "behind-tls")
+		} else if err != nil {
 			return err
 		}
 		_, err = fmt.Fprintln(command.OutOrStdout(), termtext.Line(token.AccessToken))

@@ -3,6 +3,7 @@ package trust
 import (
 	"net/netip"
 	"net/url"
+	"strings"
 )
 
 // IsPrivate reports whether a request to a URL is safe from onlookers.
@@ -14,5 +15,5 @@ func IsPrivate(location string) bool {
 // IsLoopback reports whether a host, without its port, is this machine's own.
 func IsLoopback(host string) bool {
 	address, _ := netip.ParseAddr(host)
-	return address.IsLoopback() || host == "localhost"
+	return address.IsLoopback() || strings.ToLower(host) == "localhost"
 }

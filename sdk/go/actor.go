@@ -19,6 +19,9 @@ var ErrNotDelegated = errors.New("waybill: no subject token came with this invoc
 // An Actor is an agent that carries its callers' chains on.
 type Actor struct {
 	GatewayURL string
+	// BehindTLS says that a mesh encrypts the connection, so that GatewayURL may be
+	// plain HTTP beyond loopback.
+	BehindTLS bool
 	// Identity is the issuer and subject of what JWT returns.
 	Identity Identity
 	// JWT gives the agent's own JWT.
@@ -55,5 +58,5 @@ func (a *Actor) source(ctx context.Context) *TokenSource {
 }
 
 func (a *Actor) gateway() TokenClient {
-	return TokenClient{GatewayURL: a.GatewayURL, HTTPClient: a.HTTPClient}
+	return TokenClient{GatewayURL: a.GatewayURL, BehindTLS: a.BehindTLS, HTTPClient: a.HTTPClient}
 }

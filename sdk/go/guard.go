@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -17,7 +16,6 @@ import (
 
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/receipt"
-	"github.com/waybill-gateway/waybill/internal/trust"
 )
 
 const (
@@ -34,6 +32,9 @@ type GuardConfig struct {
 	GatewayURL string
 	// Audience is this agent's or server's URL exactly as the gateway has it.
 	Audience string
+	// BehindTLS says that a mesh encrypts the connection, so that GatewayURL may be
+	// plain HTTP beyond loopback.
+	BehindTLS bool
 	// LogKey pins the log's public key, which is otherwise fetched from the gateway.
 	LogKey string
 	// MaxBodyBytes limits a request's body. The default is 16 MiB.
@@ -61,9 +62,8 @@ type Guard struct {
 // NewGuard returns a guard. It fetches nothing until the first request.
 func NewGuard(config GuardConfig) (*Guard, error) {
 	config.GatewayURL = strings.TrimRight(config.GatewayURL, "/")
-	_, gatewayErr := parseURL("GatewayURL", config.GatewayURL)
 	audience, audienceErr := parseURL("Audience", config.Audience)
-	if err := errors.Join(gatewayErr, audienceErr); err != nil {
+	if err := errors.Join(checkGateway(config.GatewayURL, config.BehindTLS), audienceErr); err != nil {
 		return nil, err
 	}
 	config.MaxBodyBytes = cmp.Or(config.MaxBodyBytes, defaultMaxBodyBytes)
@@ -146,20 +146,4 @@ func (r *Refusal) write(w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(r.Status)
 	_ = json.NewEncoder(w).Encode(r)
-}
-
-func parseURL(field, text string) (*url.URL, error) {
-	address, err := url.Parse(text)
-	if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
-		return nil, fmt.Errorf("waybill: %s must be an http or https URL", field)
-	}
-	return address, nil
-}
-
-// withoutRedirects returns a copy of client, or of the default one, for requests
-// that hold credentials or fetch keys.
-func withoutRedirects(client *http.Client) *http.Client {
-	copied := *cmp.Or(client, http.DefaultClient)
-	copied.CheckRedirect = trust.NoRedirects
-	return &copied
 }

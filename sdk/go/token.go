@@ -17,6 +17,9 @@ import (
 type TokenClient struct {
 	// GatewayURL is the gateway's base URL.
 	GatewayURL string
+	// BehindTLS says that a mesh encrypts the connection, so that GatewayURL may be
+	// plain HTTP beyond loopback.
+	BehindTLS bool
 	// HTTPClient is http.DefaultClient if nil. Redirects are never followed,
 	// because the request holds credentials.
 	HTTPClient *http.Client
@@ -60,6 +63,9 @@ func (e *TokenError) Error() string {
 
 // Exchange trades a grant for a token. If the gateway refuses, the error is a *TokenError.
 func (c TokenClient) Exchange(ctx context.Context, grant Grant) (Token, error) {
+	if err := checkGateway(c.GatewayURL, c.BehindTLS); err != nil {
+		return Token{}, err
+	}
 	endpoint := strings.TrimRight(c.GatewayURL, "/") + "/token"
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint, strings.NewReader(grant.Form().Encode()))
 	if err != nil {

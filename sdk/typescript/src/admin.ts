@@ -3,6 +3,7 @@
 import { createClient, type Client, type Interceptor } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-web";
 
+import { demandPrivate, type GatewayOptions } from "./gateway.js";
 import { ApprovalService } from "./gen/waybill/v1/approval_service_pb.js";
 import { ReceiptService } from "./gen/waybill/v1/receipt_service_pb.js";
 import { ResourceService } from "./gen/waybill/v1/resource_service_pb.js";
@@ -24,7 +25,8 @@ export interface Admin {
 }
 
 /** Returns clients for the controller at a URL, which send an admin token. */
-export function createAdmin(controller: string, token: string): Admin {
+export function createAdmin(controller: string, token: string, options: Pick<GatewayOptions, "behindTls"> = {}): Admin {
+  demandPrivate("controller", controller, options.behindTls);
   const authenticate: Interceptor = (next) => (request) => {
     request.header.set("Authorization", `Bearer ${token.trim()}`);
     return next(request);

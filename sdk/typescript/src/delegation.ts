@@ -1,12 +1,10 @@
 import type { Access } from "./access.js";
 import { credentialsOf, currentCall, type Credentials, type Principal } from "./call.js";
 import { TokenError } from "./errors.js";
-import { gatewayUrl } from "./gateway.js";
+import { gatewayUrl, type GatewayOptions } from "./gateway.js";
 import { TokenSource, type JwtSource } from "./tokens.js";
 
-export interface DelegationOptions {
-  /** The gateway's URL. */
-  gateway: string;
+export interface DelegationOptions extends GatewayOptions {
   /** Who this agent is: the issuer and subject of its own JWT. */
   identity: Principal;
   /** The agent's own JWT. */
@@ -19,13 +17,13 @@ export class Delegation {
   readonly gateway: string;
   /** Who this agent is. */
   readonly identity: Principal;
-  readonly #assertion: JwtSource;
+  readonly #options: DelegationOptions;
   readonly #sources = new WeakMap<Credentials, TokenSource>();
 
   constructor(options: DelegationOptions) {
-    this.gateway = gatewayUrl(options.gateway);
+    this.gateway = gatewayUrl(options);
     this.identity = options.identity;
-    this.#assertion = options.assertion;
+    this.#options = { ...options };
   }
 
   /** Returns a gateway token for the current call's chain, with this agent as its newest actor. */
@@ -59,7 +57,7 @@ export class Delegation {
           "this call brought no subject token; only a message to an agent whose card declares delegation does",
         );
       }
-      source = new TokenSource({ gateway, assertion: this.#assertion, subjectToken: () => subjectToken, now });
+      source = new TokenSource({ ...this.#options, subjectToken: () => subjectToken, now });
       this.#sources.set(credentials, source);
     }
     return source;

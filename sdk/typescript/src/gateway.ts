@@ -1,3 +1,16 @@
+import { BlockList, isIPv4, isIPv6 } from "node:net";
+
+export interface GatewayOptions {
+  /** The gateway's URL. */
+  gateway: string;
+  /** Says that a mesh encrypts the connection, so that the URL may be plain HTTP beyond loopback. */
+  behindTls?: boolean;
+}
+
+const loopback = new BlockList();
+loopback.addSubnet("127.0.0.0", 8);
+loopback.addAddress("::1", "ipv6");
+
 /** Longer than a replica waits for its controller, so that the gateway's own answer arrives first. */
 const timeoutMs = 15_000;
 
@@ -9,10 +22,25 @@ export function httpUrl(setting: string, url: string): URL {
   return new URL(url);
 }
 
+/** Throws unless what is sent to a URL, and what comes back, is safe from onlookers. */
+export function demandPrivate(setting: string, url: string, behindTls?: boolean): void {
+  if (httpUrl(setting, url).protocol !== "https:" && behindTls !== true && !isLoopback(url)) {
+    throw new TypeError(
+      `the ${setting} must be https or a loopback address; or set behindTls if a mesh encrypts the connection`,
+    );
+  }
+}
+
+/** Takes the host as it is written, as the other SDKs do: to URL, "127.1" is an address too. */
+function isLoopback(url: string): boolean {
+  const [, v6 = "", host = ""] = /^http:\/\/(?:\[([\w:.]+)\]|([\w.]+))(?::\d*)?(?:\/|$)/.exec(url) ?? [];
+  return isIPv6(v6) ? loopback.check(v6, "ipv6") : isIPv4(host) ? loopback.check(host) : /^localhost$/i.test(host);
+}
+
 /** Returns a gateway's URL as its tokens spell their issuer. */
-export function gatewayUrl(url: string): string {
-  httpUrl("gateway", url);
-  return url.replace(/\/$/, "");
+export function gatewayUrl({ gateway, behindTls }: GatewayOptions): string {
+  demandPrivate("gateway", gateway, behindTls);
+  return gateway.replace(/\/$/, "");
 }
 
 /** Makes one of the SDK's own requests. A redirect is an error, so that no token follows it. */

@@ -3,7 +3,7 @@ import { createConnectTransport } from "@connectrpc/connect-web";
 
 import { Call, expiryOf } from "./call.js";
 import { GuardError, type GuardCode } from "./errors.js";
-import { gatewayUrl, httpUrl, request as requestGateway } from "./gateway.js";
+import { gatewayUrl, httpUrl, request as requestGateway, type GatewayOptions } from "./gateway.js";
 import { DecisionService } from "./gen/waybill/v1/decision_service_pb.js";
 import type { Receipt } from "./gen/waybill/v1/receipt_pb.js";
 import { KeyCache } from "./keys.js";
@@ -12,9 +12,7 @@ import { ReplayMemory } from "./replays.js";
 import { bearerToken, claimedKeyId, verifySessionToken } from "./session-token.js";
 import { takeSubjectToken } from "./subject-token.js";
 
-export interface GuardOptions {
-  /** The gateway's URL. */
-  gateway: string;
+export interface GuardOptions extends GatewayOptions {
   /** This agent's or server's URL, exactly as its Bridge or McpServer gives it. */
   audience: string;
   /** The log's public key. By default it is fetched from the gateway. */
@@ -54,7 +52,7 @@ export class Guard {
 
   constructor(options: GuardOptions) {
     this.maxBodyBytes = positive("maxBodyBytes", options.maxBodyBytes ?? 16 << 20);
-    this.#gateway = gatewayUrl(options.gateway);
+    this.#gateway = gatewayUrl(options);
     this.#audience = options.audience;
     this.#prefix = httpUrl("audience", options.audience).pathname.replace(/\/$/, "");
     this.#now = options.now ?? Date.now;

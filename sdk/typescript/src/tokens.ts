@@ -2,7 +2,7 @@ import { readFile } from "node:fs/promises";
 
 import { requestAccess, type Access } from "./access.js";
 import { TokenError } from "./errors.js";
-import { gatewayUrl, isAtGateway, request } from "./gateway.js";
+import { gatewayUrl, isAtGateway, request, type GatewayOptions } from "./gateway.js";
 
 /** Gives a JWT from an identity provider. It is called for every exchange, so it can rotate. */
 export type JwtSource = () => string | Promise<string>;
@@ -21,9 +21,7 @@ export function jwtFile(path: string): JwtSource {
   };
 }
 
-export interface TokenSourceOptions {
-  /** The gateway's URL. */
-  gateway: string;
+export interface TokenSourceOptions extends GatewayOptions {
   /** The agent's own JWT. Alone, it begins a chain as that agent. */
   assertion?: JwtSource;
   /** A person's JWT, which begins a chain as that person. With `assertion`, the agent is the actor. */
@@ -56,7 +54,7 @@ export class TokenSource {
       throw new TypeError("a token source needs an assertion, a subjectToken or both");
     }
     this.#options = options;
-    this.gateway = gatewayUrl(options.gateway);
+    this.gateway = gatewayUrl(options);
     this.#now = options.now ?? Date.now;
   }
 

@@ -1,6 +1,7 @@
 """HTTP to the gateway."""
 
 import asyncio
+import ipaddress
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
@@ -27,15 +28,26 @@ class Request(Protocol):
 class Gateway:
     """A gateway's URL and how to reach it. Wherever one is asked for, the URL alone will do.
 
-    `http` replaces the default client, for a private CA or a proxy.
+    `http` replaces the default client, for a private CA or a proxy. `behind_tls` says that a mesh
+    encrypts the connection, so that the URL may be plain HTTP beyond loopback.
     """
 
     def __init__(
-        self, url: str, *, http: httpx.AsyncClient | None = None, clock: Callable[[], float] = time.time
+        self,
+        url: str,
+        *,
+        behind_tls: bool = False,
+        http: httpx.AsyncClient | None = None,
+        clock: Callable[[], float] = time.time,
     ) -> None:
         self.url = url.rstrip("/")
         self.clock = clock
         self._base = parse_url("the gateway's URL", self.url)
+        if self._base.scheme != "https" and not behind_tls and not _is_loopback(self._base.host):
+            raise ValueError(
+                "the gateway's URL must be https or a loopback address;"
+                " or give Gateway(url, behind_tls=True) if a mesh encrypts the connection"
+            )
         self._http = http
         self._pool: tuple[asyncio.AbstractEventLoop, httpx.AsyncClient] | None = None
 
@@ -85,7 +97,9 @@ class Gateway:
         # Pooled connections work only in the event loop that opened them.
         loop, pool = asyncio.get_running_loop(), self._pool
         if pool is None or pool[0] is not loop:
-            pool = self._pool = loop, httpx.AsyncClient(timeout=_TIMEOUT_SECONDS)
+            # A proxy from the environment would read plain HTTP, even that to loopback.
+            client = httpx.AsyncClient(timeout=_TIMEOUT_SECONDS, trust_env=self._base.scheme == "https")
+            pool = self._pool = loop, client
         return pool[1]
 
 
@@ -98,6 +112,14 @@ def parse_url(what: str, text: str) -> httpx.URL:
     if url.scheme not in ("http", "https") or not url.host or url.userinfo:
         raise ValueError(f"{what} must be an http or https URL with no user name or password")
     return url
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 def _object(response: httpx.Response) -> dict[str, Any]:

@@ -1,0 +1,24 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+
+import { Delegation, Guard, TokenSource } from "waybill";
+import { createAdmin } from "waybill/admin";
+
+const urls = JSON.parse(readFileSync(new URL("../../testdata/gateway-urls.json", import.meta.url), "utf8"));
+
+test("plain HTTP is for loopback, or behind TLS", () => {
+  const assertion = () => "jwt";
+  for (const make of [
+    (options) => new Guard({ ...options, audience: "http://agent.example.com" }),
+    (options) => new TokenSource({ ...options, assertion }),
+    (options) => new Delegation({ ...options, assertion, identity: { issuer: "i", subject: "s" } }),
+    ({ gateway, behindTls }) => createAdmin(gateway, "token", { behindTls }),
+  ]) {
+    for (const gateway of urls.private) make({ gateway });
+    for (const gateway of urls.exposed) {
+      assert.throws(() => make({ gateway }), /must be https or a loopback address; or set behindTls/, gateway);
+      make({ gateway, behindTls: true });
+    }
+  }
+});
