@@ -34,7 +34,10 @@ func checkAlone(r *waybillv1.Resource, report reporter) {
 	}
 	switch kind := r.GetKind().(type) {
 	case *waybillv1.Resource_Gateway:
-		checkCA("requestWebhook.ca", kind.Gateway.GetRequestWebhook().GetCa(), report)
+		if hook := kind.Gateway.GetRequestWebhook(); hook != nil {
+			checkCA("requestWebhook.ca", hook.GetCa(), report)
+			checkPrivate("requestWebhook.url", hook.GetUrl(), "requestWebhook", hook.GetBehindTls(), report)
+		}
 	case *waybillv1.Resource_IdentityProvider:
 		if field, err := identity.CheckKeys(kind.IdentityProvider); err != nil {
 			report(field, err.Error())
@@ -54,7 +57,10 @@ func checkAlone(r *waybillv1.Resource, report reporter) {
 		}
 	case *waybillv1.Resource_McpServer:
 		checkCA("upstream.ca", kind.McpServer.GetUpstream().GetCa(), report)
-		checkEndpoints(kind.McpServer.GetCredential(), report)
+		if credential := kind.McpServer.GetCredential(); credential != nil {
+			checkPrivate("url", kind.McpServer.GetUrl(), "credential", credential.GetBehindTls(), report)
+			checkEndpoints(credential, report)
+		}
 		for i, facts := range kind.McpServer.GetFacts() {
 			checkFacts(fmt.Sprintf("facts[%d].", i), policy.AccessTool, "", facts.GetAction(), facts.GetResource(), report)
 		}
@@ -71,6 +77,13 @@ func checkAlone(r *waybillv1.Resource, report reporter) {
 func checkCA(field, ca string, report reporter) {
 	if err := trust.CheckCA(ca); err != nil {
 		report(field, err.Error())
+	}
+}
+
+// checkPrivate holds a URL that is sent secrets to TLS, unless owner says that a mesh provides it.
+func checkPrivate(field, location, owner string, behindTLS bool, report reporter) {
+	if !behindTLS && !trust.IsPrivate(location) {
+		report(field, "must be https or a loopback address; or set "+owner+".behindTls if a mesh encrypts the connection")
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/waybill-gateway/waybill/controlplane"
@@ -40,10 +41,26 @@ func TestUnsafeSettingsAreRefused(t *testing.T) {
 		server + `authorizationUrl: "http://a.invalid", tokenUrl: "https://a.invalid"}}}`:                   "authorizationUrl: must be https",
 		server + `authorizationUrl: "https://a.invalid", tokenUrl: "http://a.invalid"}}}`:                   "tokenUrl: must be https",
 		server + `authorizationUrl: "https://a.invalid", tokenUrl: "https://a.invalid", clientSecret: x}}}`: "personal.clientSecret",
+
+		`{kind: McpServer, name: s, gateway: default, url: "http://s.invalid", credential: {header: {secret: x}}}`: "url: must be https or a loopback address; or set credential.behindTls",
+		`{kind: Gateway, name: g, url: "https://g.invalid", requestWebhook: {url: "http://h.invalid", secret: x}}`: "requestWebhook.url: must be https",
 	} {
 		resource := must.Get(manifest.Parse("test.yaml", []byte(text)))[0].Resource
 		_, err := w.Resources.ApplyResources(t.Context(), &waybillv1.ApplyResourcesRequest{Resources: []*waybillv1.Resource{resource}, DryRun: true})
 		w.contains(fmt.Sprint(err), want)
+	}
+}
+
+func TestPlainHTTPIsAcceptedBehindTLS(t *testing.T) {
+	w := newWorld(t, rig.Options{})
+	w.SetSecret("x", "whsec_"+strings.Repeat("a", 32))
+	for _, text := range []string{
+		`{kind: McpServer, name: s, gateway: default, url: "http://s.invalid", credential: {header: {secret: x}, behindTls: true}}`,
+		`{kind: Gateway, name: g, url: "https://g.invalid", requestWebhook: {url: "http://h.invalid", secret: x, behindTls: true}}`,
+	} {
+		resource := must.Get(manifest.Parse("test.yaml", []byte(text)))[0].Resource
+		_, err := w.Resources.ApplyResources(t.Context(), &waybillv1.ApplyResourcesRequest{Resources: []*waybillv1.Resource{resource}, DryRun: true})
+		must.Succeed(t, err)
 	}
 }
 

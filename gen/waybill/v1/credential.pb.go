@@ -35,7 +35,10 @@ type Credential struct {
 	//	*Credential_Aws
 	//	*Credential_Gcp
 	//	*Credential_Personal
-	Source        isCredential_Source `protobuf_oneof:"source"`
+	Source isCredential_Source `protobuf_oneof:"source"`
+	// Says that a mesh encrypts the connection, so that the server's URL may be plain
+	// HTTP beyond loopback.
+	BehindTls     bool `protobuf:"varint,1000,opt,name=behind_tls,json=behindTls,proto3" json:"behind_tls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -120,6 +123,13 @@ func (x *Credential) GetPersonal() *PersonalCredential {
 		}
 	}
 	return nil
+}
+
+func (x *Credential) GetBehindTls() bool {
+	if x != nil {
+		return x.BehindTls
+	}
+	return false
 }
 
 type isCredential_Source interface {
@@ -561,14 +571,16 @@ var File_waybill_v1_credential_proto protoreflect.FileDescriptor
 const file_waybill_v1_credential_proto_rawDesc = "" +
 	"\n" +
 	"\x1bwaybill/v1/credential.proto\x12\n" +
-	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x16waybill/v1/rules.proto\"\xa6\x02\n" +
+	"waybill.v1\x1a\x1bbuf/validate/validate.proto\x1a\x16waybill/v1/rules.proto\"\xc6\x02\n" +
 	"\n" +
 	"Credential\x126\n" +
 	"\x06header\x18\x01 \x01(\v2\x1c.waybill.v1.HeaderCredentialH\x00R\x06header\x123\n" +
 	"\x05oauth\x18\x02 \x01(\v2\x1b.waybill.v1.OAuthCredentialH\x00R\x05oauth\x12-\n" +
 	"\x03aws\x18\x03 \x01(\v2\x19.waybill.v1.AwsCredentialH\x00R\x03aws\x12-\n" +
 	"\x03gcp\x18\x04 \x01(\v2\x19.waybill.v1.GcpCredentialH\x00R\x03gcp\x12<\n" +
-	"\bpersonal\x18\x05 \x01(\v2\x1e.waybill.v1.PersonalCredentialH\x00R\bpersonalB\x0f\n" +
+	"\bpersonal\x18\x05 \x01(\v2\x1e.waybill.v1.PersonalCredentialH\x00R\bpersonal\x12\x1e\n" +
+	"\n" +
+	"behind_tls\x18\xe8\a \x01(\bR\tbehindTlsB\x0f\n" +
 	"\x06source\x12\x05\xbaH\x02\b\x01\"\x9d\x03\n" +
 	"\x10HeaderCredential\x12\xb1\x02\n" +
 	"\x04name\x18\x01 \x01(\tB\x97\x02\xbaH\x93\x02\xba\x01\xee\x01\n" +

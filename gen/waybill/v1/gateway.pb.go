@@ -141,7 +141,10 @@ type Webhook struct {
 	// The name of the secret to sign with: "whsec_" and 24 to 64 bytes in base64.
 	Secret string `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
 	// PEM certificates to trust in place of the system's.
-	Ca            string `protobuf:"bytes,3,opt,name=ca,proto3" json:"ca,omitempty"`
+	Ca string `protobuf:"bytes,3,opt,name=ca,proto3" json:"ca,omitempty"`
+	// Says that a mesh encrypts the connection, so that the URL may be plain
+	// HTTP beyond loopback.
+	BehindTls     bool `protobuf:"varint,1000,opt,name=behind_tls,json=behindTls,proto3" json:"behind_tls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -197,6 +200,13 @@ func (x *Webhook) GetCa() string {
 	return ""
 }
 
+func (x *Webhook) GetBehindTls() bool {
+	if x != nil {
+		return x.BehindTls
+	}
+	return false
+}
+
 var File_waybill_v1_gateway_proto protoreflect.FileDescriptor
 
 const file_waybill_v1_gateway_proto_rawDesc = "" +
@@ -216,11 +226,13 @@ const file_waybill_v1_gateway_proto_rawDesc = "" +
 	"\x14gateway.key_rotation\x129must be never, or a duration of at least 1h, such as 720h\x1a`this == 'never' || (this.matches('^([0-9]{1,5}[hm]){1,2}$') && duration(this) >= duration('1h'))H\x02R\vkeyRotation\x88\x01\x01B\r\n" +
 	"\v_max_actorsB\x11\n" +
 	"\x0f_chain_lifetimeB\x0f\n" +
-	"\r_key_rotation\"Y\n" +
+	"\r_key_rotation\"y\n" +
 	"\aWebhook\x12\x1e\n" +
 	"\x03url\x18\x01 \x01(\tB\f\xbaH\t\xc8\x01\x01r\x04\x90\xb5\x18\x01R\x03url\x12\x1e\n" +
 	"\x06secret\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x06secret\x12\x0e\n" +
-	"\x02ca\x18\x03 \x01(\tR\x02caB\xa4\x01\n" +
+	"\x02ca\x18\x03 \x01(\tR\x02ca\x12\x1e\n" +
+	"\n" +
+	"behind_tls\x18\xe8\a \x01(\bR\tbehindTlsB\xa4\x01\n" +
 	"\x0ecom.waybill.v1B\fGatewayProtoP\x01Z;github.com/waybill-gateway/waybill/gen/waybill/v1;waybillv1\xa2\x02\x03WXX\xaa\x02\n" +
 	"Waybill.V1\xca\x02\n" +
 	"Waybill\\V1\xe2\x02\x16Waybill\\V1\\GPBMetadata\xea\x02\vWaybill::V1b\x06proto3"
