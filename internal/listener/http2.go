@@ -57,6 +57,7 @@ func (h *http2Server) give(conn net.Conn, taken *seat) {
 }
 
 func (h *http2Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	growStack(0)
 	h.handling.RLock()
 	defer h.handling.RUnlock()
 	if h.retiring.Err() != nil || Crowded(r.Context()) {
@@ -67,6 +68,15 @@ func (h *http2Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		// What is still buffered waits for the caller's flow control.
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(http1.WriteTimeout))
 	}
+}
+
+// growStack makes room for a call while there are few frames to move. Each request has
+// a new goroutine, whose stack would otherwise be copied several times, deep in the call.
+//
+//go:noinline
+func growStack(unknown int) byte {
+	var frame [12 << 10]byte
+	return frame[unknown]
 }
 
 // stop returns once no request is being served.
