@@ -80,6 +80,9 @@ func scenarios() []scenario {
 			scenario{name: b.name + "-1MiB", about: "a 1 MiB send with a 1 MiB reply", traffic: b.echo(mebibyte), connections: 8},
 			scenario{name: b.name + "-stream", about: "a 1 KB send answered by 10 events", traffic: b.stream(10)},
 		)
+		if b.name == jsonRPC.name || b.grpc {
+			all = append(all, scenario{name: b.name + "-table", about: "1 MiB each way, as a data part of 9,000 records", traffic: b.table(mebibyte), connections: 8})
+		}
 	}
 	all = append(all,
 		scenario{name: jsonRPC.name + "-16MiB", about: "a send and a reply just under the limit", traffic: jsonRPC.echo(16*mebibyte - kilobyte), connections: 2},

@@ -106,6 +106,17 @@ func (b binding) echo(size int) traffic {
 	return t
 }
 
+// table is a send with size bytes of small records in each direction.
+func (b binding) table(size int) traffic {
+	var rows []string
+	for length := 0; length < size; length += len(rows[len(rows)-1]) + 1 {
+		rows = append(rows, fmt.Sprintf(`{"id":%d,"service":"checkout","open":true,"tags":["slow","eu"],"note":%q}`, len(rows), `said "`+prose(40)+`"`))
+	}
+	withData := strings.NewReplacer(`{"text":%q}`, `{"text":%q},{"data":{"rows":[`+strings.Join(rows, ",")+`]}}`)
+	b.message, b.task = withData.Replace(b.message), withData.Replace(b.task)
+	return b.send("plain", len(b.message))
+}
+
 // stream is a 1 KB message, answered by a task and updates to it.
 func (b binding) stream(events int) traffic {
 	t := b.request("plain", b.streamAs, kilobyte)
