@@ -33,6 +33,9 @@ type Document struct {
 	splices []splice
 	// spare is room for the members of the next objects to be indexed.
 	spare []member
+	// ends holds those of the large objects and arrays, by their starts, so that
+	// going down through a text passes over each only once.
+	ends map[int]int
 }
 
 // Parse refuses duplicate keys, invalid UTF-8, more than MaxDepth or MaxMembers, and
@@ -60,13 +63,11 @@ func parse(data []byte, reason receipt.Reason, isValid func(jsontext.Value, ...j
 	}
 	start := skipSpace(data, 0)
 	end := start + len(bytes.TrimSpace(data))
-	// Counting brackets is far quicker than following them, and mostly enough.
-	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) > MaxDepth {
-		if _, depth := skipValue(data, start); depth > MaxDepth {
-			return nil, receipt.Refuse(reason, "the JSON nests deeper than %d levels", MaxDepth)
-		}
-	}
 	doc := &Document{data: data, reason: reason}
+	// Counting brackets is far quicker than following them, and mostly enough.
+	if kinds[data[start]] >= Array && bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) > MaxDepth && doc.skipNested(start, MaxDepth) < 0 {
+		return nil, receipt.Refuse(reason, "the JSON nests deeper than %d levels", MaxDepth)
+	}
 	doc.root = doc.value(place{0, int32(start), int32(end)})
 	return doc, nil
 }

@@ -26,7 +26,7 @@ func (d *Document) index(start int) (first *member) {
 	for at := skipSpace(d.data, start+1); d.data[at] != '}'; {
 		keyEnd := skipString(d.data, at)
 		valueStart := skipSpace(d.data, skipSpace(d.data, keyEnd)+1)
-		valueEnd, _ := skipValue(d.data, valueStart)
+		valueEnd := d.skipValue(valueStart)
 		if len(d.spare) == 0 {
 			d.spare = make([]member, spareMembers)
 		}
@@ -55,35 +55,52 @@ func unquote(quoted []byte) []byte {
 	return text
 }
 
-// skipValue returns the end of the value that begins at start, and how deep it nests.
-func skipValue(data []byte, start int) (end, deepest int) {
+// skipValue returns the end of the value that begins at start.
+func (d *Document) skipValue(start int) (end int) {
+	data := d.data
 	switch data[start] {
 	case '"':
-		return skipString(data, start), 0
+		return skipString(data, start)
 	case '{', '[':
-		return skipNested(data, start)
+		if end, known := d.ends[start]; known {
+			return end
+		}
+		return d.skipNested(start, MaxDepth)
 	}
 	for end = start; end < len(data) && data[end] > ' '; end++ {
 		if c := data[end]; c == ',' || c == '}' || c == ']' {
 			break
 		}
 	}
-	return end, 0
+	return end
 }
 
-func skipNested(data []byte, at int) (end, deepest int) {
-	for depth := 0; ; at++ {
+// skipNested returns the end of an object or array, or -1 if it has more than levels.
+func (d *Document) skipNested(start, levels int) int {
+	data := d.data
+	for at := start + 1; levels > 0 && at > 0; {
 		switch data[at] {
 		case '"':
-			at = skipString(data, at) - 1
+			at = skipString(data, at)
 		case '{', '[':
-			depth++
-			deepest = max(deepest, depth)
+			at = d.skipNested(at, levels-1)
 		case '}', ']':
-			if depth--; depth == 0 {
-				return at + 1, deepest
-			}
+			d.noteEnd(start, at+1)
+			return at + 1
+		default:
+			at++
 		}
+	}
+	return -1
+}
+
+// noteEnd keeps a value's end if it is large. No more than 16 at each level are.
+func (d *Document) noteEnd(start, end int) {
+	if size := end - start; size > 4<<10 && size > len(d.data)/16 {
+		if d.ends == nil {
+			d.ends = map[int]int{}
+		}
+		d.ends[start] = end
 	}
 }
 

@@ -217,6 +217,8 @@ func FuzzParseAgreesWithEncodingJSON(f *testing.F) {
 	for range 50 {
 		f.Add([]byte(g.value(4)))
 	}
+	large := "[" + strings.Repeat(g.value(4)+",", 2000) + "0]"
+	f.Add([]byte(`{"a":[` + large + `,{"b":` + large + `}],"c":` + large + `}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		doc, err := strictjson.Parse(data, receipt.MalformedRequest)
 		if err != nil {

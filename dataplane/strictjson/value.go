@@ -174,7 +174,7 @@ func (v Value) Elements() iter.Seq[Value] {
 		}
 		data := v.doc.data
 		for at := skipSpace(data, int(v.start)+1); data[at] != ']'; {
-			end, _ := skipValue(data, at)
+			end := v.doc.skipValue(at)
 			if !yield(v.doc.value(place{v.key, int32(at), int32(end)})) {
 				return
 			}
