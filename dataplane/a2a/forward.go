@@ -66,14 +66,11 @@ func (c *card) check(route *snapshot.Route) error {
 // upstreamBody returns the caller's bytes with the tenant pinned to the card's, and
 // no subject token but the one given.
 func (q *request) upstreamBody(to endpoint, subjectToken string) ([]byte, error) {
-	if q.doc == nil {
-		return nil, nil
+	if q.doc == nil || q.unforwardable != nil {
+		return nil, q.unforwardable
 	}
 	q.doc.Revert()
 	q.setSubjectToken(subjectToken)
-	if q.binding == bindingGRPC && q.op.name != listTasks && !q.doc.Edited() {
-		return withTenant(q.body, q.op.grpcMethod().Input(), to.tenant)
-	}
 	var settings []setting
 	if to.tenant != "" && q.binding != bindingREST {
 		settings = append(settings, setting{"tenant", strictjson.Quote(to.tenant)})
@@ -89,7 +86,7 @@ func (q *request) upstreamBody(to endpoint, subjectToken string) ([]byte, error)
 	if err != nil || q.binding != bindingGRPC {
 		return body, err
 	}
-	return jsonToProto(body, q.op.grpcMethod().Input(), receipt.MalformedRequest)
+	return jsonToProto(body, q.op.grpcMethod().Input(), q.aside, receipt.MalformedRequest)
 }
 
 // set sets parameters, which JSON-RPC lets a request leave out altogether.

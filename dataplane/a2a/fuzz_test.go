@@ -12,6 +12,7 @@ import (
 
 	a2apb "github.com/a2aproject/a2a-go/v2/a2apb/v1"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/waybill-gateway/waybill/dataplane/strictjson"
 	"github.com/waybill-gateway/waybill/internal/receipt"
@@ -54,8 +55,12 @@ func FuzzWhatIsForwardedIsWhatWasDecided(f *testing.F) {
 	f.Add(uint8(1), "DELETE", "/tasks/a%20b/pushNotificationConfigs/c", "1.0", []byte(nil))
 	f.Add(uint8(1), "GET", "/tasks?contextId=c&pageSize=3", "1.0", []byte(nil))
 	f.Add(uint8(1), "POST", "/v1/message:send", "", []byte(`{"request":{"task_id":"t"},"configuration":{"push_notification":{"url":"u"}}}`))
-	wire, _ := proto.Marshal(&a2apb.SendMessageRequest{Tenant: "a.b", Message: &a2apb.Message{TaskId: "t", Parts: []*a2apb.Part{{}}}})
+	wire, _ := proto.Marshal(&a2apb.SendMessageRequest{Tenant: "a.b", Message: &a2apb.Message{TaskId: "t", Parts: []*a2apb.Part{
+		{}, {Content: &a2apb.Part_Text{Text: "a"}}, {Content: &a2apb.Part_Data{Data: structpb.NewBoolValue(true)}},
+	}}})
 	f.Add(uint8(2), "POST", grpcPrefix+"SendMessage", "1.0", wire)
+	f.Add(uint8(128), "POST", grpcPrefix+"SendMessage", "1.0", wire)
+	f.Add(uint8(130), "POST", "/message:send", "1.0", []byte(params))
 
 	f.Fuzz(func(t *testing.T, which uint8, method, path, version string, body []byte) {
 		binding := []string{bindingJSONRPC, bindingREST, bindingGRPC}[which%3]
@@ -65,8 +70,12 @@ func FuzzWhatIsForwardedIsWhatWasDecided(f *testing.F) {
 		} else if err != nil {
 			t.Fatalf("%v is not a refusal", err)
 		}
-		if input := q.input("message"); q.op.sends {
-			if _, err := strictjson.Parse(input, receipt.MalformedRequest); err != nil {
+		policyReads := which >= 128 && q.op.sends
+		if policyReads {
+			input := q.input("message")
+			if q.unforwardable != nil {
+				return
+			} else if _, err := strictjson.Parse(input, receipt.MalformedRequest); err != nil {
 				t.Fatalf("expressions get %s: %v", input, err)
 			}
 		}
@@ -86,6 +95,9 @@ func FuzzWhatIsForwardedIsWhatWasDecided(f *testing.F) {
 		again, err := readAny(binding, method, address.RequestURI(), q.version, forwarded)
 		if err != nil || !reflect.DeepEqual(again.decided(), q.decided()) {
 			t.Fatalf("%s %s was forwarded as %s %s: %v", path, body, address, forwarded, err)
+		}
+		if policyReads && binding == bindingGRPC && !bytes.Equal(again.input("message"), q.input("message")) {
+			t.Fatalf("a policy read %s, and the agent gets %s", q.input("message"), again.input("message"))
 		}
 	})
 }

@@ -71,7 +71,7 @@ func probeOf(route *snapshot.Route, to endpoint) (_ *upstream.Request, err error
 		probe.Method = http.MethodGet
 	case bindingGRPC:
 		probe.GRPC, probe.Header["Content-Type"], probe.Header["Te"] = true, []string{"application/grpc"}, []string{"trailers"}
-		if probe.Body, err = jsonToProto(object(params...), q.op.grpcMethod().Input(), receipt.InternalError); err != nil {
+		if probe.Body, err = jsonToProto(object(params...), q.op.grpcMethod().Input(), nil, receipt.InternalError); err != nil {
 			return nil, err
 		}
 	default:

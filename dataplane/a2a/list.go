@@ -198,7 +198,7 @@ func (c *call) writeListing(found *listing) (err error) {
 	case bindingJSONRPC:
 		body = object(setting{"jsonrpc", []byte(`"2.0"`)}, setting{"id", c.rpcID}, setting{"result", body})
 	case bindingGRPC:
-		if body, err = jsonToProto(body, c.op.grpcMethod().Output(), receipt.UpstreamInvalid); err != nil {
+		if body, err = jsonToProto(body, c.op.grpcMethod().Output(), nil, receipt.UpstreamInvalid); err != nil {
 			return err
 		}
 	}

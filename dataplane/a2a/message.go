@@ -133,6 +133,8 @@ func array(values [][]byte) []byte {
 // input returns a variable of policies and facts, in one shape for every dialect.
 func (q *request) input(variable string) []byte {
 	switch {
+	case variable != "metadata" && !q.readContents():
+		return nil
 	case variable == policy.Envelope:
 		return q.envelopeInput()
 	case !q.op.sends:

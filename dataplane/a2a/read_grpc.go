@@ -7,20 +7,11 @@ import (
 	"net/http"
 	"strings"
 
-	_ "github.com/a2aproject/a2a-go/v2/a2apb/v1" // registers the messages of A2A 1.0
-	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
-	"github.com/waybill-gateway/waybill/dataplane/strictjson"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
-
-// A gRPC message is turned into its JSON form and read like any other. A request
-// is then encoded afresh, so an agent gets no repeated or unknown field to read
-// in its own way.
 
 const (
 	grpcService = "lf.a2a.v1.A2AService"
@@ -29,10 +20,6 @@ const (
 	legacyGRPCPrefix = "/a2a.v1.A2AService/"
 
 	frameHeaderBytes = 5
-	// maxFields bounds decoding, where two bytes on the wire can take a hundred in memory.
-	maxFields = 1 << 18
-	// maxProtoDepth allows for the three messages that one level of JSON takes in a Struct.
-	maxProtoDepth = 3 * strictjson.MaxDepth
 )
 
 // tenantOf names an agent in gRPC, where every agent has the same path.
@@ -58,16 +45,23 @@ func (q *request) readGRPC(r *http.Request, limit int64) (err error) {
 	if _, end := io.ReadFull(r.Body, make([]byte, 1)); err != nil || !errors.Is(end, io.EOF) {
 		return malformed("a call takes exactly one message")
 	}
-	if q.doc, err = protoToJSON(q.body, op.grpcMethod().Input(), receipt.MalformedRequest); err != nil {
+	if err := q.decodeGRPC(&q.aside); err != nil {
 		return err
 	}
-	q.params = q.doc.Root()
 	bridge, agent, ok := strings.Cut(q.params.Get("tenant").Text(), ".")
 	if !ok {
 		return receipt.Refuse(receipt.UnknownTarget, "on gRPC, tenant names the agent as BRIDGE.AGENT, as in its card")
 	}
 	q.bridge, q.agent = bridge, agent
 	return q.readCall(r.Header, "")
+}
+
+func (q *request) decodeGRPC(aside *contents) error {
+	doc, err := protoToJSON(q.body, q.op.grpcMethod().Input(), aside, receipt.MalformedRequest)
+	if err == nil {
+		q.doc, q.params = doc, doc.Root()
+	}
+	return err
 }
 
 func isGRPC(header http.Header) bool {
@@ -110,64 +104,4 @@ func frame(message []byte) []byte {
 func (op *operation) grpcMethod() protoreflect.MethodDescriptor {
 	method, _ := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(grpcService + "." + op.name))
 	return method.(protoreflect.MethodDescriptor)
-}
-
-func newMessage(descriptor protoreflect.MessageDescriptor) proto.Message {
-	messageType, _ := protoregistry.GlobalTypes.FindMessageByName(descriptor.FullName())
-	return messageType.New().Interface()
-}
-
-func protoToJSON(wire []byte, descriptor protoreflect.MessageDescriptor, reason receipt.Reason) (*strictjson.Document, error) {
-	if countFields(wire, descriptor, 0) > maxFields {
-		return nil, receipt.Refuse(reason, "the message has over %d fields, or nests deeper than %d levels", maxFields, strictjson.MaxDepth)
-	}
-	message := newMessage(descriptor)
-	if (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(wire, message) == nil {
-		if text, err := protojson.Marshal(message); err == nil {
-			return strictjson.ParseEncoded(text, reason)
-		}
-	}
-	return nil, receipt.Refuse(reason, "the message is not a valid %s", descriptor.Name())
-}
-
-func jsonToProto(text []byte, descriptor protoreflect.MessageDescriptor, reason receipt.Reason) ([]byte, error) {
-	message := newMessage(descriptor)
-	if (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(text, message) == nil {
-		if wire, err := (proto.MarshalOptions{Deterministic: true}).Marshal(message); err == nil {
-			return wire, nil
-		}
-	}
-	return nil, receipt.Refuse(reason, "the message is not a valid %s", descriptor.Name())
-}
-
-// withTenant encodes afresh a request that has been read, and needs no other edit.
-func withTenant(wire []byte, descriptor protoreflect.MessageDescriptor, tenant string) ([]byte, error) {
-	message := newMessage(descriptor)
-	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(wire, message); err != nil {
-		return nil, err
-	}
-	message.ProtoReflect().Set(descriptor.Fields().ByName("tenant"), protoreflect.ValueOfString(tenant))
-	return proto.MarshalOptions{Deterministic: true}.Marshal(message)
-}
-
-// countFields counts without decoding, and gives more than maxFields for a message
-// that is too deep. What is not valid is left for the decoder to refuse.
-func countFields(wire []byte, descriptor protoreflect.MessageDescriptor, depth int) (count int) {
-	if depth > maxProtoDepth {
-		return maxFields + 1
-	}
-	for len(wire) > 0 && count <= maxFields {
-		number, wireType, size := protowire.ConsumeField(wire)
-		if size < 0 {
-			break
-		}
-		count++
-		if field := descriptor.Fields().ByNumber(number); field != nil && field.Message() != nil && wireType == protowire.BytesType {
-			_, _, tagSize := protowire.ConsumeTag(wire)
-			inner, _ := protowire.ConsumeBytes(wire[tagSize:])
-			count += countFields(inner, field.Message(), depth+1)
-		}
-		wire = wire[size:]
-	}
-	return count
 }

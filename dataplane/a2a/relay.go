@@ -119,11 +119,7 @@ func (c *call) readMessage(pass *gate.Pass, response *http.Response) ([]byte, *r
 		return nil, nil, err
 	}
 	pass.Scrub(wire)
-	doc, err := protoToJSON(wire, c.op.grpcMethod().Output(), receipt.UpstreamInvalid)
-	if err != nil {
-		return nil, nil, within("the agent's reply", err)
-	}
-	read, err := inspectReply(doc, c.dialect, c.op)
+	read, err := readGRPCReply(wire, c.dialect, c.op)
 	return wire, read, err
 }
 
@@ -156,7 +152,7 @@ func (c *call) edited(received []byte, read *reply) ([]byte, error) {
 	if err != nil || c.binding != bindingGRPC {
 		return text, err
 	}
-	return jsonToProto(text, c.op.grpcMethod().Output(), receipt.UpstreamInvalid)
+	return jsonToProto(text, c.op.grpcMethod().Output(), read.aside, receipt.UpstreamInvalid)
 }
 
 // finish records an answer's result, and only then gives it to the caller.

@@ -17,6 +17,8 @@ type reply struct {
 	doc *strictjson.Document
 	// result is the operation's part of doc.
 	result strictjson.Value
+	// aside is what doc leaves out of a gRPC message.
+	aside contents
 	// outcome is what the log is told. mints says that its ids may be new.
 	outcome gate.Outcome
 	mints   bool
@@ -33,6 +35,24 @@ func readReply(data []byte, d dialect, op *operation) (*reply, error) {
 		return nil, within("the agent's reply", err)
 	}
 	return inspectReply(doc, d, op)
+}
+
+// readGRPCReply is readReply for a gRPC message.
+func readGRPCReply(wire []byte, d dialect, op *operation) (*reply, error) {
+	var aside contents
+	into := &aside
+	if op.name == listTasks {
+		into = nil // Its tasks go whole into another message.
+	}
+	doc, err := protoToJSON(wire, op.grpcMethod().Output(), into, receipt.UpstreamInvalid)
+	if err != nil {
+		return nil, within("the agent's reply", err)
+	}
+	p, err := inspectReply(doc, d, op)
+	if err == nil {
+		p.aside = aside
+	}
+	return p, err
 }
 
 func inspectReply(doc *strictjson.Document, d dialect, op *operation) (*reply, error) {

@@ -9,10 +9,10 @@ import (
 	a2apb "github.com/a2aproject/a2a-go/v2/a2apb/v1"
 	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/waybill-gateway/waybill/dataplane/token"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/tokenkey"
 )
 
@@ -20,7 +20,10 @@ func FuzzAnEditedReplyNeedsNoMoreEdits(f *testing.F) {
 	dialects := []dialect{{bindingJSONRPC, version1}, legacyJSONRPC, {bindingREST, version1}, legacyREST, {bindingGRPC, version1}}
 	const message = `{"taskId":"t","metadata":{"subject_token":"s"},"parts":[{"metadata":{"a":1,"subject_token":"s"}}]}`
 	const task = `{"id":"t","contextId":"c","status":{"state":"working","message":` + message + `},"history":[` + message + `]}`
-	wire, _ := proto.Marshal(&a2apb.Task{Id: "t", ContextId: "c", History: []*a2apb.Message{{TaskId: "t"}}})
+	wire, _ := proto.Marshal(&a2apb.Task{Id: "t", ContextId: "c", History: []*a2apb.Message{{
+		TaskId: "t", Parts: []*a2apb.Part{{Content: &a2apb.Part_Text{Text: "a"}}},
+		Metadata: &structpb.Struct{Fields: map[string]*structpb.Value{subjectTokenKey: structpb.NewStringValue("s")}},
+	}}})
 	for op := range uint8(len(operations)) {
 		f.Add(uint8(0), op, []byte(`{"jsonrpc":"2.0","id":1,"result":{"task":`+task+`}}`))
 		f.Add(uint8(1), op, []byte(`{"jsonrpc":"2.0","id":1,"error":{"code":-32001,"message":"\ud83d"}}`))
@@ -31,16 +34,14 @@ func FuzzAnEditedReplyNeedsNoMoreEdits(f *testing.F) {
 	f.Fuzz(func(t *testing.T, whichDialect, whichOp uint8, data []byte) {
 		c := &call{request: &request{dialect: dialects[int(whichDialect)%len(dialects)], op: operations[int(whichOp)%len(operations)]}}
 		read := func(data []byte) (*reply, error) {
-			if c.binding == bindingGRPC {
-				doc, err := protoToJSON(data, c.op.grpcMethod().Output(), receipt.UpstreamInvalid)
-				if err != nil {
-					return nil, err
-				}
-				if data = doc.Root().Raw(); !jsontext.Value(data).IsValid() {
-					t.Fatalf("the message was read as %q, which is not valid JSON", data)
-				}
+			if c.binding != bindingGRPC {
+				return readReply(data, c.dialect, c.op)
 			}
-			return readReply(data, c.dialect, c.op)
+			p, err := readGRPCReply(data, c.dialect, c.op)
+			if err == nil && !jsontext.Value(p.doc.Root().Raw()).IsValid() {
+				t.Fatalf("the message was read as %q, which is not valid JSON", p.doc.Root().Raw())
+			}
+			return p, err
 		}
 		data = []byte(string(data)) // Reading may mend it in place.
 		first, err := read(data)
