@@ -108,6 +108,7 @@ func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 		config.Now = time.Now
 	}
 	c := &Controller{logger: config.Logger, now: config.Now, dataDir: config.DataDir}
+	c.quota = quota.New(quota.Limits{CallsPerCaller: maxCallsPerCaller}, maxRequestBytes)
 	c.directories.keys = identity.NewKeyCache(c.logger)
 	c.draining, c.drain = context.WithCancel(context.Background())
 	defer func() {
@@ -149,7 +150,6 @@ func Open(ctx context.Context, config Config) (_ *Controller, err error) {
 	c.connections = &connection.Keeper{DB: c.db, Log: c.log, Catalog: c.catalog, Vault: keys, Logger: c.logger, Now: c.now}
 	c.closers = append(c.closers, c.connections.Close)
 	c.desk = c.newDesk(keys)
-	c.quota = quota.New(quota.Limits{CallsPerCaller: maxCallsPerCaller}, maxRequestBytes)
 	c.metrics = c.newMetrics(config.Metrics)
 	c.routes = c.newRoutes()
 	c.checkLog(ctx)
