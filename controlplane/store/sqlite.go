@@ -44,6 +44,8 @@ func openSQLite(ctx context.Context, path string) (engine, error) {
 		"fullfsync(ON)",
 		// What is pruned must not linger in free pages.
 		"secure_delete(ON)",
+		// A large DELETE would need a temporary folder, which a read-only container lacks.
+		"temp_store(MEMORY)",
 	}}
 	pool, err := sql.Open("sqlite", (&url.URL{Scheme: "file", OmitHost: true, Path: filepath.ToSlash(path), RawQuery: settings.Encode()}).String())
 	if err != nil {

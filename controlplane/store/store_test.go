@@ -129,3 +129,14 @@ func TestACopyHasEveryRow(t *testing.T) {
 		}
 	})
 }
+
+// Without this, pruning a few hundred receipts fails where only the data folder can be written.
+func TestSQLiteNeedsNoTemporaryFolder(t *testing.T) {
+	const inMemory = 2
+	must.Do(open(t, newFile(t)).Write(t.Context(), func(tx Tx) error {
+		if got := must.Get(one(t.Context(), tx.Reader, column[int], `PRAGMA temp_store`)); got != inMemory {
+			t.Errorf("temp_store is %d", got)
+		}
+		return nil
+	}))
+}
