@@ -68,14 +68,18 @@ func newExporter(ctx context.Context) (sdk.SpanExporter, error) {
 	case kind != "" && kind != "otlp":
 		return nil, fmt.Errorf("OTEL_TRACES_EXPORTER is %q, and must be otlp or none", kind)
 	}
+	// Given an endpoint that it cannot use, the library would export to no host or to its default one.
+	address, err := url.Parse(endpoint)
 	switch protocol := strings.ToLower(otlp("PROTOCOL")); protocol {
 	case "", "http/protobuf", "http/json":
-		// The library would start, and then export to no host or to its default one.
-		if address, err := url.Parse(endpoint); endpoint != "" && (err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https") {
+		if endpoint != "" && (err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https") {
 			return nil, errors.New("the OTLP endpoint must be an http or https URL, such as http://collector:4318")
 		}
 		return otlptracehttp.New(ctx)
 	case "grpc":
+		if err != nil {
+			return nil, errors.New("the OTLP endpoint must be a URL, such as http://collector:4317")
+		}
 		return otlptracegrpc.New(ctx)
 	default:
 		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL is %q, and must be http/protobuf, http/json or grpc", protocol)

@@ -19,6 +19,11 @@ func TestAnEndpointThatIsNoURLStopsTheStart(t *testing.T) {
 			t.Errorf("%s: %v", endpoint, err)
 		}
 	}
+	t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "127.0.0.1:4318")
+	if _, _, err := telemetry.StartTraces(t.Context(), slog.Default()); err == nil {
+		t.Error("gRPC would export to the library's default host")
+	}
 }
 
 func TestASettingThatIsPassedOverIsInTheServersOwnLog(t *testing.T) {
