@@ -16,6 +16,8 @@ import (
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
+const leaveTimeout = 2 * time.Second
+
 // checkController takes a snapshot from a controller, and compiles it.
 func checkController(ctx context.Context, f *Finding, client *http.Client, url string) view {
 	update, err := firstUpdate(ctx, f, waybillv1connect.NewReplicaServiceClient(client, url))
@@ -26,6 +28,9 @@ func checkController(ctx context.Context, f *Finding, client *http.Client, url s
 	case err != nil:
 		f.note(Failed, "it gives no snapshot: %v", err)
 		return view{}
+	}
+	if fault := update.GetLogFault(); fault != "" {
+		f.note(Failed, "it can record no call: %s", fault)
 	}
 	compiled, err := snapshot.NewBuilder(slog.New(slog.DiscardHandler)).Apply(update, true)
 	if err != nil {
@@ -38,6 +43,7 @@ func checkController(ctx context.Context, f *Finding, client *http.Client, url s
 
 func firstUpdate(ctx context.Context, f *Finding, controller waybillv1connect.ReplicaServiceClient) (*waybillv1.WatchSnapshotsResponse, error) {
 	instance, asked := receipt.NewID(), time.Now()
+	defer leave(ctx, controller, instance)
 	stream, err := controller.WatchSnapshots(ctx, &waybillv1.WatchSnapshotsRequest{Replica: "doctor", Instance: instance})
 	if err != nil {
 		return nil, err
@@ -49,7 +55,13 @@ func firstUpdate(ctx context.Context, f *Finding, controller waybillv1connect.Re
 	if f.checkClock(stream.ResponseHeader(), asked) {
 		f.note(OK, "its clock agrees with this machine's")
 	}
-	// Otherwise the next revocation would wait for this replica to confirm it.
-	_, err = controller.Confirm(ctx, &waybillv1.ConfirmRequest{Instance: instance, Leaving: true})
-	return stream.Msg(), err
+	return stream.Msg(), nil
+}
+
+// leave takes the doctor off the controller's roster, even if the check was cut short.
+// For a minute, each revocation would otherwise wait for it to confirm, and then fail.
+func leave(ctx context.Context, controller waybillv1connect.ReplicaServiceClient, instance string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+	defer cancel()
+	_, _ = controller.Confirm(ctx, &waybillv1.ConfirmRequest{Instance: instance, Leaving: true})
 }

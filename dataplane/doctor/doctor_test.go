@@ -2,6 +2,7 @@ package doctor_test
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"iter"
 	"net"
@@ -22,6 +23,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/controlplane"
 	"github.com/waybill-gateway/waybill/dataplane/doctor"
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/apiclient"
 	waybill "github.com/waybill-gateway/waybill/sdk/go"
 	"github.com/waybill-gateway/waybill/sdk/go/waybillgrpc"
@@ -201,4 +203,42 @@ func TestSigningInIsChecked(t *testing.T) {
 	expect("provider corp", doctor.OK, r.URL+"/callback")
 	expect("provider mute", doctor.Failed, "answered 401")
 	expect("mcp notes", doctor.OK, r.URL+"/connections/notes/callback")
+}
+
+func TestAControllerThatCanRecordNothingFails(t *testing.T) {
+	r := rig.New(t)
+	r.NeedSQLite()
+	r.StopController()
+	db := must.Get(sql.Open("sqlite", filepath.Join(r.DataDir, controlplane.DatabaseFile)))
+	must.Get(db.Exec(`CREATE TEMP TABLE stray AS SELECT * FROM entries LIMIT 1; UPDATE stray SET position = 1000000; INSERT INTO entries SELECT * FROM stray`))
+	must.Succeed(t, db.Close())
+	r.StartController()
+	r.AwaitReadiness("does not match its last checkpoint")
+	if f := examine(t, r, controlplane.ReplicaTokenFile, r.ControllerURL)["controller "+r.ControllerURL]; f.Status != doctor.Failed || !strings.Contains(fmt.Sprint(f.Notes), "last checkpoint") {
+		t.Errorf("%+v", f)
+	}
+}
+
+// An interrupter ends a check as soon as the controller has begun to answer it.
+type interrupter struct {
+	http.RoundTripper
+	interrupt func()
+}
+
+func (i interrupter) RoundTrip(request *http.Request) (*http.Response, error) {
+	defer i.interrupt()
+	return i.RoundTripper.RoundTrip(request)
+}
+
+func TestNoRevocationWaitsForAnInterruptedDoctor(t *testing.T) {
+	r := rig.New(t)
+	client := must.Get(apiclient.New(filepath.Join(r.DataDir, controlplane.ReplicaTokenFile), ""))
+	defer client.CloseIdleConnections()
+	ctx, interrupt := context.WithCancel(t.Context())
+	doctor.Examine(ctx, doctor.Config{Controllers: []string{r.ControllerURL}, Client: &http.Client{Transport: interrupter{client.Transport, interrupt}}, Timeout: rig.Patience})
+	for _, replica := range r.Revoke(&waybillv1.RevokeRequest{Provider: "corp", Subjects: []string{"dana"}, Reason: "test"}).GetReplicas() {
+		if replica.GetReplica() == "doctor" {
+			t.Errorf("it waited for %v", replica)
+		}
+	}
 }

@@ -49,8 +49,7 @@ func checkAgent(ctx context.Context, f *Finding, route *snapshot.Route) {
 		f.note(OK, "its card asks for delegation to %q of %q", card.Actor.Subject, card.Actor.Issuer)
 	}
 	for _, way := range card.Interfaces {
-		// HTTP+JSON says 404 of the task, where the others would say it of the path.
-		if reply := f.knock(ctx, route, way.Name, way.Probe); reply != nil {
+		if reply := f.probe(ctx, route, way.Name, way.Probe); reply != nil {
 			f.judge(way.Name, reply, way.Probe.Method == http.MethodGet)
 		}
 	}
@@ -58,10 +57,10 @@ func checkAgent(ctx context.Context, f *Finding, route *snapshot.Route) {
 
 func checkServer(ctx context.Context, f *Finding, route *snapshot.Route) {
 	header := http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, " + sse.ContentType}}
-	if reply := f.knock(ctx, route, "MCP", &upstream.Request{Method: http.MethodPost, URL: route.URL, Header: header, Body: []byte(initialize)}); reply != nil {
+	if reply := f.probe(ctx, route, "MCP", &upstream.Request{Method: http.MethodPost, URL: route.URL, Header: header, Body: []byte(initialize)}); reply != nil {
 		f.judge("MCP", reply, false)
 		if session := reply.Header[sessionHeader]; session != nil {
-			new(Finding).knock(ctx, route, "MCP", &upstream.Request{Method: http.MethodDelete, URL: route.URL, Header: http.Header{sessionHeader: session}})
+			new(Finding).probe(ctx, route, "MCP", &upstream.Request{Method: http.MethodDelete, URL: route.URL, Header: http.Header{sessionHeader: session}})
 		}
 	}
 	if route.Credential != nil && route.Credential.Personal == nil {
@@ -81,10 +80,10 @@ type answer struct {
 	isRPC bool
 }
 
-// knock sends a probe, and returns nil if there is no answer.
-func (f *Finding) knock(ctx context.Context, route *snapshot.Route, way string, probe *upstream.Request) *answer {
+// probe sends a request with no token, and returns nil if there is no answer.
+func (f *Finding) probe(ctx context.Context, route *snapshot.Route, way string, request *upstream.Request) *answer {
 	asked := time.Now()
-	reply, err := route.Client.Do(ctx, probe)
+	reply, err := route.Client.Do(ctx, request)
 	if err != nil {
 		f.note(Failed, "%s: %s", way, strings.TrimSuffix(receipt.AsRefusal(err, receipt.UpstreamUnreachable).Detail, "; the call may have run"))
 		return nil
@@ -92,19 +91,20 @@ func (f *Finding) knock(ctx context.Context, route *snapshot.Route, way string, 
 	defer reply.Body.Close()
 	f.checkClock(reply.Header, asked)
 	var body []byte
-	if probe.GRPC || jsonrpc.IsJSON(reply.Header) { // gRPC's status may follow the body.
+	if request.GRPC || jsonrpc.IsJSON(reply.Header) { // gRPC's status may follow the body.
 		body, _ = io.ReadAll(io.LimitReader(reply.Body, maxReplyBytes))
 	}
 	_, err = jsonrpc.Parse(body, receipt.UpstreamInvalid)
 	return &answer{reply, err == nil}
 }
 
-// judge says what the answer to a request with no token shows.
-func (f *Finding) judge(way string, reply *answer, mayBeMissing bool) {
+// judge says what the answer to a request with no token shows. With taskInPath, as on
+// HTTP+JSON, a 404 means that the agent looked for the task, and not that the URL is wrong.
+func (f *Finding) judge(way string, reply *answer, taskInPath bool) {
 	status := reply.StatusCode
 	number, err := strconv.ParseUint(cmp.Or(reply.Header.Get("Grpc-Status"), reply.Trailer.Get("Grpc-Status")), 10, 32)
 	isGRPC, code := err == nil, connect.Code(number)
-	spoke := jsonrpc.IsJSON(reply.Header) || sse.IsStream(reply.Header)
+	speaksProtocol := jsonrpc.IsJSON(reply.Header) || sse.IsStream(reply.Header)
 	switch {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden || isGRPC && (code == connect.CodeUnauthenticated || code == connect.CodePermissionDenied):
 		f.note(OK, "%s: it refuses a request with no token", way)
@@ -114,7 +114,7 @@ func (f *Finding) judge(way string, reply *answer, mayBeMissing bool) {
 		f.note(Warning, "%s: it answers a request with no token (gRPC status %d), %s", way, number, unguarded)
 	case status/100 == 3:
 		f.note(Failed, "%s: it answers with a redirect (%d), which is never followed; configure its final URL", way, status)
-	case spoke && (status/100 == 2 || status == http.StatusBadRequest || status == http.StatusNotFound && (mayBeMissing || reply.isRPC)):
+	case speaksProtocol && (status/100 == 2 || status == http.StatusBadRequest || status == http.StatusNotFound && (taskInPath || reply.isRPC)):
 		f.note(Warning, "%s: it answers a request with no token (HTTP %d), %s", way, status, unguarded)
 	case status == http.StatusBadRequest || status == http.StatusTooManyRequests:
 		f.note(Warning, "%s: it answers HTTP %d, which does not show whether it asks for a token", way, status)
