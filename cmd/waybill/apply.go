@@ -67,14 +67,22 @@ func loadDocuments(command *cobra.Command, paths []string) ([]manifest.Document,
 	var all []manifest.Document
 	var failures []error
 	for _, path := range paths {
-		load := manifest.Load
-		if path == "-" {
-			load = func(string) ([]manifest.Document, error) { return manifest.Read("stdin", command.InOrStdin()) }
-		}
-		documents, err := load(path)
+		documents, err := loadPath(command, path)
 		all, failures = append(all, documents...), append(failures, err)
 	}
 	return all, errors.Join(failures...)
+}
+
+func loadPath(command *cobra.Command, path string) ([]manifest.Document, error) {
+	if path != "-" {
+		return manifest.Load(path)
+	}
+	stdin, err := openInput(command, path)
+	if err != nil {
+		return nil, err
+	}
+	defer stdin.Close()
+	return manifest.Read("stdin", stdin)
 }
 
 // locateProblems returns the problems that a controller's error lists, each at

@@ -35,10 +35,6 @@ func addStorageFlags(command *cobra.Command, databaseUsage string) *controlplane
 	return config
 }
 
-func addKeyFileFlag(command *cobra.Command, config *controlplane.Config) {
-	command.Flags().StringVar(&config.KeyFile, "key-file", "", "the `FILE` with the key that encrypts keys and secrets in the database, if not in --data-dir")
-}
-
 func newBackupCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "backup --out FILE",
@@ -54,7 +50,7 @@ which it cannot be restored: keep a copy of that apart.`,
 	}
 	var path string
 	config := addStorageFlags(command, "the PostgreSQL `URL`, if the deployment is not on SQLite in --data-dir")
-	textFlag(command, &path, "out", "the `FILE` to write, which must not exist, or - for standard output by way of --data-dir")
+	command.Flags().StringVar(&path, "out", "", "the `FILE` to write, which must not exist, or - for standard output by way of --data-dir")
 	_ = command.MarkFlagRequired("out")
 
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
@@ -120,20 +116,16 @@ you give the replicas their new token.`,
 	config := addStorageFlags(command, "the `URL` of an empty PostgreSQL database to restore to, in place of SQLite in --data-dir")
 	addKeyFileFlag(command, config)
 	addFirstTokenFlags(command, config)
-	textFlag(command, &path, "from", "the backup's `FILE`, or - for standard input")
+	command.Flags().StringVar(&path, "from", "", "the backup's `FILE`, or - for standard input")
 	_ = command.MarkFlagRequired("from")
 	trust := addTrustFlags(command)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		backup := command.InOrStdin()
-		if path != "-" {
-			file, err := os.Open(path)
-			if err != nil {
-				return err
-			}
-			defer file.Close()
-			backup = file
+		backup, err := openInput(command, path)
+		if err != nil {
+			return err
 		}
+		defer backup.Close()
 		var version int64
 		report, err := trust.verify(command, func(options evidence.Options) (report *evidence.Report, err error) {
 			report, version, err = controlplane.Restore(command.Context(), *config, backup, localAuthor(), options)
@@ -180,9 +172,6 @@ short, run it again.`,
 	trust := addTrustFlags(command)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if config.Database == "" {
-			return errors.New("--database must start with postgres://")
-		}
 		report, err := trust.verify(command, func(options evidence.Options) (*evidence.Report, error) {
 			return controlplane.Move(command.Context(), *config, options)
 		})

@@ -44,6 +44,14 @@ func at(r *rig.Rig, args ...string) []string {
 	return append(args, "--controller", r.ControllerURL, "--data-dir", r.DataDir)
 }
 
+// on adds to a command line a PostgreSQL URL, or nothing for SQLite's "".
+func on(database string, args ...string) []string {
+	if database == "" {
+		return args
+	}
+	return append(args, "--database", database)
+}
+
 // startController runs one until the test ends, and returns the flags that reach it.
 func startController(t *testing.T, config controlplane.Config) []string {
 	t.Helper()
@@ -107,14 +115,14 @@ func TestRestoreUnderRunningReplicas(t *testing.T) {
 		})
 	}
 	rig.Eventually(t, "calls to flow", func() bool { return len(r.Decisions()) > 20 })
-	backedUp := versionIn(t, succeeds(t, "", "backup", "--out", backup, "--data-dir", r.DataDir, "--database", r.Database))
+	backedUp := versionIn(t, succeeds(t, "", on(r.Database, "backup", "--out", backup, "--data-dir", r.DataDir)...))
 	stop()
 	callers.Wait()
 	made := read(t, backup)
 	if strings.Contains(made, strings.TrimSpace(read(t, key))) {
 		t.Error("the backup holds the encryption key")
 	}
-	fails(t, "never overwritten", "backup", "--out", backup, "--data-dir", r.DataDir, "--database", r.Database)
+	fails(t, "never overwritten", on(r.Database, "backup", "--out", backup, "--data-dir", r.DataDir)...)
 	fails(t, "another controller", "restore", "--from", backup, "--data-dir", r.DataDir)
 
 	lost := versionIn(t, succeeds(t, "", at(r, "replica-tokens", "revoke", "leaked")...))
@@ -131,7 +139,7 @@ func TestRestoreUnderRunningReplicas(t *testing.T) {
 
 	must.Succeed(t, os.Rename(r.DataDir, aside+"/old"))
 	key, r.Database = aside+"/old/"+controlplane.KeyFile, postgres.Chosen(t)
-	restored := versionIn(t, succeeds(t, "", "restore", "--from", backup, "--data-dir", r.DataDir, "--database", r.Database, "--key-file", key, "--checkpoint", aside+"/before"))
+	restored := versionIn(t, succeeds(t, "", on(r.Database, "restore", "--from", backup, "--data-dir", r.DataDir, "--key-file", key, "--checkpoint", aside+"/before")...))
 	again := versionIn(t, succeeds(t, made, "restore", "--from", "-", "--data-dir", t.TempDir(), "--key-file", key))
 	if lost <= backedUp || restored < lost+1e9 || again <= restored || read(t, backup) != made {
 		t.Errorf("backed up version %d, lost %d, restored to %d and then %d; or the backup has changed", backedUp, lost, restored, again)
@@ -171,14 +179,14 @@ func TestRestoreUnderRunningReplicas(t *testing.T) {
 func TestRunningReplicasServeNothingUntilALostRevocationIsMadeAgain(t *testing.T) {
 	t.Parallel()
 	r, old := rig.New(t), filepath.Join(t.TempDir(), "old")
-	backup := succeeds(t, "", "backup", "--out", "-", "--data-dir", r.DataDir, "--database", r.Database)
+	backup := succeeds(t, "", on(r.Database, "backup", "--out", "-", "--data-dir", r.DataDir)...)
 	revoke := at(r, "revoke", "--provider", "corp", "--subject", "dana", "--reason", "stolen")
 	succeeds(t, "", revoke...)
 	r.StopController()
 	must.Succeed(t, os.Rename(r.DataDir, old))
 	key := filepath.Join(old, controlplane.KeyFile)
 	r.Database = postgres.Chosen(t)
-	succeeds(t, backup, "restore", "--from", "-", "--data-dir", r.DataDir, "--database", r.Database, "--key-file", key)
+	succeeds(t, backup, on(r.Database, "restore", "--from", "-", "--data-dir", r.DataDir, "--key-file", key)...)
 	must.Succeed(t, os.Rename(key, filepath.Join(r.DataDir, controlplane.KeyFile)))
 	r.StartController()
 
@@ -198,7 +206,7 @@ func TestOnlyASoundBackupIsRestored(t *testing.T) {
 	t.Parallel()
 	r, aside, target := rig.New(t), t.TempDir(), t.TempDir()
 	r.PersonToken("dana")
-	whole := succeeds(t, "", "backup", "--out", "-", "--data-dir", r.DataDir, "--database", r.Database)
+	whole := succeeds(t, "", on(r.Database, "backup", "--out", "-", "--data-dir", r.DataDir)...)
 	key := filepath.Join(r.DataDir, controlplane.KeyFile)
 	file := func(name, text string) string {
 		must.Succeed(t, os.WriteFile(filepath.Join(aside, name), []byte(text), 0o600))
@@ -229,7 +237,7 @@ func TestOnlyASoundBackupIsRestored(t *testing.T) {
 func TestRestoreEndsWhatMayHaveBeenSpent(t *testing.T) {
 	t.Parallel()
 	r, aside := rig.New(t), t.TempDir()
-	succeeds(t, "", "backup", "--out", aside+"/backup", "--data-dir", r.DataDir, "--database", r.Database)
+	succeeds(t, "", on(r.Database, "backup", "--out", aside+"/backup", "--data-dir", r.DataDir)...)
 	db, err := store.OpenBackup(t.Context(), aside+"/backup")
 	must.Succeed(t, err)
 	grant := store.Request{ID: "grant", Caller: []byte{1}, Binding: []byte{1}, State: "approved", Expires: 1 << 62, Body: []byte{}}
@@ -284,7 +292,7 @@ func TestMoveToPostgres(t *testing.T) {
 	fails(t, "never overwritten", "restore", "--from", aside+"/backup", "--data-dir", t.TempDir(), "--key-file", key, "--database", database)
 	for _, to := range []string{"", postgres.URL(t)} {
 		config := controlplane.Config{DataDir: t.TempDir(), Database: to, KeyFile: key}
-		succeeds(t, "", "restore", "--from", aside+"/backup", "--data-dir", config.DataDir, "--key-file", key, "--database", to)
+		succeeds(t, "", on(to, "restore", "--from", aside+"/backup", "--data-dir", config.DataDir, "--key-file", key)...)
 		if listed := succeeds(t, "", append([]string{"receipts", "list"}, startController(t, config)...)...); !strings.Contains(listed, "eli") {
 			t.Errorf("the receipts restored to %q are:\n%s", to, listed)
 		}

@@ -47,7 +47,7 @@ It fails if the outcome is not the one expected. A file of cases is a list of:
 	var casesFile, expect string
 	described := addCallFlags(command)
 	choiceFlag(command, &expect, "expect", "", "fail unless this is the `OUTCOME`", receipt.Allow, receipt.Deny)
-	textFlag(command, &casesFile, "cases", "a YAML `FILE` of calls and their expected outcomes, in place of one call")
+	command.Flags().StringVar(&casesFile, "cases", "", "a YAML `FILE` of calls and their expected outcomes, in place of one call")
 	for _, flag := range append(described.names, "expect") {
 		command.MarkFlagsMutuallyExclusive("cases", flag)
 	}

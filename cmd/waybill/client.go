@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -42,8 +41,10 @@ func (f *controllerFlags) add(command *cobra.Command, tokenName string) {
 	flags.StringVar(&f.caFile, "ca-file", "", "a PEM `FILE` of certificates to trust in place of the system's")
 }
 
-// tokenPath returns the file with the token, if that may be sent to the controllers.
+// tokenPath returns the file with the token, if that may be sent to the controllers. It prefers
+// a sign-in to admin.token, even one that has ended, so that no one becomes admin.token unawares.
 func (f *controllerFlags) tokenPath() (string, error) {
+	_, loginErr := os.Stat(f.loginFile())
 	switch {
 	case f.isExposed():
 		return "", needsTLS("controller", "controller-behind-tls")
@@ -51,10 +52,38 @@ func (f *controllerFlags) tokenPath() (string, error) {
 		return f.tokenFile, nil
 	case f.dataDir == "":
 		return "", errors.New("set --token-file")
+	case f.tokenName == controlplane.AdminTokenFile && loginErr == nil:
+		return f.loginFile(), nil
 	case f.dataDir == defaultDataDir() && slices.ContainsFunc(f.urls.list, isElsewhere):
 		return "", fmt.Errorf("this machine's own %s is not sent to another machine unasked: set --token-file", f.tokenName)
 	}
 	return filepath.Join(f.dataDir, f.tokenName), nil
+}
+
+// credentials returns the token's file, which exists, and the certificates to trust.
+func (f *controllerFlags) credentials() (tokenFile, ca string, err error) {
+	if tokenFile, err = f.tokenPath(); err != nil {
+		return "", "", err
+	}
+	if _, err := os.Stat(tokenFile); err != nil && f.tokenFile != "" {
+		return "", "", err
+	} else if err != nil {
+		first := "`waybill serve`"
+		if f.tokenName == controlplane.AdminTokenFile {
+			first += " or `waybill login`"
+		}
+		return "", "", fmt.Errorf("no token: %w; run %s first, or set --token-file", err, first)
+	}
+	ca, err = readCA(f.caFile)
+	return tokenFile, ca, err
+}
+
+func (f *controllerFlags) httpClient() (*http.Client, error) {
+	tokenFile, ca, err := f.credentials()
+	if err != nil {
+		return nil, err
+	}
+	return apiclient.New(tokenFile, ca)
 }
 
 // isExposed reports whether tokens, and a replica's keys, would travel in the clear.
@@ -82,52 +111,15 @@ func addAdminFlags(command *cobra.Command) *adminFlags {
 	f.add(command, controlplane.AdminTokenFile)
 	command.Flag("token-file").Usage = "the `FILE` with a token or a JWT for the controller, if not your sign-in or else admin.token in --data-dir"
 	command.Flags().DurationVar(&f.timeout, "timeout", 2*time.Minute, "how long to wait for each answer")
+	requirePositive(command.Flags(), "timeout")
 	return f
 }
 
 // dial returns a client of one service, given its generated constructor.
-func dial[Client any](f *adminFlags, newClient func(connect.HTTPClient, string, ...connect.ClientOption) Client) (Client, error) {
+func dial[Client any](f *adminFlags, newClient func(connect.HTTPClient, string, ...connect.ClientOption) Client) (none Client, _ error) {
 	client, err := f.httpClient()
-	return newClient(client, f.url(), connect.WithInterceptors(connect.UnaryInterceptorFunc(f.intercept))), err
-}
-
-func (f *adminFlags) httpClient() (*http.Client, error) {
-	tokenFile, err := f.tokenPath()
 	if err != nil {
-		return nil, err
+		return none, err
 	}
-	if _, err := os.Stat(tokenFile); err != nil && f.tokenFile == "" {
-		return nil, fmt.Errorf("no admin token: %w; run `waybill serve` or `waybill login` first, or set --token-file", err)
-	} else if err != nil {
-		return nil, credentialFileError("token-file", err)
-	}
-	ca, err := readCA(f.caFile)
-	if err != nil {
-		return nil, err
-	}
-	return apiclient.New(tokenFile, ca)
-}
-
-// intercept bounds a call, and advises on its error.
-func (f *adminFlags) intercept(next connect.UnaryFunc) connect.UnaryFunc {
-	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
-		ctx, cancel := context.WithTimeout(ctx, f.timeout)
-		defer cancel()
-		response, err := next(ctx, request)
-		return response, f.advise(err)
-	}
-}
-
-// advise adds to an error from a call or a stream what to do about it.
-func (f *adminFlags) advise(err error) error {
-	_, fromCall := errors.AsType[*connect.Error](err)
-	switch code := connect.CodeOf(err); {
-	case !fromCall:
-	case code == connect.CodeUnauthenticated || code == connect.CodePermissionDenied:
-		tokenFile, _ := f.tokenPath()
-		return fmt.Errorf("the controller at %s refused the token in %s: %w", f.url(), tokenFile, err)
-	case !connect.IsWireError(err) && code != connect.CodeCanceled:
-		return fmt.Errorf("no answer from a controller at %s (see --controller): %w", f.url(), err)
-	}
-	return err
+	return newClient(client, f.url(), connect.WithInterceptors(interceptor{f})), nil
 }

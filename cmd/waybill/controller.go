@@ -58,11 +58,15 @@ func addControllerSettings(command *cobra.Command) *controlplane.Config {
 	config, flags := &controlplane.Config{}, command.Flags()
 	flags.StringVar(&config.DataDir, "data-dir", defaultDataDir(), "the `DIR` for the database and the tokens")
 	flags.StringVar(&config.Database, "database", "", "the `URL` of a PostgreSQL database, which several controllers may share, if not SQLite in --data-dir")
-	flags.StringVar(&config.KeyFile, "key-file", "", "the `FILE` with the key that encrypts keys and secrets in the database, if not in --data-dir")
+	addKeyFileFlag(command, config)
 	addFirstTokenFlags(command, config)
 	urlFlag(flags, &config.GatewayURL, "gateway-url", "", "the `URL` that the first start gives the Gateway \"default\", if not a local replica's; apply changes it later")
 	urlFlag(flags, &config.URL, "console-url", "", "the `URL` at which browsers reach the controller, for links to the console, if not on loopback")
 	return config
+}
+
+func addKeyFileFlag(command *cobra.Command, config *controlplane.Config) {
+	command.Flags().StringVar(&config.KeyFile, "key-file", "", "the `FILE` with the key that encrypts keys and secrets in the database, if not in --data-dir")
 }
 
 func addFirstTokenFlags(command *cobra.Command, config *controlplane.Config) {

@@ -1,9 +1,6 @@
 package main
 
 import (
-	"errors"
-	"os"
-
 	"github.com/spf13/cobra"
 
 	"github.com/waybill-gateway/waybill/controlplane"
@@ -32,13 +29,7 @@ disk, and any replica can serve any call. /healthz answers while it runs, and
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		tuneMemory(command.Context())
 		config.ControllerURL, config.FallbackURLs, config.Logger = controller.urls.list[0], controller.urls.list[1:], logs.logger(command)
-		if config.TokenFile, err = controller.tokenPath(); err != nil {
-			return err
-		}
-		if _, err := os.Stat(config.TokenFile); err != nil {
-			return credentialFileError("token-file", err)
-		}
-		if config.CA, err = readCA(controller.caFile); err != nil {
+		if config.TokenFile, config.CA, err = controller.credentials(); err != nil {
 			return err
 		}
 		port, err := address.listen()
@@ -70,11 +61,6 @@ func addReplicaSettings(command *cobra.Command) *dataplane.Config {
 	flags.Int64Var(&config.MaxBodyBytes, "max-body-bytes", dataplane.DefaultMaxBodyBytes, "the largest request, reply or stream event")
 	flags.DurationVar(&config.Heartbeat, "heartbeat", dataplane.DefaultHeartbeat, "how often a quiet event stream gets a comment; negative for never")
 	addQuotaFlags(command, &config.Limits)
-	command.PreRunE = func(*cobra.Command, []string) error {
-		if config.Wait <= 0 || config.MaxBodyBytes <= 0 {
-			return errors.New("--controller-wait and --max-body-bytes must be positive")
-		}
-		return nil
-	}
+	requirePositive(flags, "controller-wait", "max-body-bytes")
 	return config
 }

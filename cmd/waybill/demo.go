@@ -1,8 +1,6 @@
 package main
 
 import (
-	"log/slog"
-
 	"github.com/spf13/cobra"
 
 	"github.com/waybill-gateway/waybill/internal/demo"
@@ -22,7 +20,7 @@ It runs on free loopback ports and in a temporary folder, and touches nothing el
 	keep := command.Flags().Bool("keep", false, "leave it up afterwards, and print commands to try")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		logger := slog.New(slog.NewTextHandler(command.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+		logger := (&logFlags{level: "warn"}).logger(command)
 		return demo.Run(command.Context(), demo.Config{Out: command.OutOrStdout(), Logger: logger, Keep: *keep})
 	}
 	return command

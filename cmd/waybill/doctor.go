@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"time"
 
@@ -12,7 +11,6 @@ import (
 
 	"github.com/waybill-gateway/waybill/controlplane"
 	"github.com/waybill-gateway/waybill/dataplane/doctor"
-	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/termtext"
 )
 
@@ -34,21 +32,11 @@ It exits with 1 if a check failed, or with --strict if one gave a warning.`,
 	controller.add(command, controlplane.ReplicaTokenFile)
 	format := addTextFormat(command)
 	timeout := command.Flags().Duration("timeout", 10*time.Second, "how long to give each controller and upstream")
+	requirePositive(command.Flags(), "timeout")
 	strict := command.Flags().Bool("strict", false, "fail on a warning too")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		tokenFile, err := controller.tokenPath()
-		if err != nil {
-			return err
-		}
-		if _, err := os.Stat(tokenFile); err != nil {
-			return credentialFileError("token-file", err)
-		}
-		ca, err := readCA(controller.caFile)
-		if err != nil {
-			return err
-		}
-		client, err := apiclient.New(tokenFile, ca)
+		client, err := controller.httpClient()
 		if err != nil {
 			return err
 		}

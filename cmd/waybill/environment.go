@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -19,16 +20,32 @@ func bindEnvironment(root *cobra.Command) {
 	nameVariables(root)
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) (err error) {
 		command.Flags().VisitAll(func(flag *pflag.Flag) {
-			for _, variable := range flag.Annotations[variableKey] {
-				if value := os.Getenv(variable); value != "" && !flag.Changed && err == nil {
-					if err = command.Flags().Set(flag.Name, value); err != nil {
-						err = fmt.Errorf("%s: %w", variable, err)
-					}
-				}
+			if err == nil {
+				err = settle(command.Flags(), flag)
 			}
 		})
 		return err
 	}
+}
+
+// settle reads a flag's variable if the flag is not given, and refuses an empty value.
+// That is what a script passes for a variable it has not set, and going on with the
+// default could act as admin.token, or print a token that was meant for a file.
+func settle(flags *pflag.FlagSet, flag *pflag.Flag) error {
+	source := "--" + flag.Name
+	for _, variable := range flag.Annotations[variableKey] {
+		// An empty variable counts as unset, but must not turn PostgreSQL into a new SQLite log.
+		if value, set := os.LookupEnv(variable); !flag.Changed && (value != "" || set && flag.Name == "database") {
+			source = variable
+			if err := flags.Set(flag.Name, value); err != nil {
+				return fmt.Errorf("%s: %w", source, errors.Unwrap(err)) // pflag's wrapping repeats the value
+			}
+		}
+	}
+	if flag.Changed && flag.Value.String() == "" {
+		return fmt.Errorf("%s must not be empty", source)
+	}
+	return nil
 }
 
 func nameVariables(command *cobra.Command) {

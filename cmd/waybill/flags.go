@@ -1,11 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -14,8 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-
-	"github.com/waybill-gateway/waybill/internal/textfile"
 )
 
 // Where `waybill serve` listens, and so where the other commands look.
@@ -23,9 +18,6 @@ const (
 	defaultControllerAddress = "127.0.0.1:8420"
 	defaultGatewayAddress    = "127.0.0.1:8421"
 )
-
-// maxCredentialBytes bounds a file that holds a token or a secret.
-const maxCredentialBytes = 64 << 10
 
 var errNoDataDir = errors.New("there is no home folder to keep data in; set --data-dir")
 
@@ -78,51 +70,57 @@ func urlFlag(flags *pflag.FlagSet, value *string, name, fallback, usage string) 
 }
 
 func baseURL(text string) (string, error) {
-	if address, err := url.Parse(text); err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
+	address, err := url.Parse(text)
+	if err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
 		return "", errors.New("must start with http:// or https:// and name a host")
+	}
+	// A base URL is printed in errors and links, and has paths added to it.
+	if address.User != nil || strings.ContainsAny(text, "?#") {
+		return "", errors.New("must have no user name, password, query or fragment")
 	}
 	return strings.TrimRight(text, "/"), nil
 }
 
-// readCA returns the certificates in a --ca-file, or "" for the system's.
-func readCA(path string) (string, error) {
-	if path == "" {
-		return "", nil
-	}
-	ca, err := textfile.Read(path)
-	return string(ca), err
-}
-
-// readCredential returns the text of the file that a flag names, less its last
-// line break. The path "-" is standard input.
-func readCredential(command *cobra.Command, flag, path string) (string, error) {
-	in := command.InOrStdin()
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return "", credentialFileError(flag, err)
+// savedFileFlag adds a flag for a file that the command replaces with a new one.
+// That would also do away with a link, a pipe or a device such as /dev/stdout.
+func savedFileFlag(command *cobra.Command, path *string, name, usage string) {
+	command.Flags().Var(checked{path, func(path string) error {
+		if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+			return errors.New("must be a plain file or a new one, not a link, a pipe, a device or a folder")
 		}
-		defer file.Close()
-		in = file
-	}
-	data, readErr := io.ReadAll(io.LimitReader(in, maxCredentialBytes+1))
-	decoded, err := textfile.Decode(data)
-	text := strings.TrimRight(string(decoded), "\r\n")
-	switch err = cmp.Or(readErr, err); {
-	case err != nil:
-		return "", credentialFileError(flag, err)
-	case len(data) > maxCredentialBytes:
-		return "", fmt.Errorf("--%s: the input is over %d KiB", flag, maxCredentialBytes>>10)
-	case strings.TrimSpace(text) == "":
-		return "", fmt.Errorf("--%s: the input is empty", flag)
-	}
-	return text, nil
+		return nil
+	}}, name, usage)
 }
 
-// credentialFileError leaves out a path that could be a token given by mistake.
-func credentialFileError(flag string, err error) error {
-	if failure, ok := errors.AsType[*fs.PathError](err); ok && filepath.Base(failure.Path) == failure.Path {
-		return fmt.Errorf("--%s takes the name of a file: %w", flag, failure.Err)
+// A notNegative is a flag for a number or a duration. If positive is set, it refuses zero too.
+type notNegative struct {
+	pflag.Value
+	positive bool
+}
+
+func (v notNegative) Set(text string) error {
+	if err := v.Value.Set(text); err != nil {
+		return err
 	}
-	return fmt.Errorf("--%s: %w", flag, err)
+	switch value := v.String(); {
+	case value == "NaN" || strings.HasPrefix(value, "-"):
+		return errors.New("must not be negative")
+	case v.positive && (value == "0" || value == "0s"):
+		return errors.New("must be positive")
+	}
+	return nil
+}
+
+func refuseNegative(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		flag := flags.Lookup(name)
+		flag.Value = notNegative{Value: flag.Value}
+	}
+}
+
+func requirePositive(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		flag := flags.Lookup(name)
+		flag.Value = notNegative{Value: flag.Value, positive: true}
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -89,7 +88,7 @@ flight are cut. If a replica leaked the key, first revoke that replica's token.`
 		} else {
 			err = printRotated(command, response, request.GetEmergency())
 		}
-		if err == nil && slices.ContainsFunc(response.GetReplicas(), func(r *waybillv1.ReplicaConfirmation) bool { return !r.GetConfirmed() }) {
+		if err == nil && !allConfirmed(response.GetReplicas()) {
 			return errors.New("the keys are withdrawn, but not every replica confirmed: none can allow a new call, but those may still publish the old keys and run earlier calls")
 		}
 		return err

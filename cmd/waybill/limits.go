@@ -1,12 +1,9 @@
 package main
 
 import (
-	"errors"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/waybill-gateway/waybill/internal/listener"
 	"github.com/waybill-gateway/waybill/internal/quota"
@@ -31,20 +28,4 @@ func addQuotaFlags(command *cobra.Command, limits *quota.Limits) {
 	flags.Float64Var(&limits.CallerRate, "caller-rate", 0, "the most calls a second for one subject and actor at this replica, if any")
 	flags.IntVar(&limits.CallerBurst, "caller-burst", 0, "how many calls may come at once under --caller-rate, if not a second's worth")
 	refuseNegative(flags, "max-calls-per-caller", "max-calls-per-upstream", "caller-rate", "caller-burst")
-}
-
-func refuseNegative(flags *pflag.FlagSet, names ...string) {
-	for _, name := range names {
-		flag := flags.Lookup(name)
-		flag.Value = notNegative{flag.Value}
-	}
-}
-
-type notNegative struct{ pflag.Value }
-
-func (v notNegative) Set(text string) error {
-	if strings.HasPrefix(text, "-") || strings.EqualFold(text, "NaN") {
-		return errors.New("must be zero or more")
-	}
-	return v.Value.Set(text)
 }

@@ -26,15 +26,6 @@ func (f *controllerFlags) loginFile() string {
 	return filepath.Join(f.dataDir, "logins", url.QueryEscape(f.urls.String())+".token")
 }
 
-// tokenPath prefers a sign-in to admin.token, even one that has ended, so that no
-// one becomes admin.token unawares.
-func (f *adminFlags) tokenPath() (string, error) {
-	if _, err := os.Stat(f.loginFile()); err == nil && f.tokenFile == "" && f.dataDir != "" && !f.isExposed() {
-		return f.loginFile(), nil
-	}
-	return f.controllerFlags.tokenPath()
-}
-
 // addLoginFlags adds the admin flags to a command whose token is always the sign-in's.
 func addLoginFlags(command *cobra.Command) *adminFlags {
 	admin := addAdminFlags(command)

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"os/exec"
 	"runtime"
-	"strings"
 	"sync"
 	"time"
 
@@ -88,9 +87,8 @@ func (f *adminFlags) signInClient(ctx context.Context) (*codeflow.Client, error)
 	if err != nil {
 		return nil, err
 	}
-	base := strings.TrimRight(f.url(), "/")
 	client := &codeflow.Client{
-		Server: "the controller", ID: "waybill", AuthorizationURL: base + signin.LoginPath, TokenURL: base + signin.TokenPath,
+		Server: "the controller", ID: "waybill", AuthorizationURL: f.url() + signin.LoginPath, TokenURL: f.url() + signin.TokenPath,
 		HTTP: &http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}, CheckRedirect: trust.NoRedirects, Timeout: f.timeout},
 	}
 	probe, err := http.NewRequestWithContext(ctx, http.MethodHead, client.AuthorizationURL, nil)
@@ -99,7 +97,7 @@ func (f *adminFlags) signInClient(ctx context.Context) (*codeflow.Client, error)
 	}
 	response, err := client.HTTP.Do(probe)
 	if err != nil {
-		return nil, fmt.Errorf("no answer from a controller at %s (see --controller): %w", f.url(), err)
+		return nil, f.noAnswer(err)
 	}
 	return client, response.Body.Close()
 }

@@ -12,12 +12,14 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-
-	"github.com/waybill-gateway/waybill/internal/termtext"
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	// The first signal asks for a clean stop, and a second ends the process.
 	context.AfterFunc(ctx, stop)
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
@@ -30,31 +32,14 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	if err := root.ExecuteContext(ctx); err != nil {
+	if command, err := root.ExecuteContextC(ctx); err != nil {
 		if errors.Is(err, context.Canceled) && ctx.Err() != nil {
 			err = errors.New("interrupted")
 		}
-		fmt.Fprintln(stderr, "waybill:", errorText(err))
+		fmt.Fprintln(stderr, "waybill:", withoutFalsePaths(command, errorText(err)))
 		return 1
 	}
 	return 0
-}
-
-// errorText gives each of several joined errors a line. A line break inside one
-// is escaped, because an error may quote what a caller sent.
-func errorText(err error) string {
-	joined, ok := err.(interface{ Unwrap() []error })
-	if !ok {
-		return termtext.Line(err.Error())
-	}
-	var text string
-	for i, err := range joined.Unwrap() {
-		if i > 0 {
-			text += "\n"
-		}
-		text += errorText(err)
-	}
-	return text
 }
 
 func newRootCommand() *cobra.Command {
@@ -79,7 +64,7 @@ Every flag can also be set by the environment variable shown beside it.`
   waybill apply -f resources/   # say who may call what
   waybill receipts list         # see what was decided`
 	root.SilenceErrors, root.SilenceUsage = true, true
-	root.SetFlagErrorFunc(usageError)
+	root.SetFlagErrorFunc(flagError)
 	root.Version = versionLine()
 	root.SetVersionTemplate("{{.Version}}\n")
 	bindEnvironment(root)
@@ -112,19 +97,4 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	}
 	command.AddCommand(commands...)
 	return command
-}
-
-func usageError(command *cobra.Command, err error) error {
-	return fmt.Errorf("%w; see %s --help", err, command.CommandPath())
-}
-
-// argumentCount checks the number of arguments. Its error does not repeat them,
-// since one too many may be a secret.
-func argumentCount(least, most int) cobra.PositionalArgs {
-	return func(command *cobra.Command, args []string) error {
-		if len(args) < least || len(args) > most {
-			return fmt.Errorf("wrong number of arguments; usage: %s", command.UseLine())
-		}
-		return nil
-	}
 }

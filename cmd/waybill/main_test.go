@@ -21,10 +21,20 @@ func TestMistakesGetAClearError(t *testing.T) {
 		{"", "apply", `"filename" not set`},
 		{"", "token", "give --assertion-file"},
 		{"", "token --subject-token-file=", "--subject-token-file"},
-		{"", "dataplane --max-body-bytes -1", "must be positive"},
+		{"", "dataplane --max-body-bytes 0", "must be positive"},
+		{"", "doctor --timeout 0", "--timeout: must be positive"},
+		{"", "get all --timeout -1s", "--timeout: must not be negative"},
+		{"", "get all --token-file=", "--token-file must not be empty"},
+		{"", "replica-tokens create a --to-file=", "--to-file must not be empty"},
+		{"", "connections delete tickets --person=", "--person must not be empty"},
+		{"", "backup --out - --database=", "--database must not be empty"},
+		{"WAYBILL_DATABASE=", "backup --out -", "WAYBILL_DATABASE must not be empty"},
+		{"", "replica-tokens create a --to-file /dev/stdout", "must be a plain file"},
+		{"", "receipts verify --save-checkpoint /dev/null", "must be a plain file"},
+		{"", "receipts list --follow --cursor-file .", "must be a plain file"},
 		{"WAYBILL_FILENAME=from-variable", "apply", "from-variable"},
 		{"WAYBILL_FILENAME=from-variable", "apply -f from-flag", "from-flag"},
-		{"WAYBILL_PRUNE=perhaps", "apply -f x", "WAYBILL_PRUNE: invalid argument"},
+		{"WAYBILL_PRUNE=perhaps", "apply -f x", "WAYBILL_PRUNE: "},
 		{"WAYBILL_VERSION=1.2.3", "get polcy", "unknown kind"},
 	} {
 		t.Run(c.variable+" "+c.line, func(t *testing.T) {
@@ -55,7 +65,7 @@ func TestTheDefaultTokensStayOnThisMachine(t *testing.T) {
 func TestPlainHTTPIsForLoopbackOrBehindTLS(t *testing.T) {
 	// With no token's file, or no time, no command gets as far as connecting.
 	const controllers = " --token-file missing --controller https://a.invalid,http://b.invalid"
-	const token = "token --assertion-file - --gateway http://gateway.invalid"
+	const token = "token --assertion-file main.go --gateway http://gateway.invalid"
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	for line, flag := range map[string]string{
@@ -63,7 +73,7 @@ func TestPlainHTTPIsForLoopbackOrBehindTLS(t *testing.T) {
 	} {
 		for _, args := range []string{line, line + " " + flag} {
 			var stdout, stderr strings.Builder
-			run(ended, strings.Fields(args), strings.NewReader("jwt"), &stdout, &stderr)
+			run(ended, strings.Fields(args), strings.NewReader(""), &stdout, &stderr)
 			if strings.Contains(stderr.String(), "must be https or a loopback address; or set "+flag) != (args == line) {
 				t.Errorf("%s: %q", args, stderr.String())
 			}

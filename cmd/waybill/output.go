@@ -26,16 +26,13 @@ const (
 const maxPageSize = 1000
 
 // addListFormat adds --output to a command that lists.
-func addListFormat(command *cobra.Command) *string {
-	format := formatTable
-	choiceFlag(command, &format, "output", "o", "the `FORMAT`", formatTable, formatJSON)
-	return &format
-}
+func addListFormat(command *cobra.Command) *string { return addFormat(command, formatTable) }
 
 // addTextFormat adds --output to a command that tells of one thing.
-func addTextFormat(command *cobra.Command) *string {
-	format := formatText
-	choiceFlag(command, &format, "output", "o", "the `FORMAT`", formatText, formatJSON)
+func addTextFormat(command *cobra.Command) *string { return addFormat(command, formatText) }
+
+func addFormat(command *cobra.Command, format string) *string {
+	choiceFlag(command, &format, "output", "o", "the `FORMAT`", format, formatJSON)
 	return &format
 }
 

@@ -54,7 +54,7 @@ arguments, its message or a URI's query.`,
 		request.Proposal.Resources = manifest.Resources(documents)
 		stream, err := client.ReplayReceipts(command.Context(), request)
 		if err != nil {
-			return admin.advise(err)
+			return err
 		}
 		defer stream.Close()
 		var report *waybillv1.ReplayReceiptsResponse
@@ -65,7 +65,7 @@ arguments, its message or a URI's query.`,
 		}
 		progress.erase()
 		if err := stream.Err(); err != nil {
-			return cmp.Or(locateProblems(err, documents), admin.advise(err))
+			return cmp.Or(locateProblems(err, documents), err)
 		}
 		if *format == formatJSON {
 			return printJSONLine(command.OutOrStdout(), report)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"strings"
@@ -36,13 +35,13 @@ type follower struct {
 func addFollowFlags(command *cobra.Command) *follower {
 	f := new(follower)
 	command.Flags().BoolVar(&f.on, "follow", false, "keep printing decisions as they are committed")
-	textFlag(command, &f.cursor, "cursor", "with --follow, resume from this `CURSOR`")
-	textFlag(command, &f.cursorFile, "cursor-file", "with --follow, resume from the cursor in `FILE`, and keep it up to date")
+	command.Flags().StringVar(&f.cursor, "cursor", "", "with --follow, resume from this `CURSOR`")
+	savedFileFlag(command, &f.cursorFile, "cursor-file", "with --follow, resume from the cursor in `FILE`, and keep it up to date")
 	command.MarkFlagsMutuallyExclusive("cursor", "cursor-file")
 	return f
 }
 
-func (f *follower) follow(command *cobra.Command, admin *adminFlags, client waybillv1connect.ReceiptServiceClient, filter *waybillv1.ReceiptFilter, printPage func([]*waybillv1.Decision) error) error {
+func (f *follower) follow(command *cobra.Command, client waybillv1connect.ReceiptServiceClient, filter *waybillv1.ReceiptFilter, printPage func([]*waybillv1.Decision) error) error {
 	if f.cursorFile != "" {
 		saved, err := os.ReadFile(f.cursorFile)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -64,7 +63,7 @@ func (f *follower) follow(command *cobra.Command, admin *adminFlags, client wayb
 		case ctx.Err() != nil:
 			return nil
 		case !lost || !f.heard:
-			return admin.advise(err)
+			return err
 		case !f.away:
 			f.away = true
 			fmt.Fprintln(notes, "waiting for the controller:", errorText(err))
@@ -80,17 +79,12 @@ func (f *follower) follow(command *cobra.Command, admin *adminFlags, client wayb
 // stream moves the cursor only past what it has printed, so a crash may repeat
 // decisions but never skips one.
 func (f *follower) stream(ctx context.Context, client waybillv1connect.ReceiptServiceClient, filter *waybillv1.ReceiptFilter, printPage func([]*waybillv1.Decision) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	silence := time.AfterFunc(followSilence, cancel)
-	defer silence.Stop()
 	stream, err := client.FollowReceipts(ctx, &waybillv1.FollowReceiptsRequest{Filter: filter, Cursor: f.cursor})
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
-	for ; stream.Receive(); silence.Reset(followSilence) {
-		silence.Stop()
+	for stream.Receive() {
 		page := stream.Msg()
 		if len(page.GetDecisions()) > 0 {
 			if err := printPage(page.GetDecisions()); err != nil {
@@ -99,17 +93,10 @@ func (f *follower) stream(ctx context.Context, client waybillv1connect.ReceiptSe
 		}
 		moved := page.GetCursor() != f.cursor
 		if f.heard, f.away, f.cursor = true, false, page.GetCursor(); moved && f.cursorFile != "" {
-			if err := saveText(f.cursorFile, f.cursor+"\n"); err != nil {
+			if err := durable.WriteLine(f.cursorFile, f.cursor); err != nil {
 				return err
 			}
 		}
 	}
 	return stream.Err()
-}
-
-func saveText(path, text string) error {
-	return durable.Replace(path, func(out io.Writer) error {
-		_, err := io.WriteString(out, text)
-		return err
-	})
 }

@@ -42,7 +42,8 @@ controller that is away. It starts at the cursor, or --since, or else now.`,
 		}
 		printPage := decisionPrinter(command.OutOrStdout(), *format)
 		if following.on {
-			return following.follow(command, admin, client, filter, printPage)
+			admin.timeout = followSilence
+			return following.follow(command, client, filter, printPage)
 		} else if following.cursor != "" || following.cursorFile != "" {
 			return errors.New("a cursor is for --follow")
 		}

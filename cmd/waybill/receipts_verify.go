@@ -35,18 +35,16 @@ own checkpoints. Only one that you saved earlier shows that.`,
 	}
 	var bundle, savePath string
 	admin, trust := addAdminFlags(command), addTrustFlags(command)
-	textFlag(command, &bundle, "bundle", "verify this exported `FILE`, or - for standard input, in place of the live log")
-	textFlag(command, &savePath, "save-checkpoint", "if all is well, save the checkpoint that was verified in `FILE`")
+	command.Flags().StringVar(&bundle, "bundle", "", "verify this exported `FILE`, or - for standard input, in place of the live log")
+	savedFileFlag(command, &savePath, "save-checkpoint", "if all is well, save the checkpoint that was verified in `FILE`")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if bundle != "" && trust.keyFile == "" {
 			return errors.New("a bundle cannot vouch for itself: give --key, a file saved from `waybill receipts key`")
 		}
 		report, err := trust.verify(command, func(options evidence.Options) (*evidence.Report, error) {
-			if bundle == "-" {
-				return evidence.VerifyBundle(command.Context(), command.InOrStdin(), options)
-			} else if bundle != "" {
-				file, err := os.Open(bundle)
+			if bundle != "" {
+				file, err := openInput(command, bundle)
 				if err != nil {
 					return nil, err
 				}
@@ -57,8 +55,7 @@ own checkpoints. Only one that you saved earlier shows that.`,
 			if err != nil {
 				return nil, err
 			}
-			report, err := evidence.VerifyLog(command.Context(), client, options)
-			return report, admin.advise(err)
+			return evidence.VerifyLog(command.Context(), client, options)
 		})
 		if err != nil {
 			return err
@@ -67,7 +64,7 @@ own checkpoints. Only one that you saved earlier shows that.`,
 			return errors.Join(d.FirstContradiction, fmt.Errorf("the log is intact, but %d of its %d decisions do not follow from its policies", d.Contradicted, report.Receipts))
 		}
 		if savePath != "" {
-			if err := saveText(savePath, report.Checkpoint); err != nil {
+			if err := durable.WriteLine(savePath, strings.TrimSuffix(report.Checkpoint, "\n")); err != nil {
 				return err
 			}
 		}
@@ -89,7 +86,7 @@ the bundle can be held to that checkpoint even if it lies outside the run.`,
 	}
 	var path string
 	admin, trust, request := addAdminFlags(command), addTrustFlags(command), new(waybillv1.ReadLogRequest)
-	textFlag(command, &path, "out", "the `FILE` to write, which must not exist, or - for standard output")
+	command.Flags().StringVar(&path, "out", "", "the `FILE` to write, which must not exist, or - for standard output")
 	addTimeRange(command, &request.Since, &request.Until)
 	_ = command.MarkFlagRequired("out")
 
@@ -108,7 +105,7 @@ the bundle can be held to that checkpoint even if it lies outside the run.`,
 		report, err := trust.verify(command, func(options evidence.Options) (report *evidence.Report, err error) {
 			err = write(path, func(out io.Writer) (err error) {
 				report, err = evidence.Export(command.Context(), client, request, out, options)
-				return admin.advise(err)
+				return err
 			})
 			return report, err
 		})
@@ -128,7 +125,7 @@ type trustFlags struct {
 
 func addTrustFlags(command *cobra.Command) *trustFlags {
 	f := new(trustFlags)
-	textFlag(command, &f.keyFile, "key", "the `FILE` with the log's public key")
+	command.Flags().StringVar(&f.keyFile, "key", "", "the `FILE` with the log's public key")
 	command.Flags().StringArrayVar(&f.checkpointFiles, "checkpoint", nil, "a `FILE` with a checkpoint saved earlier, which the log must extend; may be repeated")
 	return f
 }

@@ -33,7 +33,8 @@ key and secrets. It is shown only now, alone on standard output or in --to-file.
 	request := new(waybillv1.CreateReplicaTokenRequest)
 	admin := addAdminFlags(command)
 	gatewayNameFlag(command, &request.Gateway, catalog.DefaultGateway, "the Gateway's `NAME`")
-	path := command.Flags().String("to-file", "", "a `FILE` to replace with the token, which only its owner can read")
+	var path string
+	savedFileFlag(command, &path, "to-file", "a `FILE` to replace with the token, which only its owner can read")
 
 	command.RunE = func(command *cobra.Command, args []string) error {
 		client, err := dial(admin, waybillv1connect.NewReplicaTokenServiceClient)
@@ -45,10 +46,10 @@ key and secrets. It is shown only now, alone on standard output or in --to-file.
 		if err != nil {
 			return err
 		}
-		if *path == "" {
+		if path == "" {
 			_, err = fmt.Fprintln(command.OutOrStdout(), termtext.Line(response.GetToken()))
-		} else if err = durable.WriteLine(*path, response.GetToken()); err == nil {
-			return printChange(command, fmt.Sprintf("Replica token %q written to %s", args[0], termtext.Line(*path)), response.GetVersion())
+		} else if err = durable.WriteLine(path, response.GetToken()); err == nil {
+			return printChange(command, fmt.Sprintf("Replica token %q written to %s", args[0], termtext.Line(path)), response.GetVersion())
 		}
 		if err != nil {
 			return fmt.Errorf("the token was made but is lost, so revoke %q and try again: %w", args[0], err)

@@ -13,6 +13,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/approval"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/narrate"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/termtext"
 )
@@ -140,7 +141,7 @@ func listRequests(command *cobra.Command, admin *adminFlags, state, format strin
 		}
 		for _, r := range page.GetRequests() {
 			if format != formatJSON {
-				table.Row(r.GetId(), r.GetState(), timeCell(r.GetExpireTime()), usesText(r), approverText(r), r.GetPolicy(),
+				table.Row(r.GetId(), r.GetState(), timeCell(r.GetExpireTime()), usesText(r), narrate.Name(r.GetApprover()), r.GetPolicy(),
 					receipt.ChainText(r.GetChain()), receipt.TargetText(r.GetTarget()), strings.Join(boundValues(r, "="), " "), reasonText(r))
 			} else if err := printJSONLine(out, r); err != nil {
 				return err
@@ -162,7 +163,7 @@ func printRequest(out io.Writer, r *waybillv1.AccessRequest, format string) erro
 	}
 	table := termtext.NewTable(out, "request", r.GetId())
 	table.Row("state", r.GetState())
-	table.Row("approver", approverText(r))
+	table.Row("approver", narrate.Name(r.GetApprover()))
 	table.Row("expires", timeCell(r.GetExpireTime()))
 	table.Row("policy", r.GetPolicy())
 	table.Row("chain", receipt.ChainText(r.GetChain()))
@@ -207,8 +208,4 @@ func usesText(r *waybillv1.AccessRequest) string {
 		return fmt.Sprintf("%d of %s left", r.GetUsesLeft(), uses)
 	}
 	return uses
-}
-
-func approverText(r *waybillv1.AccessRequest) string {
-	return receipt.ChainText([]*waybillv1.Principal{r.GetApprover()})
 }

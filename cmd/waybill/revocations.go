@@ -47,12 +47,7 @@ func newRevocationsListCommand() *cobra.Command {
 		if *format == formatTable {
 			return printRevocations(command.OutOrStdout(), listed)
 		}
-		for _, r := range listed {
-			if err := printJSONLine(command.OutOrStdout(), r); err != nil {
-				return err
-			}
-		}
-		return nil
+		return printJSONLines(command.OutOrStdout(), listed)
 	}
 	return command
 }

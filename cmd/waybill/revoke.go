@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -60,10 +61,8 @@ revocation is in force even so, and running it again asks the replicas again.`,
 		for _, warning := range response.GetWarnings() {
 			fmt.Fprintln(command.ErrOrStderr(), "warning:", termtext.Line(warning))
 		}
-		for _, replica := range response.GetReplicas() {
-			if !replica.GetConfirmed() {
-				return fmt.Errorf("not every replica confirmed in %s: none can allow a new call, but those may still be running earlier ones", *wait)
-			}
+		if !allConfirmed(response.GetReplicas()) {
+			return fmt.Errorf("not every replica confirmed in %s: none can allow a new call, but those may still be running earlier ones", *wait)
 		}
 		return nil
 	}
@@ -78,6 +77,10 @@ func printRevoked(command *cobra.Command, response *waybillv1.RevokeResponse) er
 		return err
 	}
 	return printConfirmations(command.OutOrStdout(), response.GetReplicas())
+}
+
+func allConfirmed(replicas []*waybillv1.ReplicaConfirmation) bool {
+	return !slices.ContainsFunc(replicas, func(r *waybillv1.ReplicaConfirmation) bool { return !r.GetConfirmed() })
 }
 
 func printConfirmations(out io.Writer, replicas []*waybillv1.ReplicaConfirmation) error {

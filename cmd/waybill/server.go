@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +17,7 @@ import (
 // listenFlags say where one part is served.
 type listenFlags struct {
 	listener.Config
-	// part is "controller" or "gateway", and prefix starts each flag's name.
+	// part is "controller", "gateway" or "metrics", and prefix starts each flag's name.
 	part, prefix string
 }
 
@@ -55,7 +57,10 @@ func addLogFlags(command *cobra.Command) *logFlags {
 	return f
 }
 
+// logger also keeps the process alive if whatever reads its output goes away. Go would
+// end it at the next line, with calls in flight and nothing cleaned up.
 func (f *logFlags) logger(command *cobra.Command) *slog.Logger {
+	signal.Ignore(syscall.SIGPIPE)
 	var level slog.Level
 	_ = level.UnmarshalText([]byte(f.level))
 	options := &slog.HandlerOptions{Level: level}

@@ -37,6 +37,7 @@ JWT with a subject token that the agent received extends that chain.`,
 	flags.String("subject-token-file", "", "the `FILE` with a person's JWT or a received subject token, or - for standard input")
 	caFile := flags.String("ca-file", "", "a PEM `FILE` of certificates to trust in place of the system's")
 	timeout := flags.Duration("timeout", time.Minute, "how long to wait for the answer")
+	requirePositive(flags, "timeout")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		grant, err := readGrant(command)
@@ -64,8 +65,6 @@ JWT with a subject token that the agent received extends that chain.`,
 	return command
 }
 
-// readGrant fails on a flag that is given but empty, as an unset shell variable
-// makes it. Going on without that token would begin a chain as someone else.
 func readGrant(command *cobra.Command) (waybill.Grant, error) {
 	var grant waybill.Grant
 	for name, token := range map[string]*string{"assertion-file": &grant.Assertion, "subject-token-file": &grant.SubjectToken} {

@@ -2,9 +2,12 @@
 package apiclient
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/waybill-gateway/waybill/internal/socket"
@@ -12,9 +15,12 @@ import (
 	"github.com/waybill-gateway/waybill/internal/trust"
 )
 
+// ErrTokenFile is in the error of a request that was not sent, because of its token's file.
+var ErrTokenFile = errors.New("read token")
+
 // New returns an HTTP/2 client for a controller's Connect services. It reads the
-// token from tokenFile for each request, so the file may be replaced at any time.
-// ca holds PEM certificates to trust in place of the system's, or is empty.
+// token from tokenFile for each request, so the file may be replaced at any time; a pipe
+// is read once. ca holds PEM certificates to trust in place of the system's, or is empty.
 func New(tokenFile, ca string) (*http.Client, error) {
 	tlsConfig, err := trust.TLSConfig(ca)
 	if err != nil {
@@ -31,21 +37,25 @@ func New(tokenFile, ca string) (*http.Client, error) {
 		// Pings find a controller that vanished without closing its connections.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: 3 * time.Second, PingTimeout: 5 * time.Second},
 	}
-	return &http.Client{Transport: bearer{transport, tokenFile}, CheckRedirect: trust.NoRedirects}, nil
+	token := func() (string, error) { return readToken(tokenFile) }
+	if info, err := os.Stat(tokenFile); err == nil && !info.Mode().IsRegular() {
+		token = sync.OnceValues(token)
+	}
+	return &http.Client{Transport: bearer{transport, token}, CheckRedirect: trust.NoRedirects}, nil
 }
 
 type bearer struct {
 	*http.Transport
-	tokenFile string
+	token func() (string, error)
 }
 
 func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
-	token, err := readToken(b.tokenFile)
+	token, err := b.token()
 	if err != nil {
 		if request.Body != nil {
 			_ = request.Body.Close()
 		}
-		return nil, fmt.Errorf("read token: %w", err)
+		return nil, fmt.Errorf("%w: %w", ErrTokenFile, err)
 	}
 	request = request.Clone(request.Context())
 	request.Header.Set("Authorization", "Bearer "+token)

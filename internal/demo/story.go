@@ -68,7 +68,7 @@ func (s *stage) play(ctx context.Context) error {
 	for i, scene := range scenes {
 		s.say("\n%d. %s\n", i+1, scene.title)
 		if err := s.playScene(ctx, scene); err != nil {
-			return fmt.Errorf("scene %d did not go as told: %w", i+1, err)
+			return fmt.Errorf("scene %d: %w", i+1, err)
 		}
 	}
 	s.say("\nAfterwards: who closed incident %d?\n", IncidentID)

@@ -116,7 +116,7 @@ func grounds(r *waybillv1.Receipt) string {
 func Grants(r *waybillv1.Receipt) string {
 	var grants []string
 	for _, grant := range r.GetGrants() {
-		grants = append(grants, fmt.Sprintf("approved by %s in grant %s", receipt.ChainText([]*waybillv1.Principal{grant.GetApprover()}), grant.GetId()))
+		grants = append(grants, fmt.Sprintf("approved by %s in grant %s", Name(grant.GetApprover()), grant.GetId()))
 	}
 	return strings.Join(grants, "; ")
 }

@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"os"
+	"os/signal"
 	"regexp"
 	"strings"
 	"syscall"
@@ -55,6 +56,26 @@ func TestTheDemosCommandsWorkWhenPasted(t *testing.T) {
 	contains(t, string(output), "Checkout is slow", "incident could not do that", "-31403", `action=unknown resource="incident/4711"`, "1 of 1 left", "approved request", `Policy "responders-ask-triage" created`)
 	contains(t, string(output), `"state":"void"`, `saying "not now"`, `"observed":true`, "<b>corp/lee</b>")
 	must.Succeed(t, demo.Stop(syscall.SIGINT))
+	if left, _ := os.ReadDir(m.home); len(left) > 0 {
+		t.Errorf("the demo left %v", left)
+	}
+}
+
+func TestTheDemoLeavesNothingWhenItsOutputOrTerminalGoesAway(t *testing.T) {
+	m := newMachine(t)
+	reader, writer, err := os.Pipe()
+	must.Succeed(t, err)
+	defer writer.Close()
+	must.Succeed(t, reader.Close())
+	unread := m.command(binary, "demo")
+	if unread.Stdout = writer; unread.Run() == nil {
+		t.Error("the demo succeeded with nowhere to write")
+	}
+	if !signal.Ignored(syscall.SIGHUP) {
+		demo := m.start("demo", "--keep")
+		must.Succeed(t, demo.Await("the commands", func() bool { return strings.Contains(demo.Output(), "Ctrl-C") }))
+		must.Succeed(t, demo.Stop(syscall.SIGHUP))
+	}
 	if left, _ := os.ReadDir(m.home); len(left) > 0 {
 		t.Errorf("the demo left %v", left)
 	}

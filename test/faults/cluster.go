@@ -109,7 +109,11 @@ func (c *cluster) addController(database string) {
 		}
 	}
 	c.controllers, c.controllerURLs = append(c.controllers, s), append(c.controllerURLs, "http://"+address)
-	c.startWaybill(s, "controller", "--data-dir", dataDir, "--database", database, "--key-file", filepath.Join(c.dir, "encryption.key"))
+	args := []string{"controller", "--data-dir", dataDir, "--key-file", filepath.Join(c.dir, "encryption.key")}
+	if database != "" {
+		args = append(args, "--database", database)
+	}
+	c.startWaybill(s, args...)
 }
 
 func (c *cluster) startReplica(name string) *server {
