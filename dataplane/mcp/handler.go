@@ -2,7 +2,7 @@
 // revision from 2025-03-26 to 2026-07-28.
 //
 // It reads a request into a hop for the gate, forwards the bytes that it read, and
-// takes out of the reply what the caller may not see. It keeps no state: session
+// takes out of the reply what the caller may not see. It stores nothing: session
 // and event ids carry their owner in a MAC, and the log knows who owns a task.
 package mcp
 
@@ -34,6 +34,7 @@ func Mount(mux *http.ServeMux, g *gate.Gate, heartbeat time.Duration) {
 type handler struct {
 	gate      *gate.Gate
 	heartbeat time.Duration
+	openings  openings
 }
 
 // A call is one HTTP request on its way through the gateway.
@@ -64,6 +65,8 @@ type call struct {
 	// session is the upstream's own id for the call's session, or empty.
 	session string
 	pass    *gate.Pass
+	// opening is set for a GET that the rest of its session waits for.
+	opening *opening
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -90,6 +93,8 @@ func (c *call) serve() (err error) {
 	if c.hop.Unreadable = c.read(); c.foreign {
 		c.hop.Unreadable = errForeignOrigin
 	}
+	c.opening = c.announce()
+	defer c.opening.end()
 	watches, err := c.admit()
 	if err != nil {
 		for _, watch := range watches {
@@ -105,7 +110,9 @@ func (c *call) serve() (err error) {
 		// A server may keep back even the headers until it has something to say.
 		defer c.hold(ctx, end)()
 	}
+	c.awaitOpening(ctx)
 	response, err := c.pass.Send(ctx)
+	c.opening.end()
 	for _, watch := range watches {
 		_ = watch.Finish(gate.Outcome{Failed: err != nil || response.StatusCode != http.StatusOK})
 	}
@@ -150,7 +157,11 @@ func (c *call) forward(_ context.Context, allowed *gate.Allowance) (*upstream.Re
 		return nil, err
 	}
 	body, err := c.upstreamBody(seal)
-	return &upstream.Request{Method: c.r.Method, URL: allowed.Route.URL, Header: header, Body: body}, err
+	request := &upstream.Request{Method: c.r.Method, URL: allowed.Route.URL, Header: header, Body: body}
+	if c.opening != nil {
+		request.Written = c.opening.written
+	}
+	return request, err
 }
 
 func (c *call) sealer(current *snapshot.Snapshot, route *snapshot.Route) sealer {

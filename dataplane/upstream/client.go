@@ -35,6 +35,8 @@ type Request struct {
 	// AppendProof, if set, gives the value of the receipt's header. That is the
 	// largest part of a usual call, so it is encoded straight into the request.
 	AppendProof func(dst []byte) ([]byte, error)
+	// Written, if set, is called once an HTTP/1.1 request has left, before any answer is read.
+	Written func()
 	// GRPC sends Body as one gRPC message, over HTTP/2.
 	GRPC bool
 	// GRPCStream marks a method whose reply is a stream, which its headers do not show.

@@ -39,6 +39,9 @@ func (c *Client) doHTTP1(ctx context.Context, request *Request) (*http.Response,
 
 	writeErr := conn.send(head, request.Body)
 	writeBuffers.Put(head)
+	if request.Written != nil {
+		request.Written()
+	}
 	// A server may answer and hang up without reading the body, as with a 413.
 	response, err := conn.receive()
 	if err != nil {
