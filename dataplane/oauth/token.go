@@ -41,13 +41,11 @@ func (s *server) serveToken(w http.ResponseWriter, r *http.Request) {
 	var unfit error
 	if grant.Body, form, grant.Unreadable = readForm(w, r); grant.Unreadable == nil {
 		grant.Resources = resourcesIn(form)
-		switch unfit = checkAssertion(r, form); {
-		case !redeems(form):
-			grant.Unreadable = cmp.Or(unfit, readGrant(r, form, grant))
-		case unfit != nil:
-			grant.Unreadable = unfit
-		default:
+		if unfit = checkAssertion(r, form); unfit == nil && redeems(form) {
 			redemption, grant.Unreadable = readRedemption(r, form)
+		} else {
+			// Even an unfit grant is read, for its receipt to say what was tried.
+			grant.Unreadable = cmp.Or(unfit, readGrant(r, form, grant))
 		}
 	}
 
