@@ -36,16 +36,20 @@ func (c *Controller) enter(w http.ResponseWriter, r *http.Request, v *visit) (le
 	return c.findRoom(w, r, receipt.HashParts("caller", v.author), maxRequestBytes)
 }
 
-// enterPage is enter for a page, whose calls to the API count apart from it. A stranger has no author.
-func (c *Controller) enterPage(w http.ResponseWriter, r *http.Request, author string, maxBytes int64) (leave func(), err error) {
-	if author != "" {
-		return c.findRoom(w, r, receipt.HashParts("visitor", author), maxBytes)
+// enterPage serves a page once it has room. Its calls to the API count apart from it. A stranger has no author.
+func (c *Controller) enterPage(w http.ResponseWriter, r *http.Request, author string, maxBytes int64, serve http.HandlerFunc) error {
+	if author == "" {
+		if refusal := c.quota.ServeUnknown(w, r, maxBytes, serve); refusal != nil {
+			return wordOverload(refusal)
+		}
+		return nil
 	}
-	ticket, refusal := c.quota.EnterUnknown(w, r, maxBytes)
-	if refusal != nil {
-		return nil, wordOverload(refusal)
+	leave, err := c.findRoom(w, r, receipt.HashParts("visitor", author), maxBytes)
+	if err == nil {
+		defer leave()
+		serve(w, r)
 	}
-	return ticket.Leave, nil
+	return err
 }
 
 func (c *Controller) findRoom(w http.ResponseWriter, r *http.Request, who [sha256.Size]byte, maxBytes int64) (leave func(), err error) {

@@ -4,6 +4,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -44,8 +45,8 @@ var securityHeaders = map[string]string{
 type Config struct {
 	// API serves the admin API, and checks the credential of each call.
 	API http.Handler
-	// Enter finds room for a page, and limits its body. A stranger has no author.
-	Enter func(w http.ResponseWriter, r *http.Request, author string, maxBytes int64) (leave func(), err error)
+	// Enter finds room for a page, limits its body, and has it served. A stranger has no author.
+	Enter func(w http.ResponseWriter, r *http.Request, author string, maxBytes int64, serve http.HandlerFunc) error
 	// DB keeps the sessions.
 	DB *store.DB
 	// URL is the controller's, as browsers reach it, or empty if that is not known.
@@ -158,21 +159,26 @@ func anyone(serve page) page {
 }
 
 // withForm finds room for a visit, reads its query and its form, and serves it.
-func (v *visit) withForm(maxBytes int64, serve page) error {
-	leave, err := v.config.Enter(v.w, v.r, v.caller.GetAuthor(), maxBytes)
-	if err != nil {
-		if refusal, ok := errors.AsType[*connect.Error](err); ok {
-			v.w.Header().Set("Retry-After", refusal.Meta().Get("Retry-After"))
+func (v *visit) withForm(maxBytes int64, serve page) (failure error) {
+	err := v.config.Enter(v.w, v.r.WithContext(v.ctx), v.caller.GetAuthor(), maxBytes, func(w http.ResponseWriter, r *http.Request) {
+		v.w, v.r, v.ctx = w, r, r.Context()
+		if failure = v.readForm(); failure == nil {
+			failure = serve(v)
 		}
-		return err
+	})
+	if refusal, ok := errors.AsType[*connect.Error](err); ok {
+		v.w.Header().Set("Retry-After", refusal.Meta().Get("Retry-After"))
 	}
-	defer leave()
+	return cmp.Or(err, failure)
+}
+
+func (v *visit) readForm() error {
 	if err := v.r.ParseForm(); connect.CodeOf(err) != connect.CodeUnknown {
 		return err // It outgrew its room.
 	} else if err != nil {
 		return connect.NewError(connect.CodeInvalidArgument, err)
 	}
-	return serve(v)
+	return nil
 }
 
 // adminOnly spares others a form that the API would refuse. It guards nothing.

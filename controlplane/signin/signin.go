@@ -83,12 +83,12 @@ type step struct {
 
 // ServeHTTP serves the paths under Prefix.
 func (d *Desk) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	ticket, refusal := d.Quota.EnterUnknown(w, r, maxFormBytes)
-	if refusal != nil {
+	if refusal := d.Quota.ServeUnknown(w, r, maxFormBytes, d.serve); refusal != nil {
 		page.Refusal(w, "You are not signed in", refusal)
-		return
 	}
-	defer ticket.Leave()
+}
+
+func (d *Desk) serve(w http.ResponseWriter, r *http.Request) {
 	var err error
 	switch r.Method + " " + r.URL.Path {
 	case "GET " + LoginPath:

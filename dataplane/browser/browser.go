@@ -38,19 +38,18 @@ func Mount(mux *http.ServeMux, g *gate.Gate, now func() time.Time) *Desk {
 // Page returns a handler that finds room for a request, with a body of at most limit
 // bytes, and serves it under the snapshot in force.
 func (d *Desk) Page(limit int64, serve func(http.ResponseWriter, *http.Request, *snapshot.Snapshot)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		ticket, err := d.gate.EnterUnknown(w, r, limit)
-		if err != nil {
-			refuse(w, err)
-			return
-		}
-		defer ticket.Leave()
+	underCurrent := func(w http.ResponseWriter, r *http.Request) {
 		current, err := d.gate.Current()
 		if err != nil {
 			refuse(w, err)
 			return
 		}
-		serve(w, r.WithContext(ticket.Within(r.Context())), current)
+		serve(w, r, current)
+	}
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := d.gate.ServeUnknown(w, r, limit, underCurrent); err != nil {
+			refuse(w, err)
+		}
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/waybill-gateway/waybill/internal/codeflow"
 	"github.com/waybill-gateway/waybill/internal/page"
 	"github.com/waybill-gateway/waybill/internal/policy"
+	"github.com/waybill-gateway/waybill/internal/quota"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
@@ -109,6 +110,9 @@ func (h *handler) finish(w http.ResponseWriter, r *http.Request, current *snapsh
 	code, err := codeflow.Code(query, query.Get("state")) // Take has checked the state.
 	if err != nil {
 		return err
+	}
+	if refusal := quota.Await(r.Context(), "the provider of MCP server", server); refusal != nil {
+		return h.gate.RefuseSignIn(refusal)
 	}
 	if err := h.gate.CreateConnection(r.Context(), &waybillv1.CreateConnectionRequest{
 		Server: server, Issuer: v.Person.Issuer, Subject: v.Person.Subject, Provider: v.Provider, Version: v.Version, Code: code, Verifier: v.Verifier,

@@ -23,15 +23,11 @@ const maxRequestBytes = 64 << 10
 // Mount adds the services to mux.
 func Mount(mux *http.ServeMux, g *gate.Gate) {
 	mount := func(procedure, operation string, limit int64, handler http.Handler) {
-		handler = recordUndecoded(g, operation, handler)
+		serve := recordUndecoded(g, operation, handler).ServeHTTP
 		mux.HandleFunc(procedure, func(w http.ResponseWriter, r *http.Request) {
-			ticket, err := g.EnterUnknown(w, r, limit)
-			if err != nil {
+			if err := g.ServeUnknown(w, r, limit, serve); err != nil {
 				_ = connect.NewErrorWriter().Write(w, r, connectError(err))
-				return
 			}
-			defer ticket.Leave()
-			handler.ServeHTTP(w, r)
 		})
 	}
 	noting := connect.WithInterceptors(connect.UnaryInterceptorFunc(noteDecoded))

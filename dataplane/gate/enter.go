@@ -22,14 +22,13 @@ func (g *Gate) Enter(r *http.Request, target policy.Target) (*Caller, error) {
 	return caller, nil
 }
 
-// EnterUnknown finds room for a request of at most limit bytes whose body says who
-// sent it, and waits for that body. The ticket must Leave once it has been answered.
-func (g *Gate) EnterUnknown(w http.ResponseWriter, r *http.Request, limit int64) (*quota.Ticket, error) {
-	ticket, refusal := g.quota.EnterUnknown(w, r, limit)
-	if refusal != nil {
-		return nil, g.count(refusal)
+// ServeUnknown finds room for a request of at most limit bytes whose body says who
+// sent it, waits for that body, and has it served. After an error, it was not.
+func (g *Gate) ServeUnknown(w http.ResponseWriter, r *http.Request, limit int64, serve http.HandlerFunc) error {
+	if refusal := g.quota.ServeUnknown(w, r, limit, serve); refusal != nil {
+		return g.count(refusal)
 	}
-	return ticket, nil
+	return nil
 }
 
 // Leave gives back the room that the caller's request took.

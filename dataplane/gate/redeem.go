@@ -99,7 +99,7 @@ func (r *redemption) spend(ctx context.Context, d *docket) error {
 	if r.kind == refreshToken {
 		return r.renew(ctx, d)
 	}
-	if err := d.checkRedirect(r.signIn); err != nil {
+	if err := d.checkRedirect(ctx, r.signIn); err != nil {
 		return err
 	}
 	return r.spendCode(ctx)

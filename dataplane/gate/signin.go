@@ -58,10 +58,10 @@ func (g *Gate) Welcome(person chain.Principal) error {
 }
 
 // Propose returns the sign-in that a person may consent to.
-func (g *Gate) Propose(person oidc.Person, ask Ask) (s SignIn, err error) {
+func (g *Gate) Propose(ctx context.Context, person oidc.Person, ask Ask) (s SignIn, err error) {
 	err = g.screen(func(d *docket) error {
 		s = SignIn{Ask: ask, Chain: d.newChain(person.Principal), MayAct: person.MayAct, ProviderToken: person.RefreshToken}
-		client, err := d.snapshot.Clients.Find(ask.ClientID, ask.RedirectURI, d.now)
+		client, err := d.snapshot.Clients.Find(ctx, ask.ClientID, ask.RedirectURI, d.now)
 		if err == nil {
 			s.Chain = s.Chain.Extend(client)
 			s.Resources, err = d.resources(ask.Resources)
@@ -89,7 +89,7 @@ func (g *Gate) Consent(ctx context.Context, current *snapshot.Snapshot, s *SignI
 	code, failure := g.beginFamily(ctx, g.newDocket(current), s, agreed)
 	d, err := g.settle(func(d *docket) error {
 		d.receipt.Target, d.receipt.Operation = &waybillv1.Target{AccessType: policy.AccessToken}, receipt.SignIn
-		return cmp.Or(failure, d.admitSignIn(s), d.snapshot.CheckStanding(current.Version), d.checkRedirect(s))
+		return cmp.Or(failure, d.admitSignIn(s), d.snapshot.CheckStanding(current.Version), d.checkRedirect(ctx, s))
 	})
 	if err != nil {
 		return Issued{}, err
@@ -131,7 +131,7 @@ func (d *docket) admitSignIn(s *SignIn) error {
 }
 
 // checkRedirect refuses a sign-in whose client no longer declares its redirect URI.
-func (d *docket) checkRedirect(s *SignIn) error {
-	_, err := d.snapshot.Clients.Find(s.ClientID, s.RedirectURI, d.now)
+func (d *docket) checkRedirect(ctx context.Context, s *SignIn) error {
+	_, err := d.snapshot.Clients.Find(ctx, s.ClientID, s.RedirectURI, d.now)
 	return err
 }

@@ -41,7 +41,7 @@ func (s *server) serveAuthorize(w http.ResponseWriter, r *http.Request, current 
 	case len(asked.State) > maxStateBytes:
 		err = malformed("the app's state is over %d bytes", maxStateBytes)
 	default:
-		_, err = current.Clients.Find(asked.ClientID, asked.RedirectURI, s.now())
+		_, err = current.Clients.Find(r.Context(), asked.ClientID, asked.RedirectURI, s.now())
 	}
 	if err != nil {
 		// RFC 6749 section 4.1.2.1: the browser is not sent to a URI that is in doubt.

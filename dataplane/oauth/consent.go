@@ -28,7 +28,7 @@ var consentPage = page.New(consentBody)
 // key. The cookie of that key ties the form to this browser.
 func (s *server) askConsent(w http.ResponseWriter, r *http.Request, arrival browser.Arrival, asked authorization) {
 	current, key := arrival.Snapshot, rand.Text()
-	signIn, err := s.gate.Propose(arrival.Person, asked.Ask)
+	signIn, err := s.gate.Propose(r.Context(), arrival.Person, asked.Ask)
 	var sealed string
 	if err == nil {
 		sealed, err = current.Tokens.Seal(consentPurpose+" "+key, signIn)

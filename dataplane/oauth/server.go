@@ -40,13 +40,9 @@ func Mount(mux *http.ServeMux, g *gate.Gate, desk *browser.Desk, now func() time
 // withRoom waits for a request's body, or refuses it if there is no room for it.
 func (s *server) withRoom(serve http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		ticket, err := s.gate.EnterUnknown(w, r, maxFormBytes)
-		if err != nil {
+		if err := s.gate.ServeUnknown(w, r, maxFormBytes, serve); err != nil {
 			refuse(w, err)
-			return
 		}
-		defer ticket.Leave()
-		serve(w, r.WithContext(ticket.Within(r.Context())))
 	}
 }
 

@@ -6,6 +6,7 @@
 package clients
 
 import (
+	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -66,14 +67,14 @@ func (s Set) HasDocuments() bool {
 
 // Find returns the actor that a client_id stands for, if a code for it may be sent to
 // redirectURI. It may wait a few seconds for a metadata document.
-func (s Set) Find(id, redirectURI string, now time.Time) (chain.Principal, error) {
+func (s Set) Find(ctx context.Context, id, redirectURI string, now time.Time) (chain.Principal, error) {
 	declared, callsItself := s.named(id)
 	if declared == nil {
 		return chain.Principal{}, receipt.Refuse(receipt.UnknownClient, "no Client of this gateway has the client_id %.200q; an admin must declare one", id)
 	}
 	name, redirects := declared.spec.GetName(), declared.spec.GetRedirectUris()
 	if declared.document != nil {
-		metadata, err := declared.document.get(now)
+		metadata, err := declared.document.get(ctx, now)
 		if err != nil {
 			return chain.Principal{}, err
 		}

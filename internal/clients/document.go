@@ -8,10 +8,12 @@ import (
 	"net/http"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/waybill-gateway/waybill/internal/quota"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/trust"
 )
@@ -39,24 +41,44 @@ const noAuthentication = "none"
 type document struct {
 	url, ca string
 
-	// mu is held during a fetch, so that those who wait share it.
-	mu       sync.Mutex
+	// fetching is held during a fetch, so that those who wait share it.
+	fetching sync.Mutex
+	last     atomic.Pointer[fetched]
+}
+
+// fetched is how a fetch of a document ended.
+type fetched struct {
 	metadata Metadata
 	failure  error
 	expiry   time.Time
 }
 
-func (d *document) get(now time.Time) (Metadata, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if !now.Before(d.expiry) {
-		d.expiry = now.Add(documentLifetime)
-		if d.metadata, d.failure = d.fetch(); d.failure != nil {
-			d.expiry = now.Add(failureLifetime)
-			d.failure = receipt.Refuse(receipt.ProviderUnavailable, "the client's metadata document at %s cannot be used: %v", d.url, d.failure)
+func (d *document) get(ctx context.Context, now time.Time) (Metadata, error) {
+	last := d.last.Load()
+	if last == nil || !now.Before(last.expiry) {
+		if refusal := quota.Await(ctx, "the metadata document", d.url); refusal != nil {
+			return Metadata{}, refusal
 		}
+		last = d.replace(last, now)
 	}
-	return d.metadata, d.failure
+	return last.metadata, last.failure
+}
+
+// replace fetches the document, unless another request has since stale was read.
+func (d *document) replace(stale *fetched, now time.Time) *fetched {
+	d.fetching.Lock()
+	defer d.fetching.Unlock()
+	if last := d.last.Load(); last != stale {
+		return last
+	}
+	metadata, err := d.fetch()
+	fresh := &fetched{metadata: metadata, expiry: now.Add(documentLifetime)}
+	if err != nil {
+		fresh.expiry = now.Add(failureLifetime)
+		fresh.failure = receipt.Refuse(receipt.ProviderUnavailable, "the client's metadata document at %s cannot be used: %v", d.url, err)
+	}
+	d.last.Store(fresh)
+	return fresh
 }
 
 func (d *document) fetch() (metadata Metadata, err error) {

@@ -8,28 +8,30 @@ import (
 
 type ticketKey struct{}
 
-// Within returns a context in which AwaitProvider finds a stranger's ticket.
-func (t *Ticket) Within(ctx context.Context) context.Context {
-	return context.WithValue(ctx, ticketKey{}, t)
+// AwaitProvider is Await for an identity provider.
+func AwaitProvider(ctx context.Context, issuer string) *receipt.Refusal {
+	return Await(ctx, "issuer", issuer)
 }
 
-// AwaitProvider is for a request that is about to wait for an identity provider. It
-// moves the request out of its endpoint's share and into that provider's, so that one
+// Await is for a stranger's request that is about to wait for an outside party. It
+// moves the request out of the share that it is in and into that party's, so that one
 // which stalls keeps out only its own callers. If that is full, the request must not wait.
-func AwaitProvider(ctx context.Context, issuer string) *receipt.Refusal {
+//
+// The party must be one that an admin declared, or a stranger could have any number of shares.
+func Await(ctx context.Context, kind, name string) *receipt.Refusal {
 	t, _ := ctx.Value(ticketKey{}).(*Ticket)
 	if t == nil || !t.lock() {
 		return nil
 	}
 	q := t.quota
 	defer q.mu.Unlock()
-	waiting := open(q.callers, unknown("provider "+issuer))
+	waiting := open(q.callers, unknown(kind+" "+name))
 	if waiting == t.caller {
 		return nil
 	}
 	for pool := range Pools {
 		if n := t.held[pool]; n > 0 && !q.callerMayHold(pool, waiting.held[pool]+n, q.size[pool]-q.used[pool]) {
-			return receipt.Refuse(receipt.ProviderUnavailable, "too many requests are waiting for issuer %q; try again", issuer)
+			return receipt.Refuse(receipt.ProviderUnavailable, "too many requests are waiting for %s %q; try again", kind, name)
 		}
 	}
 	for pool := range Pools {

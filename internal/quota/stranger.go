@@ -3,6 +3,7 @@ package quota
 import (
 	"bytes"
 	"container/list"
+	"context"
 	"encoding/binary"
 	"errors"
 	"hash/maphash"
@@ -19,7 +20,7 @@ import (
 // slowly cannot hold that share, a request that finds no room takes a slow one's.
 
 const (
-	// strangerTimeout is how long such a body may take while there is room.
+	// strangerTimeout is how long such a body may take while there is room, and its reply.
 	strangerTimeout = 30 * time.Second
 	// strangerGrace is how long it is safe from callers other than its endpoint's.
 	strangerGrace = time.Second
@@ -44,9 +45,41 @@ type arrival struct {
 	interrupt func()
 }
 
-// EnterUnknown is EnterRequest for a stranger. It returns once the body, which is
-// one message of at most limit bytes, is in memory; reading it then gives any error met.
-func (q *Quota) EnterUnknown(w http.ResponseWriter, r *http.Request, limit int64) (*Ticket, *receipt.Refusal) {
+// ServeUnknown finds room for a stranger's request, and has it served there unless it
+// returns a refusal. By then the body, which is one message of at most limit bytes, is
+// in memory; reading it gives any error met.
+func (q *Quota) ServeUnknown(w http.ResponseWriter, r *http.Request, limit int64, serve http.HandlerFunc) *receipt.Refusal {
+	t, refusal := q.enterUnknown(w, r, limit)
+	if refusal != nil {
+		return refusal
+	}
+	defer t.Leave()
+	serve(&strangerReply{w, t, r.ProtoMajor == 2}, r.WithContext(context.WithValue(r.Context(), ticketKey{}, t)))
+	return nil
+}
+
+// A strangerReply gives its request's room back before it waits for the stranger to read.
+type strangerReply struct {
+	http.ResponseWriter
+	ticket *Ticket
+	// unbounded is set for HTTP/2, where a write has no deadline until it is given one.
+	unbounded bool
+}
+
+func (s *strangerReply) Write(p []byte) (int, error) {
+	if s.ticket.Leave(); s.unbounded {
+		s.unbounded = false
+		_ = http.NewResponseController(s.ResponseWriter).SetWriteDeadline(time.Now().Add(strangerTimeout))
+	}
+	return s.ResponseWriter.Write(p)
+}
+
+func (s *strangerReply) Flush() {
+	s.ticket.Leave()
+	_ = http.NewResponseController(s.ResponseWriter).Flush()
+}
+
+func (q *Quota) enterUnknown(w http.ResponseWriter, r *http.Request, limit int64) (*Ticket, *receipt.Refusal) {
 	t, interrupt := new(Ticket), listener.Interrupter(r)
 	limitBody(r, limit)
 	if refusal := q.EnterRequest(t, unknown(r.Pattern), r, limit+envelopeBytes, time.Now); refusal != nil {
