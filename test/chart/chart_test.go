@@ -250,6 +250,14 @@ func TestUnsafeValuesAreRefused(t *testing.T) {
 	}
 }
 
+func TestAnOptionalValueMayBeLeftBlank(t *testing.T) {
+	for _, name := range []string{"podAnnotations", "nodeSelector", "tolerations", "resources", "extraArgs", "extraEnv", "extraVolumes", "extraVolumeMounts"} {
+		if output, err := template(t, "--values", "sqlite.yaml", "--set", "gateway."+name+"=null,controller."+name+"=null"); err != nil {
+			t.Errorf("%s: %v\n%.400s", name, err, output)
+		}
+	}
+}
+
 func TestAReplicaIsNotKilledWhileItDrains(t *testing.T) {
 	spec := render(t, "postgres.yaml")["Deployment/waybill-gateway"].Spec.Template.Spec
 	if args := spec.Containers[0].Args; !slices.Contains(args, "--drain-timeout=120s") || spec.GraceSeconds != 135 {

@@ -32,7 +32,7 @@ labels: {{- include "waybill.labels" . | nindent 2 }}
 {{- end }}
 
 {{- define "waybill.podMetadata" -}}
-{{- $annotations := deepCopy (get (first .).Values (last .)).podAnnotations }}
+{{- $annotations := (get (first .).Values (last .)).podAnnotations | default dict | deepCopy }}
 {{- if (first .).Values.metrics }}
 {{- $annotations = merge $annotations (dict "prometheus.io/scrape" "true" "prometheus.io/port" "9090") }}
 {{- end -}}
