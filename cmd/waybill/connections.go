@@ -33,22 +33,16 @@ func newConnectionsListCommand() *cobra.Command {
 		if len(args) > 0 {
 			request.Server = args[0]
 		}
-		out := command.OutOrStdout()
-		table := termtext.NewTable(out, "SERVER", "PERSON", "CONNECTED", "REFRESHED")
+		printPage := listPrinter(command.OutOrStdout(), *format, []string{"SERVER", "PERSON", "CONNECTED", "REFRESHED"}, func(table *termtext.Table, c *waybillv1.Connection) {
+			table.Row(c.GetServer(), c.GetPerson(), timeCell(c.GetCreateTime()), timeCell(c.GetRefreshTime()))
+		})
 		return eachPage(0, func(size int32, token string) (int, string, error) {
 			request.PageSize, request.PageToken = size, token
 			page, err := client.ListConnections(command.Context(), request)
-			for _, c := range page.GetConnections() {
-				if *format != formatJSON {
-					table.Row(c.GetServer(), c.GetPerson(), timeCell(c.GetCreateTime()), timeCell(c.GetRefreshTime()))
-				} else if err == nil {
-					err = printJSONLine(out, c)
-				}
+			if err != nil {
+				return 0, "", err
 			}
-			if err == nil && *format != formatJSON {
-				err = table.Flush()
-			}
-			return len(page.GetConnections()), page.GetNextPageToken(), err
+			return len(page.GetConnections()), page.GetNextPageToken(), printPage(page.GetConnections())
 		})
 	}
 	return command

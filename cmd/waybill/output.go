@@ -68,6 +68,38 @@ func printJSONLines[M proto.Message](out io.Writer, messages []M) error {
 	return nil
 }
 
+// eachPage lists pages until they end or hold limit items. A limit of 0 is none.
+func eachPage(limit uint, list func(size int32, token string) (items int, next string, err error)) error {
+	token := ""
+	for listed := uint(0); limit == 0 || listed < limit; {
+		size := uint(maxPageSize)
+		if limit > 0 {
+			size = min(limit-listed, size)
+		}
+		items, next, err := list(int32(size), token)
+		if err != nil || next == "" {
+			return err
+		}
+		listed, token = listed+uint(items), next
+	}
+	return nil
+}
+
+// listPrinter returns a function that prints each page of a list as it comes: as lines
+// of JSON, or as a table to which addRows adds an item.
+func listPrinter[M proto.Message](out io.Writer, format string, headings []string, addRows func(*termtext.Table, M)) func([]M) error {
+	if format == formatJSON {
+		return func(page []M) error { return printJSONLines(out, page) }
+	}
+	table := termtext.NewTable(out, headings...)
+	return func(page []M) error {
+		for _, item := range page {
+			addRows(table, item)
+		}
+		return table.Flush()
+	}
+}
+
 func printChange(command *cobra.Command, change string, version int64) error {
 	_, err := fmt.Fprintf(command.OutOrStdout(), "%s\npolicy version %d is in force\n", change, version)
 	return err

@@ -30,22 +30,14 @@ func newChangesCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		out := command.OutOrStdout()
-		table := termtext.NewTable(out, "TIME", "ENTRY", "AUTHOR", "VERSION", "WHAT")
+		printPage := listPrinter(command.OutOrStdout(), *format, []string{"TIME", "ENTRY", "AUTHOR", "VERSION", "WHAT"}, addChangeRows)
 		return eachPage(*limit, func(size int32, token string) (int, string, error) {
 			request.PageSize, request.PageToken = size, token
 			page, err := client.ListChanges(command.Context(), request)
-			for _, entry := range page.GetEntries() {
-				if *format != formatJSON {
-					addChangeRows(table, entry)
-				} else if err == nil {
-					err = printJSONLine(out, entry)
-				}
+			if err != nil {
+				return 0, "", err
 			}
-			if err == nil && *format != formatJSON {
-				err = table.Flush()
-			}
-			return len(page.GetEntries()), page.GetNextPageToken(), err
+			return len(page.GetEntries()), page.GetNextPageToken(), printPage(page.GetEntries())
 		})
 	}
 	return command

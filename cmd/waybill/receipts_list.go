@@ -58,23 +58,6 @@ controller that is away. It starts at the cursor, or --since, or else now.`,
 	return command
 }
 
-// eachPage lists pages until they end or hold limit items. A limit of 0 is none.
-func eachPage(limit uint, list func(size int32, token string) (items int, next string, err error)) error {
-	token := ""
-	for listed := uint(0); limit == 0 || listed < limit; {
-		size := uint(maxPageSize)
-		if limit > 0 {
-			size = min(limit-listed, size)
-		}
-		items, next, err := list(int32(size), token)
-		if err != nil || next == "" {
-			return err
-		}
-		listed, token = listed+uint(items), next
-	}
-	return nil
-}
-
 // decisionPrinter returns a function that prints a page as soon as it comes.
 func decisionPrinter(out io.Writer, format string) func([]*waybillv1.Decision) error {
 	if format == formatJSON {
@@ -90,13 +73,10 @@ func decisionPrinter(out io.Writer, format string) func([]*waybillv1.Decision) e
 			return lines.Flush()
 		}
 	}
-	table := termtext.NewTable(out, "TIME", "OUTCOME", "REASON", "CHAIN", "TARGET", "OPERATION", "RESOURCE", "POLICY", "STATUS", "ID")
-	return func(decisions []*waybillv1.Decision) error {
-		for _, decision := range decisions {
-			r := decision.GetReceipt()
-			table.Row(timeCell(r.GetTime()), r.GetOutcome(), r.GetReason(), receipt.ChainText(r.GetChain()),
-				receipt.TargetText(r.GetTarget()), r.GetOperation(), r.GetResource(), narrate.Policies(r), narrate.Status(decision), r.GetId())
-		}
-		return table.Flush()
-	}
+	headings := []string{"TIME", "OUTCOME", "REASON", "CHAIN", "TARGET", "OPERATION", "RESOURCE", "POLICY", "STATUS", "ID"}
+	return listPrinter(out, format, headings, func(table *termtext.Table, decision *waybillv1.Decision) {
+		r := decision.GetReceipt()
+		table.Row(timeCell(r.GetTime()), r.GetOutcome(), r.GetReason(), receipt.ChainText(r.GetChain()),
+			receipt.TargetText(r.GetTarget()), r.GetOperation(), r.GetResource(), narrate.Policies(r), narrate.Status(decision), r.GetId())
+	})
 }

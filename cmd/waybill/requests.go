@@ -132,29 +132,18 @@ func listRequests(command *cobra.Command, admin *adminFlags, state, format strin
 	if err != nil {
 		return err
 	}
-	out := command.OutOrStdout()
-	table := termtext.NewTable(out, "ID", "STATE", "EXPIRES", "USES", "APPROVER", "POLICY", "CHAIN", "TARGET", "CALL", "REASON")
-	for request := (&waybillv1.ListAccessRequestsRequest{State: state}); ; {
-		page, err := client.ListAccessRequests(command.Context(), request)
+	headings := []string{"ID", "STATE", "EXPIRES", "USES", "APPROVER", "POLICY", "CHAIN", "TARGET", "CALL", "REASON"}
+	printPage := listPrinter(command.OutOrStdout(), format, headings, func(table *termtext.Table, r *waybillv1.AccessRequest) {
+		table.Row(r.GetId(), r.GetState(), timeCell(r.GetExpireTime()), usesText(r), narrate.Name(r.GetApprover()), r.GetPolicy(),
+			receipt.ChainText(r.GetChain()), receipt.TargetText(r.GetTarget()), strings.Join(boundValues(r, "="), " "), reasonText(r))
+	})
+	return eachPage(0, func(size int32, token string) (int, string, error) {
+		page, err := client.ListAccessRequests(command.Context(), &waybillv1.ListAccessRequestsRequest{State: state, PageSize: size, PageToken: token})
 		if err != nil {
-			return err
+			return 0, "", err
 		}
-		for _, r := range page.GetRequests() {
-			if format != formatJSON {
-				table.Row(r.GetId(), r.GetState(), timeCell(r.GetExpireTime()), usesText(r), narrate.Name(r.GetApprover()), r.GetPolicy(),
-					receipt.ChainText(r.GetChain()), receipt.TargetText(r.GetTarget()), strings.Join(boundValues(r, "="), " "), reasonText(r))
-			} else if err := printJSONLine(out, r); err != nil {
-				return err
-			}
-		}
-		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
-			break
-		}
-	}
-	if format == formatJSON {
-		return nil
-	}
-	return table.Flush()
+		return len(page.GetRequests()), page.GetNextPageToken(), printPage(page.GetRequests())
+	})
 }
 
 func printRequest(out io.Writer, r *waybillv1.AccessRequest, format string) error {
