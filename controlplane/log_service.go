@@ -35,7 +35,7 @@ func (s logService) ReadLog(ctx context.Context, request *waybillv1.ReadLogReque
 	if err := s.log.Export(ctx, head, run, stream.Send); err != nil || !request.GetCheckIndex() {
 		return err
 	}
-	damage, err := s.log.IndexDamage(ctx)
+	damage, err := s.log.IndexDamage(ctx, head)
 	if damage == "" {
 		return err
 	}

@@ -29,13 +29,21 @@ const MaxSegment = 1 << 16
 // retryAfter is the pause after failing to store a segment.
 const retryAfter = time.Second
 
+// Config is what an Index is made of.
+type Config struct {
+	Reader *store.Reader
+	Writer store.Writer
+	// Key makes the MACs of blocks.
+	Key         []byte
+	SegmentSize int64
+	// PrunedBefore says how far the log itself shows that it is pruned. Search keys
+	// are dropped, or excused for being missing, on no other word.
+	PrunedBefore func(context.Context, *store.Reader) (int64, error)
+}
+
 // An Index is safe for concurrent use.
 type Index struct {
-	reader      *store.Reader
-	writer      store.Writer
-	segmentSize int64
-	// key makes the MACs of blocks.
-	key []byte
+	config Config
 
 	// mu covers the two lists, and the contents of the last tail. Both lists are
 	// oldest first, and their items are never replaced in place.
@@ -62,12 +70,12 @@ type tail struct {
 }
 
 // Open returns the stored index. Entries from Size on must be added again.
-func Open(ctx context.Context, reader *store.Reader, writer store.Writer, key []byte, segmentSize int64) (*Index, error) {
-	segments, err := reader.Segments(ctx)
+func Open(ctx context.Context, config Config) (*Index, error) {
+	segments, err := config.Reader.Segments(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("read the index: %w", err)
 	}
-	x := &Index{reader: reader, writer: writer, segmentSize: segmentSize, key: key, segments: segments, full: make(chan struct{}, 1)}
+	x := &Index{config: config, segments: segments, full: make(chan struct{}, 1)}
 	x.found = otter.Must(&otter.Options[lookUp, Owner]{MaximumSize: keptLookUps})
 	var start int64
 	for _, segment := range segments {
@@ -84,7 +92,7 @@ func Open(ctx context.Context, reader *store.Reader, writer store.Writer, key []
 func (x *Index) newTail(start int64, last *tail) *tail {
 	return &tail{
 		Segment: store.Segment{Start: start, Stop: start, FirstID: noIDs.first, LastID: noIDs.last},
-		chains:  chains{make([]uint32, chainsPerEntry*x.segmentSize), make([]posting, 0, len(last.postings)+len(last.postings)/16)},
+		chains:  chains{make([]uint32, chainsPerEntry*x.config.SegmentSize), make([]posting, 0, len(last.postings)+len(last.postings)/16)},
 		owners:  make(map[Key]Owner, len(last.owners)),
 	}
 }
@@ -109,7 +117,7 @@ func (x *Index) Add(entries ...Keys) {
 			t.owners[claim.Key] = t.owners[claim.Key].Join(claim.Owner)
 		}
 		t.FirstID, t.LastID = min(t.FirstID, keys.ids.first), max(t.LastID, keys.ids.last)
-		if t.Stop++; t.Stop-t.Start == x.segmentSize {
+		if t.Stop++; t.Stop-t.Start == x.config.SegmentSize {
 			x.tails = append(x.tails, x.newTail(t.Stop, t))
 			select {
 			case x.full <- struct{}{}:
@@ -179,7 +187,7 @@ func (x *Index) Store(ctx context.Context) error {
 			return nil
 		}
 		t := tails[0]
-		if err := x.writer.Alone(ctx, "index", func() error { return x.storeSegment(ctx, t) }); err != nil {
+		if err := x.config.Writer.Alone(ctx, "index", func() error { return x.storeSegment(ctx, t) }); err != nil {
 			return err
 		}
 		x.mu.Lock()
@@ -191,7 +199,7 @@ func (x *Index) Store(ctx context.Context) error {
 
 // storeSegment stores a full tail, unless another controller has.
 func (x *Index) storeSegment(ctx context.Context, t *tail) error {
-	if stop, err := x.reader.SegmentsStop(ctx); err != nil || stop >= t.Stop {
+	if stop, err := x.config.Reader.SegmentsStop(ctx); err != nil || stop >= t.Stop {
 		return err
 	}
 	if err := x.storePostings(ctx, t); err != nil {
@@ -200,5 +208,5 @@ func (x *Index) storeSegment(ctx context.Context, t *tail) error {
 	if err := x.storeClaims(ctx, t.claims()); err != nil {
 		return err
 	}
-	return x.writer.Write(ctx, func(tx store.Tx) error { return tx.PutSegment(ctx, t.Segment) })
+	return x.config.Writer.Write(ctx, func(tx store.Tx) error { return tx.PutSegment(ctx, t.Segment) })
 }

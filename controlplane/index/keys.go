@@ -33,6 +33,7 @@ const (
 	Message    Field = 14
 	AskedFor   Field = 15 // the admission under which a guard asked for a skill
 	Observed   Field = 16 // a policy that applied in observe mode
+	unread     Field = 17 // see Unreadable
 )
 
 // A Term is a value of a field.
@@ -131,6 +132,12 @@ func KeysOf(entry *waybillv1.Entry, attributes []byte) Keys {
 	}
 	return keys
 }
+
+var unreadable = Term{Field: unread}
+
+// Unreadable returns what stands for the keys of an entry that is missing or altered.
+// If the entry is put back, searches still miss it, and this lets Verify say so.
+func Unreadable() Keys { return Keys{hashes: []uint64{unreadable.hash()}, ids: noIDs} }
 
 // idTime returns the time in a term that is a record's UUIDv7. Ids are made just
 // before they are logged, so that time rules out nearly every segment.

@@ -122,7 +122,7 @@ const keptLookUps = 1 << 14
 func (x *Index) joinStored(ctx context.Context, key Key, owner Owner) (Owner, error) {
 	// Claims only ever move down, so reading downwards misses none that is moving.
 	for at, more := nodeOf(key[:], topBits), true; more && at.bits <= maxBits; at = nodeOf(key[:], at.bits+levelBits) {
-		block, err := x.get(ctx, x.reader, ownersAt(at.id))
+		block, err := x.get(ctx, x.config.Reader, ownersAt(at.id))
 		if err != nil {
 			return Owner{}, err
 		}
@@ -163,16 +163,16 @@ func (x *Index) branch(ctx context.Context, tx store.Tx, n node) error {
 
 // plant begins the tree, unless it has been begun.
 func (x *Index) plant(ctx context.Context) error {
-	if last, err := x.reader.LastBlock(ctx, store.Owners); err != nil || last > 0 {
+	if last, err := x.config.Reader.LastBlock(ctx, store.Owners); err != nil || last > 0 {
 		return err
 	}
-	return x.writer.Write(ctx, func(tx store.Tx) error { return x.branch(ctx, tx, root) })
+	return x.config.Writer.Write(ctx, func(tx store.Tx) error { return x.branch(ctx, tx, root) })
 }
 
 // verifyOwners reads every node below one.
 func (x *Index) verifyOwners(ctx context.Context, n node) error {
 	for _, child := range n.children() {
-		block, err := x.get(ctx, x.reader, ownersAt(child.id))
+		block, err := x.get(ctx, x.config.Reader, ownersAt(child.id))
 		if err == nil && block[0] == parent {
 			err = x.verifyOwners(ctx, child)
 		}
@@ -201,7 +201,7 @@ func (x *Index) storeClaims(ctx context.Context, claims []Claim) error {
 		steps = append(steps, func(tx store.Tx) error { return add(tx, share.node, share.block) })
 	}
 	for len(steps) > 0 {
-		err := x.writer.Write(ctx, func(tx store.Tx) error {
+		err := x.config.Writer.Write(ctx, func(tx store.Tx) error {
 			for done := 0; done < nodesPerWrite && len(steps) > 0; done++ {
 				step := steps[0]
 				steps = steps[1:]

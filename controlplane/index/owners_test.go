@@ -1,6 +1,7 @@
 package index_test
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -13,6 +14,11 @@ import (
 	"github.com/waybill-gateway/waybill/test/must"
 )
 
+func open(t *testing.T, db *store.DB, segmentSize int64) *index.Index {
+	unpruned := func(context.Context, *store.Reader) (int64, error) { return 0, nil }
+	return must.Get(index.Open(t.Context(), index.Config{Reader: db.Reader, Writer: db, Key: []byte("key"), SegmentSize: segmentSize, PrunedBefore: unpruned}))
+}
+
 // claim returns a claim whose key shares its first 16 bits with all others, so that
 // a few thousand make the tree several levels deep.
 func claim(n int, owner byte) index.Claim {
@@ -24,7 +30,7 @@ func claim(n int, owner byte) index.Claim {
 func TestOwnersAreFoundWhileTheyMoveDownTheTree(t *testing.T) {
 	db := must.Get(store.Open(t.Context(), filepath.Join(t.TempDir(), "db")))
 	defer db.Close()
-	x := must.Get(index.Open(t.Context(), db.Reader, db, []byte("key"), 400))
+	x := open(t, db, 400)
 	const claims = 8000
 	add := func(claims ...index.Claim) {
 		keys := index.KeysOf(nil, nil)
@@ -51,7 +57,7 @@ func TestOwnersAreFoundWhileTheyMoveDownTheTree(t *testing.T) {
 		check(n)
 	}
 	must.Do(<-stored)
-	x = must.Get(index.Open(t.Context(), db.Reader, db, []byte("key"), 400))
+	x = open(t, db, 400)
 	for n := range claims + 100 {
 		check(n)
 	}
@@ -76,7 +82,7 @@ func TestOwnersAreFoundWhileTheyMoveDownTheTree(t *testing.T) {
 	whole := must.Get(db.Block(t.Context(), store.Owners, top))
 	putTop := func(block []byte) {
 		must.Do(db.Write(t.Context(), func(tx store.Tx) error { return tx.PutBlock(t.Context(), store.Owners, top, block) }))
-		x = must.Get(index.Open(t.Context(), db.Reader, db, []byte("key"), 400))
+		x = open(t, db, 400)
 	}
 	putTop(slices.Concat(whole[:1], whole[len(whole)-16:]))
 	if got, err := x.Owner(t.Context(), claim(0, 0).Key, 0); !errors.Is(err, index.ErrDamaged) {

@@ -52,8 +52,8 @@ func (x *Index) storePostings(ctx context.Context, t *tail) error {
 // the keys of entries that have been pruned by then.
 func (x *Index) writePostings(ctx context.Context, segment store.Segment, build func(store.Tx, int64) ([]byte, error)) error {
 	for first := int64(0); first < buckets; first += blocksPerWrite {
-		err := x.writer.Write(ctx, func(tx store.Tx) error {
-			pruning, err := tx.LastPruning(ctx)
+		err := x.config.Writer.Write(ctx, func(tx store.Tx) error {
+			pruned, err := x.config.PrunedBefore(ctx, tx.Reader)
 			if err != nil {
 				return err
 			}
@@ -62,8 +62,8 @@ func (x *Index) writePostings(ctx context.Context, segment store.Segment, build 
 				if err != nil {
 					return err
 				}
-				if pruning.Before > segment.Start {
-					block = withoutOffsetsBelow(block, pruning.Before-segment.Start)
+				if pruned > segment.Start {
+					block = withoutOffsetsBelow(block, pruned-segment.Start)
 				}
 				if err := x.put(ctx, tx, postingsAt(segment, bucket), block); err != nil {
 					return err
@@ -91,7 +91,7 @@ func (x *Index) Prune(ctx context.Context, before int64) error {
 		switch {
 		case p.tail != nil:
 		case p.Stop <= before:
-			err = x.writer.Write(ctx, func(tx store.Tx) error {
+			err = x.config.Writer.Write(ctx, func(tx store.Tx) error {
 				return tx.DeleteBlocks(ctx, store.Postings, blockID(p.Segment, 0), blockID(p.Segment, 0)+buckets)
 			})
 		default:

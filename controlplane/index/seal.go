@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -34,7 +35,7 @@ func postingsAt(segment store.Segment, bucket int64) place {
 func ownersAt(id int64) place { return place{table: store.Owners, id: id} }
 
 func (x *Index) mac(at place, data []byte) []byte {
-	mac := hmac.New(sha256.New, x.key)
+	mac := hmac.New(sha256.New, x.config.Key)
 	_ = binary.Write(mac, binary.BigEndian, []int64{at.id, at.segment.Start, at.segment.Stop, at.segment.FirstID, at.segment.LastID})
 	mac.Write(data)
 	return mac.Sum(nil)[:macBytes]
@@ -51,7 +52,7 @@ func (x *Index) get(ctx context.Context, reader *store.Reader, at place) ([]byte
 		return nil, err
 	}
 	if block == nil && at.table == store.Postings {
-		if pruning, err := reader.LastPruning(ctx); err != nil || pruning.Before >= at.segment.Stop {
+		if pruned, err := x.config.PrunedBefore(ctx, reader); err != nil || pruned >= at.segment.Stop {
 			return nil, err
 		}
 	}
@@ -62,10 +63,10 @@ func (x *Index) get(ctx context.Context, reader *store.Reader, at place) ([]byte
 	return data, nil
 }
 
-// Verify reads every stored block.
+// Verify reads every stored block, and looks for entries whose keys are not known.
 func (x *Index) Verify(ctx context.Context) error {
 	x.mu.RLock()
-	segments := x.segments
+	segments, pruned := x.segments, x.pruned
 	x.mu.RUnlock()
 	var next int64
 	for _, segment := range segments {
@@ -73,11 +74,14 @@ func (x *Index) Verify(ctx context.Context) error {
 			return fmt.Errorf("%w: the table segments has no row from entry %d", ErrDamaged, next)
 		}
 		for bucket := range int64(buckets) {
-			if _, err := x.get(ctx, x.reader, postingsAt(segment, bucket)); err != nil {
+			if _, err := x.get(ctx, x.config.Reader, postingsAt(segment, bucket)); err != nil {
 				return err
 			}
 		}
 		next = segment.Stop
+	}
+	for position, err := range x.Search(ctx, Query{Clauses: []Clause{{Terms: []Term{unreadable}}}, Start: pruned, Stop: x.Size()}) {
+		return cmp.Or(err, fmt.Errorf("%w: entry %d was missing or altered when it was indexed", ErrDamaged, position))
 	}
 	return x.verifyOwners(ctx, root)
 }

@@ -34,7 +34,7 @@ func TestAnAlteredIndexIsFoundAndNotBelieved(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "db")
 			db := must.Get(store.Open(t.Context(), path))
 			defer db.Close()
-			x := must.Get(index.Open(t.Context(), db.Reader, db, []byte("key"), 1))
+			x := open(t, db, 1)
 			owned := index.Claim{Key: index.Key{1}, Owner: index.Owner(bytes.Repeat([]byte("dana"), 4))}
 			for range 2 {
 				keys := index.KeysOf(&waybillv1.Entry{Record: &waybillv1.Entry_Receipt{Receipt: &waybillv1.Receipt{Id: receipt.NewID(), Skill: "close"}}}, nil)
@@ -46,7 +46,7 @@ func TestAnAlteredIndexIsFoundAndNotBelieved(t *testing.T) {
 			defer direct.Close()
 			must.Get(direct.Exec(c.statement))
 
-			x = must.Get(index.Open(t.Context(), db.Reader, db, []byte("key"), 1))
+			x = open(t, db, 1)
 			if err := x.Verify(t.Context()); errors.Is(err, index.ErrDamaged) == (name == "nothing") {
 				t.Errorf("verifying gave %v", err)
 			}

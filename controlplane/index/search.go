@@ -153,7 +153,7 @@ func (x *Index) offsets(ctx context.Context, p part, hash uint64, start int64) (
 		defer x.mu.RUnlock()
 		return p.tail.offsets(hash, start-p.Start), nil
 	}
-	block, err := x.get(ctx, x.reader, postingsAt(p.Segment, bucketOf(hash)))
+	block, err := x.get(ctx, x.config.Reader, postingsAt(p.Segment, bucketOf(hash)))
 	for listed, offsets := range lists(block) {
 		if listed == hash {
 			return offsets, nil

@@ -6,12 +6,10 @@ import (
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/waybill-gateway/waybill/controlplane/index"
 	"github.com/waybill-gateway/waybill/controlplane/merkle"
 	"github.com/waybill-gateway/waybill/controlplane/store"
-	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
@@ -30,7 +28,8 @@ type draft struct {
 	reader *store.Reader
 	// alongside, if set, writes other rows in the same transaction.
 	alongside func(store.Tx) error
-	// vouches is set if the answer will say that an earlier commit is durable.
+	// vouches is set if a record was found in an earlier commit. The answer will say
+	// that it is durable, so even a draft with no entries waits for the standbys.
 	vouches bool
 
 	entries []store.Entry
@@ -119,48 +118,4 @@ func (l *Ledger) store(ctx context.Context, tx store.Tx, d *draft) (*Head, error
 	}
 	commit := store.Commit{Size: tree.N, Version: d.version, Time: d.time.UnixNano(), Checkpoint: checkpoint, Hashes: d.growth.StoredHashes()}
 	return newHead(commit, d.growth.Edge(), d.prunedBefore), tx.Append(ctx, d.entries, commit)
-}
-
-// alone commits one admin's record, and has finish complete its draft.
-func (l *Ledger) alone(ctx context.Context, kind receipt.Record, done proto.Message, finish func(d *draft, position int64) error) error {
-	body, err := proto.Marshal(done)
-	if err != nil {
-		return err
-	}
-	l.turn <- struct{}{}
-	defer func() { <-l.turn }()
-	_, err = l.commit(ctx, 1, func(d *draft) error {
-		return finish(d, l.add(d, &record{kind: kind, body: body, keys: index.KeysOf(nil, nil)}))
-	})
-	return err
-}
-
-// Amend logs a change, in one transaction with the rows that write stores for it.
-// From that commit on, a receipt decided on an older version is turned back. Unless
-// the change follows the version in force, it returns ErrAmended.
-func (l *Ledger) Amend(ctx context.Context, change *waybillv1.Change, write func(store.Tx) error) error {
-	if err := l.awaitRespite(ctx); err != nil {
-		return err
-	}
-	return l.alone(ctx, receipt.ChangeRecord, change, func(d *draft, position int64) error {
-		if d.version != receipt.VersionBefore(change) {
-			return ErrAmended
-		}
-		d.version = change.GetVersion()
-		d.alongside = func(tx store.Tx) error {
-			if err := tx.MarkChange(ctx, position, d.version); err != nil {
-				return err
-			}
-			return write(tx)
-		}
-		return nil
-	})
-}
-
-// NoteRefusal logs a refused call among the admins' entries.
-func (l *Ledger) NoteRefusal(ctx context.Context, call *waybillv1.RefusedCall) error {
-	return l.alone(ctx, receipt.RefusedRecord, call, func(d *draft, position int64) error {
-		d.alongside = func(tx store.Tx) error { return tx.MarkKept(ctx, position) }
-		return nil
-	})
 }

@@ -160,7 +160,7 @@ func (e *export) entries(ctx context.Context, start, stop int64) (int64, error) 
 		return 0, err
 	}
 
-	entries, times := make([]waybillv1.StoredEntry, stop-start), make([]int64, stop-start)
+	entries, addedBy := make([]waybillv1.StoredEntry, stop-start), make([]*store.Commit, stop-start)
 	var checkpoints []string
 	version, next := int64(0), start
 	for i, commit := range commits {
@@ -171,7 +171,7 @@ func (e *export) entries(ctx context.Context, start, stop int64) (int64, error) 
 		}
 		version = commit.Version
 		for ; next < min(stop, commit.Size); next++ {
-			entries[next-start].LeafHash, times[next-start] = hashIn(commit, tlog.StoredHashIndex(0, next)), commit.Time
+			entries[next-start].LeafHash, addedBy[next-start] = hashIn(commit, tlog.StoredHashIndex(0, next)), &commits[i]
 		}
 		if commit.Size > start && commit.Size <= stop {
 			checkpoints = append(checkpoints, commit.Checkpoint)
@@ -181,17 +181,8 @@ func (e *export) entries(ctx context.Context, start, stop int64) (int64, error) 
 		return 0, err
 	}
 	for _, row := range rows {
-		entry := &entries[row.Position-start]
-		entry.Entry, entry.Attributes = row.Leaf, row.Attributes
-		// Searches, exports and prunings find a time by the commit's copy of it.
-		entry.Altered = !e.key.wrote(row) || entry.LeafHash != nil && !receipt.IsAt(row.Leaf, row.Position, time.Unix(0, times[row.Position-start]))
-		if receipt.RecordOf(row.Leaf) != receipt.ChangeRecord {
-			continue
-		}
-		if decoded, err := e.decode(row); err == nil {
-			if entry.Misfiled, err = e.misfiled(ctx, decoded.GetChange()); err != nil {
-				return 0, err
-			}
+		if err := e.describe(ctx, &entries[row.Position-start], row, addedBy[row.Position-start]); err != nil {
+			return 0, err
 		}
 	}
 	e.part.Checkpoints, e.part.Entries = checkpoints, make([]*waybillv1.StoredEntry, len(entries))
@@ -199,6 +190,21 @@ func (e *export) entries(ctx context.Context, start, stop int64) (int64, error) 
 		entries[i].Index, e.part.Entries[i] = start+int64(i), &entries[i]
 	}
 	return stop, e.flush()
+}
+
+// describe fills in an entry from its row, and holds it to the copies of its time and
+// version in its commit, which searches and replicas go by. commit is nil if it is missing.
+func (e *export) describe(ctx context.Context, entry *waybillv1.StoredEntry, row store.Entry, commit *store.Commit) (err error) {
+	entry.Entry, entry.Attributes = row.Leaf, row.Attributes
+	entry.Altered = !e.key.wrote(row) || commit != nil && !receipt.IsAt(row.Leaf, row.Position, time.Unix(0, commit.Time))
+	if commit == nil || receipt.RecordOf(row.Leaf) != receipt.ChangeRecord {
+		return nil
+	}
+	if decoded, damage := e.decode(row); damage == nil {
+		entry.Altered = entry.Altered || decoded.GetChange().GetVersion() != commit.Version
+		entry.Misfiled, err = e.misfiled(ctx, decoded.GetChange())
+	}
+	return err
 }
 
 // grow notes that the part has grown, and sends it if it is full.

@@ -1,13 +1,16 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/waybill-gateway/waybill/controlplane/index"
+	"github.com/waybill-gateway/waybill/controlplane/merkle"
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
@@ -15,7 +18,7 @@ import (
 )
 
 // misfiled names a resource whose row at a change's version is not as the change
-// left it, or returns "". Replicas decide by those rows, and a verifier sees only
+// left it, or returns "". `waybill get` shows those rows, and a verifier sees only
 // their bodies: not a deletion that was slipped in or taken out.
 func (l *Ledger) misfiled(ctx context.Context, change *waybillv1.Change) (string, error) {
 	version, from := change.GetVersion(), receipt.VersionBefore(change)
@@ -79,11 +82,34 @@ func (l *Ledger) unlisted(ctx context.Context, rows []store.Entry) (string, erro
 	return "", nil
 }
 
-// IndexDamage describes a flaw in the stored search keys or owners, or returns "".
-func (l *Ledger) IndexDamage(ctx context.Context) (string, error) {
-	err := l.index.Verify(ctx)
-	if errors.Is(err, index.ErrDamaged) {
-		return err.Error(), nil
+// IndexDamage describes a flaw in what the log is searched and proved by, or returns "".
+// No entry shows one, and no checkpoint covers it.
+func (l *Ledger) IndexDamage(ctx context.Context, head *Head) (string, error) {
+	_, historyErr := l.History(ctx, 0, head.Version)
+	_, pruningErr := l.lastPruning(ctx, l.reader)
+	err := cmp.Or(historyErr, pruningErr, l.checkCommits(ctx, head), l.index.Verify(ctx))
+	if errors.Is(err, ErrDamaged) || errors.Is(err, index.ErrDamaged) {
+		return strings.TrimPrefix(err.Error(), ErrDamaged.Error()+": "), nil
 	}
 	return "", err
+}
+
+// checkCommits checks what an export cannot hold to an entry. A time is found by
+// halving, so that of a pruned entry can hide others; and proofs come from the stored nodes.
+func (l *Ledger) checkCommits(ctx context.Context, head *Head) error {
+	var last store.Commit
+	var edge merkle.Edge
+	for last.Size < head.Size {
+		commits, err := l.reader.Commits(ctx, last.Size, min(last.Size+entriesPerPart, head.Size))
+		if err != nil || len(commits) == 0 {
+			return cmp.Or(err, ErrDamaged)
+		}
+		for _, commit := range commits {
+			if commit.Time < last.Time || commit.Version < last.Version || !edge.Follow(commit.Size, commit.Hashes) {
+				return fmt.Errorf("%w: the table commits has been altered at entry %d", ErrDamaged, last.Size)
+			}
+			last = commit
+		}
+	}
+	return nil
 }

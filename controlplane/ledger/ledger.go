@@ -7,13 +7,14 @@
 // memory again until memory has been brought up to what the store holds.
 //
 // Several controllers may share a store. Its transactions are serial, and each
-// writer catches up inside its own, so it decides by all that came before (head.go).
+// writer catches up inside its own, so it decides by all that came before (peers.go).
 package ledger
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -93,8 +94,13 @@ func Open(ctx context.Context, config Config) (*Ledger, error) {
 	l.shared, l.repairs.Interval = l.writer.Shared(), repairInterval
 	l.head.Store(&Head{grown: make(chan struct{}), amended: make(chan struct{})})
 	var err error
-	if l.index, err = index.Open(ctx, l.reader, l.writer, l.key.index, cmp.Or(config.SegmentSize, index.MaxSegment)); err != nil {
+	segmentSize := cmp.Or(config.SegmentSize, index.MaxSegment)
+	l.index, err = index.Open(ctx, index.Config{Reader: l.reader, Writer: l.writer, Key: l.key.index, SegmentSize: segmentSize, PrunedBefore: l.prunedBefore})
+	if err != nil {
 		return nil, err
+	}
+	if err := l.indexBacklog(ctx, segmentSize); err != nil {
+		return nil, fmt.Errorf("index the log: %w", err)
 	}
 	if _, err := l.reload(ctx, l.reader); err != nil {
 		return nil, err

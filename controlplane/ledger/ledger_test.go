@@ -220,8 +220,7 @@ func TestAnIDHasOneOwnerOrNone(t *testing.T) {
 	}
 	f.submit(mint("dana", "shared"), mint("dana", "later"))
 	f.submit(mint("eve", "shared"))
-	prune := func() { must.Get(f.Prune(t.Context(), "admin", timestamppb.New(f.now()), true)) }
-	for stage, between := range []func(){func() {}, f.reopen, prune, f.reopen, f.fill, f.reopen} {
+	for stage, between := range []func(){func() {}, f.reopen, f.prune, f.reopen, f.fill, f.reopen} {
 		between()
 		got := fmt.Sprint(f.holder("dana", "a"), f.holder("eve", "a"), f.holder("dana", "b"), f.holder("dana", "shared"), f.holder("eve", "shared"), f.holder("dana", "c"))
 		if got != fmt.Sprint(own, other, own, other, other, nobody) {

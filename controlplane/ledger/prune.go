@@ -63,31 +63,43 @@ func (l *Ledger) planPruning(ctx context.Context, before *timestamppb.Timestamp)
 	return plan, errors.Join(firstErr, lastErr)
 }
 
+// lastPruning returns the pruning that reached furthest, or nil. The table of changes
+// is not signed, so its row counts only if it points to an entry that says the same.
+func (l *Ledger) lastPruning(ctx context.Context, reader *store.Reader) (*waybillv1.Pruning, error) {
+	listed, err := reader.LastPruning(ctx)
+	if err != nil || listed.Before == 0 {
+		return nil, err
+	}
+	row, err := reader.Entry(ctx, listed.Position)
+	if unlessDamage(err) != nil {
+		return nil, err
+	}
+	if entry, err := l.decode(row); err == nil && entry.GetPruning().GetBeforeIndex() == listed.Before {
+		return entry.GetPruning(), nil
+	}
+	return nil, fmt.Errorf("%w: entry %d is not the pruning that the table changes lists", ErrDamaged, listed.Position)
+}
+
+// prunedBefore returns how far the log is pruned, which a pruning in doubt leaves at 0.
+func (l *Ledger) prunedBefore(ctx context.Context, reader *store.Reader) (int64, error) {
+	last, err := l.lastPruning(ctx, reader)
+	return last.GetBeforeIndex(), unlessDamage(err)
+}
+
 // countKept returns how many entries must outlast the pruning of a run, with those
 // that earlier prunings left. It goes by the entries themselves, because the tables
 // that the plan came from are not signed. One that is missing or altered counts as
 // kept, so that pruning never covers up damage.
 func (l *Ledger) countKept(ctx context.Context, run Run, before time.Time) (int64, error) {
-	kept := run.Stop - run.Start
-	last, err := l.reader.LastPruning(ctx)
+	last, err := l.lastPruning(ctx, l.reader)
 	if err != nil {
 		return 0, err
-	}
-	if head, err := l.Head(ctx); err != nil {
-		return 0, err
-	} else if head.PrunedBefore != run.Start {
+	} else if last.GetBeforeIndex() > run.Start {
 		return 0, ErrAmended // by another controller
+	} else if last.GetBeforeIndex() < run.Start {
+		return 0, ErrDamaged
 	}
-	if last.Before > 0 {
-		entry, err := l.entry(ctx, last.Position)
-		if errors.Is(err, store.ErrNotFound) || err == nil && entry.GetPruning().GetBeforeIndex() != run.Start {
-			err = ErrDamaged
-		}
-		if err != nil {
-			return 0, err
-		}
-		kept += entry.GetPruning().GetKept()
-	}
+	kept := last.GetKept() + run.Stop - run.Start
 	for next := run.Start; next < run.Stop; {
 		rows, err := l.reader.Entries(ctx, next, run.Stop)
 		if err != nil || len(rows) == 0 {
@@ -115,16 +127,13 @@ func (l *Ledger) logPruning(ctx context.Context, start int64, pruning *waybillv1
 	if err := l.index.StoreOwners(ctx, pruning.GetBeforeIndex()); err != nil {
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
-	return l.alone(ctx, receipt.PruningRecord, pruning, func(d *draft, position int64) error {
+	return l.alone(ctx, receipt.PruningRecord, pruning, func(d *draft) error {
 		if d.prunedBefore != start {
 			return ErrAmended
 		}
 		d.prunedBefore = pruning.GetBeforeIndex()
-		d.alongside = func(tx store.Tx) error {
-			return tx.MarkPruning(ctx, store.Pruning{Position: position, Before: d.prunedBefore})
-		}
 		return nil
-	})
+	}, nil)
 }
 
 // sweep deletes, in the background, whatever is left of the entries before a position.

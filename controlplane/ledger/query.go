@@ -3,22 +3,15 @@ package ledger
 import (
 	"cmp"
 	"context"
-	"errors"
 	"iter"
 	"slices"
-	"time"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/waybill-gateway/waybill/controlplane/index"
-	"github.com/waybill-gateway/waybill/controlplane/store"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
-
-// A Run is the entries at [Start, Stop).
-type Run struct{ Start, Stop int64 }
 
 // An Order is that in which entries are yielded.
 type Order bool
@@ -28,47 +21,6 @@ const (
 	OldestFirst Order = false
 	NewestFirst Order = true
 )
-
-// Between returns the run that was committed from since and before until. Either may be nil.
-func (l *Ledger) Between(ctx context.Context, head *Head, since, until *timestamppb.Timestamp) (run Run, err error) {
-	run.Stop = head.Size
-	if until != nil {
-		if run.Stop, err = l.firstAt(ctx, run, until.AsTime()); err != nil {
-			return Run{}, err
-		}
-	}
-	if since != nil {
-		run.Start, err = l.firstAt(ctx, run, since.AsTime())
-	}
-	return run, err
-}
-
-// firstAt returns the first position in a run that was committed at or after a time,
-// or the run's end. Commit times never go back, so it needs no index.
-func (l *Ledger) firstAt(ctx context.Context, run Run, at time.Time) (int64, error) {
-	for run.Start < run.Stop {
-		middle := run.Start + (run.Stop-run.Start)/2
-		committed, err := l.timeOf(ctx, middle)
-		if err != nil {
-			return 0, err
-		}
-		if committed.Before(at) {
-			run.Start = middle + 1
-		} else {
-			run.Stop = middle
-		}
-	}
-	return run.Start, nil
-}
-
-// timeOf returns the commit time of the entry at a position, pruned or not.
-func (l *Ledger) timeOf(ctx context.Context, position int64) (time.Time, error) {
-	commit, err := l.reader.CommitOf(ctx, position)
-	if errors.Is(err, store.ErrNotFound) {
-		err = ErrDamaged
-	}
-	return time.Unix(0, commit.Time), err
-}
 
 // Receipts yields those in a run that meet a filter. It ignores the filter's times,
 // which Between turns into a run.
@@ -175,24 +127,4 @@ func (l *Ledger) relative(ctx context.Context, head *Head, id, gateway string) (
 		return nil, err
 	}
 	return entry, nil
-}
-
-// Changes returns up to limit of the changes, prunings and refused calls in a run, newest first.
-func (l *Ledger) Changes(ctx context.Context, run Run, limit int) ([]*waybillv1.Entry, error) {
-	positions, err := l.reader.NewestChanges(ctx, run.Start, run.Stop, limit)
-	if err != nil {
-		return nil, err
-	}
-	changes := make([]*waybillv1.Entry, len(positions))
-	for i, position := range positions {
-		entry, err := l.entry(ctx, position)
-		if errors.Is(err, store.ErrNotFound) {
-			err = ErrDamaged
-		}
-		if err != nil {
-			return nil, err
-		}
-		changes[i] = entry.Entry
-	}
-	return changes, nil
 }

@@ -22,12 +22,6 @@ func openTwo(t *testing.T) (a, b *fixture) {
 	return a, a.peer()
 }
 
-func (f *fixture) sql(statements string) {
-	conn := must.Get(pgx.Connect(f.t.Context(), f.location))
-	defer conn.Close(f.t.Context())
-	must.Get(conn.Exec(f.t.Context(), statements))
-}
-
 func TestRacingControllersKeepOneOrder(t *testing.T) {
 	a, b := openTwo(t)
 	race(t, a, b)
@@ -81,7 +75,7 @@ func TestAControllerSignsNothingOnADatabaseThatWentBack(t *testing.T) {
 	a.submit(submission(a.allow()))
 	next := submission(a.allow())
 	a.submit(submission(a.allow()))
-	a.sql(`SET session_replication_role = replica; DELETE FROM entries WHERE position = 1; DELETE FROM commits WHERE size = 2`)
+	a.sql(`DELETE FROM entries WHERE position = 1; DELETE FROM commits WHERE size = 2`)
 	for restarted := a.peer(); restarted.head().Size < 4; restarted.submit(submission(restarted.allow())) {
 		if _, err := a.Submit(t.Context(), "default", []*waybillv1.Submission{next}); !errors.Is(err, ledger.ErrDamaged) {
 			t.Errorf("at size %d: %v", restarted.head().Size, err)

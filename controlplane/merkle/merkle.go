@@ -43,6 +43,27 @@ func (e Edge) Peaks() []tlog.Hash {
 	return peaks
 }
 
+// Follow grows the edge to a size by the hashes that were stored for that, and
+// reports whether each node among them is the hash of its children.
+func (e *Edge) Follow(size int64, stored []byte) bool {
+	if int64(len(stored)) != (tlog.StoredHashCount(size)-tlog.StoredHashCount(e.size))*tlog.HashSize {
+		return false
+	}
+	for ; e.size < size; e.size++ {
+		node, level := tlog.Hash(stored), 0
+		for stored = stored[tlog.HashSize:]; e.size>>level&1 == 1; level, stored = level+1, stored[tlog.HashSize:] {
+			if node = tlog.NodeHash(e.peaks[level], node); node != tlog.Hash(stored) {
+				return false
+			}
+		}
+		if level == len(e.peaks) {
+			e.peaks = append(e.peaks, node)
+		}
+		e.peaks[level] = node
+	}
+	return true
+}
+
 // A Growth is a tree with the nodes that its last batch touched.
 type Growth struct {
 	from, size int64

@@ -300,5 +300,5 @@ func (v *verifier) finish() error {
 	if err := v.history.finish(v.report.Stop - 1); err != nil || v.indexDamage == "" || !v.whole {
 		return err
 	}
-	return fmt.Errorf("the log is intact, but searches of it cannot be trusted: %s", v.indexDamage)
+	return fmt.Errorf("the log is intact, but its searches and proofs cannot be trusted: %s", v.indexDamage)
 }
