@@ -4,7 +4,7 @@
 // A commit writes no key. The keys of the newest entries are held in memory, in a
 // tail, and rebuilt from the log at start. Once a tail is full it is stored in the
 // background as a segment: its search keys in blocks that never change, and its
-// owners in a tree of blocks (owners.go). Look-ups read tails and segments both,
+// owners in a tree of blocks (owner_tree.go). Look-ups read tails and segments both,
 // so they see every entry that was added.
 //
 // Controllers that share a store each keep their own tails. These all end at the

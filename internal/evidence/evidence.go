@@ -75,6 +75,18 @@ func VerifyLog(ctx context.Context, log waybillv1connect.LogServiceClient, optio
 	return v.run(readLog(ctx, log, &waybillv1.ReadLogRequest{CheckIndex: true}, nil), nil)
 }
 
+// VerifyLocal verifies the whole of a log in this process, which read sends as
+// LogService.ReadLog would.
+func VerifyLocal(ctx context.Context, read func(context.Context, func(*waybillv1.ReadLogResponse) error) error, options Options) (*Report, error) {
+	v := &verifier{Options: options, whole: true}
+	return v.run(ahead(ctx, func(ctx context.Context, yield func(part) bool) error {
+		return read(ctx, func(response *waybillv1.ReadLogResponse) error {
+			yield(part{ReadLogResponse: response})
+			return ctx.Err()
+		})
+	}), nil)
+}
+
 // VerifyBundle verifies a bundle, and decides its calls again.
 func VerifyBundle(ctx context.Context, bundle io.Reader, options Options) (*Report, error) {
 	if options.Key == "" {

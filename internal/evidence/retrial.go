@@ -32,7 +32,9 @@ type Decisions struct {
 // A retrial decides receipts again, each by the resources in force at its place.
 type retrial struct {
 	Decisions
+	// waiting are to be decided by config, all at once.
 	waiting []trial
+	config  *replay.Config
 
 	// recent and older hold the attributes of hops that may have delegated, by receipt.
 	recent, older map[string][]byte
@@ -42,7 +44,6 @@ type retrial struct {
 type trial struct {
 	entry                        *waybillv1.Entry
 	attributes, parentAttributes []byte
-	config                       *replay.Config
 	verdict                      replay.Verdict
 }
 
@@ -53,7 +54,14 @@ func (t *retrial) add(r *reading, attributes []byte, h *history) error {
 		return nil
 	}
 	config, err := h.config()
-	next := trial{entry: r.entry, attributes: attributes, config: config}
+	if err != nil {
+		return err
+	}
+	if config != t.config {
+		t.decide()
+		t.config = config
+	}
+	next := trial{entry: r.entry, attributes: attributes}
 	if replay.NeedsParent(recorded) {
 		if next.parentAttributes = t.recent[recorded.GetParentId()]; next.parentAttributes == nil {
 			next.parentAttributes = t.older[recorded.GetParentId()]
@@ -62,7 +70,7 @@ func (t *retrial) add(r *reading, attributes []byte, h *history) error {
 		t.remember(recorded.GetId(), attributes)
 	}
 	t.waiting = append(t.waiting, next)
-	return err
+	return nil
 }
 
 func (t *retrial) remember(id string, attributes []byte) {
@@ -77,7 +85,7 @@ func (t *retrial) decide() {
 	inShares(len(t.waiting), shares(), func(_, start, stop int) {
 		for i := start; i < stop; i++ {
 			w := &t.waiting[i]
-			w.verdict = w.config.Decide(replay.Recorded{
+			w.verdict = t.config.Decide(replay.Recorded{
 				Receipt: w.entry.GetReceipt(), Attributes: decodeAttributes(w.attributes), ParentAttributes: decodeAttributes(w.parentAttributes),
 			})
 		}
