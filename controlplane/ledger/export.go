@@ -193,11 +193,14 @@ func (e *export) entries(ctx context.Context, start, stop int64) (int64, error) 
 }
 
 // describe fills in an entry from its row, and holds it to the copies of its time and
-// version in its commit, which searches and replicas go by. commit is nil if it is missing.
+// version in its commit, which searches and replicas go by.
 func (e *export) describe(ctx context.Context, entry *waybillv1.StoredEntry, row store.Entry, commit *store.Commit) (err error) {
 	entry.Entry, entry.Attributes = row.Leaf, row.Attributes
-	entry.Altered = !e.key.wrote(row) || commit != nil && !receipt.IsAt(row.Leaf, row.Position, time.Unix(0, commit.Time))
-	if commit == nil || receipt.RecordOf(row.Leaf) != receipt.ChangeRecord {
+	if entry.Altered = !e.key.wrote(row); entry.LeafHash == nil {
+		return nil // Its commit is missing.
+	}
+	entry.Altered = entry.Altered || !receipt.IsAt(row.Leaf, row.Position, time.Unix(0, commit.Time))
+	if receipt.RecordOf(row.Leaf) != receipt.ChangeRecord {
 		return nil
 	}
 	if decoded, damage := e.decode(row); damage == nil {

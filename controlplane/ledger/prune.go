@@ -92,11 +92,12 @@ func (l *Ledger) prunedBefore(ctx context.Context, reader *store.Reader) (int64,
 // kept, so that pruning never covers up damage.
 func (l *Ledger) countKept(ctx context.Context, run Run, before time.Time) (int64, error) {
 	last, err := l.lastPruning(ctx, l.reader)
-	if err != nil {
+	switch {
+	case err != nil:
 		return 0, err
-	} else if last.GetBeforeIndex() > run.Start {
+	case last.GetBeforeIndex() > run.Start:
 		return 0, ErrAmended // by another controller
-	} else if last.GetBeforeIndex() < run.Start {
+	case last.GetBeforeIndex() < run.Start:
 		return 0, ErrDamaged
 	}
 	kept := last.GetKept() + run.Stop - run.Start
