@@ -117,7 +117,7 @@ func (c *Controller) verify(ctx context.Context, db *store.DB, config Config, op
 		return nil, err
 	}
 	report, err := evidence.VerifyLocal(ctx, func(ctx context.Context, send func(*waybillv1.ReadLogResponse) error) error {
-		return log.Export(ctx, head, ledger.Run{Stop: head.Size}, send)
+		return log.ExportChecked(ctx, head, ledger.Run{Stop: head.Size}, send)
 	}, options)
 	if err != nil {
 		return nil, fmt.Errorf("the log does not verify: %w", err)

@@ -32,14 +32,10 @@ func (s logService) ReadLog(ctx context.Context, request *waybillv1.ReadLogReque
 	if err != nil {
 		return err
 	}
-	if err := s.log.Export(ctx, head, run, stream.Send); err != nil || !request.GetCheckIndex() {
-		return err
+	if request.GetCheckIndex() {
+		return s.log.ExportChecked(ctx, head, run, stream.Send)
 	}
-	damage, err := s.log.IndexDamage(ctx, head)
-	if damage == "" {
-		return err
-	}
-	return stream.Send(&waybillv1.ReadLogResponse{IndexDamage: damage})
+	return s.log.Export(ctx, head, run, stream.Send)
 }
 
 func (s logService) ProveConsistency(ctx context.Context, request *waybillv1.ProveConsistencyRequest) (*waybillv1.ProveConsistencyResponse, error) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -213,7 +214,12 @@ func TestOnlyASoundBackupIsRestored(t *testing.T) {
 		return filepath.Join(aside, name)
 	}
 	good := file(controlplane.DatabaseFile, whole)
+	misfiled := file("misfiled", whole)
+	db := must.Get(sql.Open("sqlite", misfiled))
+	must.Get(db.Exec(`UPDATE owners SET data = x'00'`))
+	must.Do(db.Close())
 	for want, args := range map[string][]string{
+		"the table owners": {"--from", misfiled},
 		"cut short":        {"--from", file("half", whole[:len(whole)/2])},
 		"no backup":        {"--from", file("empty", "")},
 		"does not verify":  {"--from", file("altered", strings.ReplaceAll(whole, "dana", "dina"))},

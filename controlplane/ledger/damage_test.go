@@ -39,11 +39,7 @@ func (f *fixture) sql(statements string, args ...any) {
 func (f *fixture) verify() error {
 	head := f.head()
 	_, err := evidence.VerifyLocal(f.t.Context(), func(ctx context.Context, send func(*waybillv1.ReadLogResponse) error) error {
-		if err := f.Export(ctx, head, ledger.Run{Stop: head.Size}, send); err != nil {
-			return err
-		}
-		damage, err := f.IndexDamage(ctx, head)
-		return errors.Join(err, send(&waybillv1.ReadLogResponse{IndexDamage: damage}))
+		return f.ExportChecked(ctx, head, ledger.Run{Stop: head.Size}, send)
 	}, evidence.Options{})
 	return err
 }

@@ -82,16 +82,19 @@ func (l *Ledger) unlisted(ctx context.Context, rows []store.Entry) (string, erro
 	return "", nil
 }
 
-// IndexDamage describes a flaw in what the log is searched and proved by, or returns "".
+// ExportChecked is Export, followed by any flaw in what the log is searched and proved by.
 // No entry shows one, and no checkpoint covers it.
-func (l *Ledger) IndexDamage(ctx context.Context, head *Head) (string, error) {
+func (l *Ledger) ExportChecked(ctx context.Context, head *Head, run Run, send func(*waybillv1.ReadLogResponse) error) error {
+	if err := l.Export(ctx, head, run, send); err != nil {
+		return err
+	}
 	_, historyErr := l.History(ctx, 0, head.Version)
 	_, pruningErr := l.lastPruning(ctx, l.reader)
 	err := cmp.Or(historyErr, pruningErr, l.checkCommits(ctx, head), l.index.Verify(ctx))
 	if errors.Is(err, ErrDamaged) || errors.Is(err, index.ErrDamaged) {
-		return strings.TrimPrefix(err.Error(), ErrDamaged.Error()+": "), nil
+		return send(&waybillv1.ReadLogResponse{IndexDamage: strings.TrimPrefix(err.Error(), ErrDamaged.Error()+": ")})
 	}
-	return "", err
+	return err
 }
 
 // checkCommits checks what an export cannot hold to an entry. A time is found by
