@@ -11,7 +11,8 @@ import (
 
 // Load is Parse for a file, or for the .yaml, .yml, .json and .jsonl files in
 // and below a folder, in order of name. It follows links and skips names that
-// start with a dot, so a mounted Kubernetes ConfigMap is read once.
+// start with a dot, so a mounted Kubernetes ConfigMap is read once. It also skips
+// *.schema.json, which is kept beside the resources for editors.
 func Load(path string) ([]Document, error) {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -49,7 +50,7 @@ func (r *reader) folder(path string, open []fs.FileInfo) {
 		case err != nil:
 			r.fail(err)
 		case !info.IsDir():
-			if format(path) != unknownFormat {
+			if format(path) != unknownFormat && !strings.HasSuffix(path, ".schema.json") {
 				r.file(path)
 			}
 		case slices.ContainsFunc(open, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }):

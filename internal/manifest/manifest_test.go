@@ -155,7 +155,7 @@ func TestLoadReadsAConfigMapOnce(t *testing.T) {
 	dir := t.TempDir()
 	must.Succeed(t, os.MkdirAll(filepath.Join(dir, "..2027_01_02", "more"), 0o700))
 	must.Succeed(t, os.Symlink("..2027_01_02", filepath.Join(dir, "..data")))
-	for name, text := range map[string]string{"a.yaml": clean, "more/b.JSON": cleanJSON, "c.yml": "# none", "README.md": "text"} {
+	for name, text := range map[string]string{"a.yaml": clean, "more/b.JSON": cleanJSON, "c.yml": "# none", "README.md": "text", "resource.schema.json": "{}"} {
 		must.Succeed(t, os.WriteFile(filepath.Join(dir, "..data", name), []byte(text), 0o600))
 		top, _, _ := strings.Cut(name, "/")
 		must.Succeed(t, os.Symlink(filepath.Join("..data", top), filepath.Join(dir, top)))
