@@ -75,11 +75,11 @@ func (jsonCodec) Unmarshal(data []byte, message any) error {
 	if err := json.Unmarshal(data, &document); err != nil {
 		return err
 	}
-	return refuseEmptyLists(document, message.(proto.Message).ProtoReflect().Descriptor(), "")
+	return refuseEmpty(document, message.(proto.Message).ProtoReflect().Descriptor(), "")
 }
 
-// refuseEmptyLists walks JSON that is known to fit a message.
-func refuseEmptyLists(document any, message protoreflect.MessageDescriptor, path string) error {
+// refuseEmpty refuses a list or map that is empty or null, in JSON that is known to fit a message.
+func refuseEmpty(document any, message protoreflect.MessageDescriptor, path string) error {
 	if message == nil || message.IsMapEntry() || message.ParentFile().Package() == "google.protobuf" {
 		return nil
 	}
@@ -89,18 +89,16 @@ func refuseEmptyLists(document any, message protoreflect.MessageDescriptor, path
 		if field == nil {
 			field = message.Fields().ByTextName(name)
 		}
-		if !field.IsList() {
-			if err := refuseEmptyLists(value, field.Message(), path+name+"."); err != nil {
-				return err
-			}
-			continue
-		}
 		items, _ := value.([]any)
-		if len(items) == 0 {
-			return fmt.Errorf("%s%s is an empty list: give it an item, or leave it out", path, name)
+		entries, _ := value.(map[string]any)
+		if field.Cardinality() == protoreflect.Repeated && len(items)+len(entries) == 0 {
+			return fmt.Errorf("%s%s is empty: give it an item, or leave it out", path, name)
+		}
+		if err := refuseEmpty(entries, field.Message(), path+name+"."); err != nil {
+			return err
 		}
 		for i, item := range items {
-			if err := refuseEmptyLists(item, field.Message(), fmt.Sprintf("%s%s[%d].", path, name, i)); err != nil {
+			if err := refuseEmpty(item, field.Message(), fmt.Sprintf("%s%s[%d].", path, name, i)); err != nil {
 				return err
 			}
 		}

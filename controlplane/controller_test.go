@@ -156,9 +156,11 @@ func TestNothingInARequestIsDroppedSilently(t *testing.T) {
 	for _, contentType := range []string{"application/json", "application/json; charset=utf-8"} {
 		for body, want := range map[string]string{
 			request("'effect'", "'resource': ['a'], 'effect'"): `unknown field \"resource\"`,
-			request("'effect'", "'resources': [], 'effect'"):   "resources[0].policy.resources is an empty list",
-			request("'effect'", "'skills': null, 'effect'"):    "resources[0].policy.skills is an empty list",
-			request("['responders']", "[], 'subjects': ['*']"): "resources[0].policy.subject.groups is an empty list",
+			request("'effect'", "'resources': [], 'effect'"):   "resources[0].policy.resources is empty",
+			request("'effect'", "'skills': null, 'effect'"):    "resources[0].policy.skills is empty",
+			request("['responders']", "[], 'subjects': ['*']"): "resources[0].policy.subject.groups is empty",
+			request("'groups'", "'claims': {}, 'groups'"):      "resources[0].policy.subject.claims is empty",
+			request("'groups'", "'claims': null, 'groups'"):    "resources[0].policy.subject.claims is empty",
 		} {
 			if status, got := h.post(api.ResourceServiceApplyResourcesProcedure, contentType, body); status != http.StatusBadRequest || !strings.Contains(got, want) {
 				t.Errorf("got %d %s, want %q", status, got, want)

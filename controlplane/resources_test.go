@@ -56,6 +56,8 @@ func TestAnInvalidApplyNamesTheFieldAndChangesNothing(t *testing.T) {
 		with(reading, "'groups': ['responders']", "'claims': {'rank': '*'}"):                        "1 Policy/reading subject.claims",
 		with(toAgent, "'ops'", "'missing'"):                                                         "1 Policy/reading target.bridge",
 		with(toAgent, "'get_*'", "'incident', 'tri*', 'incidnet'"):                                  "1 Policy/reading target.names[2]",
+		with(toAgent, "'get_*'", "'tri*', 'ops/*'"):                                                 "1 Policy/reading target.names[1]",
+		with(toAgent, "'allow'", "'deny'", "'bridge': 'ops',", "", "'get_*'", "'Incident'"):         "1 Policy/reading target.names[0]",
 		with(reading, "'reading'", "'fine'"):                                                        "1 Policy/fine name",
 		with(corp, "'groupsClaim': 'groups',", ""):                                                  "-1 Policy/reading subject.groups,0 Policy/fine subject.groups",
 		with(corp, "'corp'", "'twin', 'jwksUrl': 'https://keys.example.com'"):                       "1 IdentityProvider/twin jwksUrl",

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -198,16 +199,22 @@ func keeps(provider *waybillv1.IdentityProvider, claim string) bool {
 	return claim != "" && (required || slices.Contains(read, claim) || slices.Contains(provider.GetKeepClaims(), claim))
 }
 
+// agentPattern matches the patterns that can match an agent's name.
+var agentPattern = regexp.MustCompile(`^[a-z0-9_*-]*$`)
+
 func (r references) target(target *waybillv1.TargetMatcher) {
 	r.find("target", "server", serverKind, target.GetServer())
 	bridge := r.find("target", "bridge", bridgeKind, target.GetBridge()).GetBridge()
-	if bridge == nil || bridge.AgentHost != nil || target.GetAccessType() != policy.AccessAgent {
+	if target.GetAccessType() != policy.AccessAgent {
 		return
 	}
 	for i, name := range target.GetNames() {
 		listed := func(agent *waybillv1.Agent) bool { return agent.GetName() == name }
-		if !strings.Contains(name, "*") && !slices.ContainsFunc(bridge.GetAgents(), listed) {
-			r.report(fmt.Sprintf("target.names[%d]", i), fmt.Sprintf("%s %q has no agent %q, and no agentHost", bridgeKind, bridge.GetName(), name))
+		switch field := fmt.Sprintf("target.names[%d]", i); {
+		case !agentPattern.MatchString(name):
+			r.report(field, "matches no agent: give the name without its bridge, in lower-case letters, digits, _ and -")
+		case bridge != nil && bridge.AgentHost == nil && !strings.Contains(name, "*") && !slices.ContainsFunc(bridge.GetAgents(), listed):
+			r.report(field, fmt.Sprintf("%s %q has no agent %q, and no agentHost", bridgeKind, bridge.GetName(), name))
 		}
 	}
 }
