@@ -63,7 +63,7 @@ var access = map[string][]role{
 
 	api.ApprovalServiceListAccessRequestsProcedure:  {auditor, signedIn},
 	api.ApprovalServiceGetAccessRequestProcedure:    {auditor, signedIn},
-	api.ApprovalServiceAnswerAccessRequestProcedure: {signedIn},
+	api.ApprovalServiceAnswerAccessRequestProcedure: {signedIn, admin}, // It tells admin.token why it cannot answer.
 	api.ApprovalServiceDeleteGrantProcedure:         {admin, signedIn},
 
 	api.RosterServiceListReplicasProcedure: {auditor},

@@ -45,11 +45,7 @@ func TestEveryProcedureIsInTheTableAndNeedsItsToken(t *testing.T) {
 				if service.Name() == "ReplicaService" {
 					rightToken, wrongToken = wrongToken, rightToken
 				}
-				if right := status(procedure, rightToken); strings.HasSuffix(procedure, "/AnswerAccessRequest") {
-					if right != http.StatusForbidden {
-						t.Errorf("%s, which is only for people, answers %s with %d", procedure, rightToken, right)
-					}
-				} else if right != http.StatusMethodNotAllowed && right != http.StatusUnsupportedMediaType {
+				if right := status(procedure, rightToken); right != http.StatusMethodNotAllowed && right != http.StatusUnsupportedMediaType {
 					t.Errorf("%s is not served to %s: %d", procedure, rightToken, right)
 				}
 				if wrong := status(procedure, wrongToken); wrong != http.StatusForbidden {

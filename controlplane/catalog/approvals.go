@@ -80,12 +80,8 @@ func checkWebhookSecret(state *State, name, value string) error {
 	}
 	for key, item := range state.resources {
 		if item.GetResource().GetGateway().GetRequestWebhook().GetSecret() == name {
-			return refuseField(key, "requestWebhook.secret", unfit.Error())
+			return refuseField(Invalid, key, "requestWebhook.secret", unfit.Error())
 		}
 	}
 	return nil
-}
-
-func refuseField(key resource.Key, field, message string) error {
-	return &RefusedError{Fault: Invalid, Problems: []*waybillv1.Problem{{Ref: key.Proto(), Field: field, Message: message}}}
 }

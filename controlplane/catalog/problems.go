@@ -68,6 +68,10 @@ func refuse(fault Fault, problems []*waybillv1.Problem) error {
 	return &RefusedError{Fault: fault, Problems: problems[:min(maxProblems, len(problems))], count: len(problems)}
 }
 
+func refuseField(fault Fault, key resource.Key, field, message string) error {
+	return refuse(fault, []*waybillv1.Problem{{Ref: key.Proto(), Field: field, Message: message}})
+}
+
 func notFound(key resource.Key) error {
 	return fmt.Errorf("%v %w", key, ErrNotFound)
 }

@@ -30,9 +30,12 @@ func (c *Catalog) Lift(ctx context.Context, author string, request *waybillv1.Li
 	stamp := &waybillv1.Revocation{Author: author, Reason: request.GetReason(), Lifted: true}
 	return c.flip(ctx, stamp, func(s *State) (named []*waybillv1.Revocation, err error) {
 		for _, name := range request.GetNames() {
-			r := s.get(revocationKind, name).GetRevocation()
+			key, r := resource.Key{Kind: revocationKind, Name: name}, s.get(revocationKind, name).GetRevocation()
 			if r == nil {
-				return nil, notFound(resource.Key{Kind: revocationKind, Name: name})
+				return nil, notFound(key)
+			}
+			if seen := request.GetVersion(); seen > 0 && r.GetVersion() > seen && !r.GetLifted() {
+				return nil, refuseField(Stale, key, "", "was lifted and made again meanwhile, by "+r.GetAuthor())
 			}
 			named = append(named, r)
 		}

@@ -138,7 +138,6 @@ type failure struct {
 
 var failures = map[connect.Code]failure{
 	connect.CodeInvalidArgument:    {http.StatusBadRequest, "That cannot be read"},
-	connect.CodeUnauthenticated:    {http.StatusUnauthorized, "Your session has ended"},
 	connect.CodePermissionDenied:   {http.StatusForbidden, "Not permitted"},
 	connect.CodeNotFound:           {http.StatusNotFound, "Not found"},
 	connect.CodeAborted:            {http.StatusConflict, "Something changed meanwhile"},
@@ -158,11 +157,12 @@ func (v *visit) fail(err error) {
 		v.config.Logger.Error("a console page failed", "route", v.r.Pattern, "error", err)
 	}
 	if connect.CodeOf(err) == connect.CodeUnauthenticated {
-		if !v.posted() {
+		if v.posted() {
+			_ = v.showSignIn(http.StatusUnauthorized, signInView{Next: v.r.Referer(), Notice: "Your session had ended, so nothing was changed. Sign in, and try again."})
+		} else {
 			_ = v.redirect(link("sign-in", "next", v.r.URL.RequestURI()))
-			return
 		}
-		text = "nothing was changed: sign in, and try again"
+		return
 	}
 	if f := failureOf(err); v.render(f.status, "error", f.title, text) != nil {
 		http.Error(v.w, text, f.status)

@@ -66,7 +66,11 @@ func (v *visit) revoke() error {
 }
 
 func (v *visit) lift() error {
-	request := &waybillv1.LiftRevocationsRequest{Names: []string{v.r.PathValue("name")}, Reason: v.r.PostForm.Get("reason")}
+	version, err := v.postedVersion()
+	if err != nil {
+		return err
+	}
+	request := &waybillv1.LiftRevocationsRequest{Names: []string{v.r.PathValue("name")}, Reason: v.r.PostForm.Get("reason"), Version: version}
 	if _, err := v.api.revocations.LiftRevocations(v.ctx, request); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"crypto/subtle"
 	"net/http"
@@ -105,7 +106,7 @@ func ownPage(address string) string {
 type signInView struct{ Next, ProviderLink, TokenError, Notice, Code, Maker string }
 
 func (v *visit) showSignIn(status int, view signInView) error {
-	view.Next = ownPage(v.r.Form.Get("next"))
+	view.Next = ownPage(cmp.Or(view.Next, v.r.Form.Get("next")))
 	view.ProviderLink = signin.BrowserURL(view.Next)
 	return v.render(status, "sign-in", "Sign in", view)
 }

@@ -3,9 +3,12 @@ package console
 import (
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
+	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
@@ -104,8 +107,42 @@ func TestRevokingAndEndingAGrantBindAtOnce(t *testing.T) {
 	reasonFor(dana, "read", receipt.Revoked)
 	_, name, _ := strings.Cut(ada.open("revocations").text, `action="/console/revocations/`)
 	name, _, _ = strings.Cut(name, `"`)
-	w.expect(ada.submit("revocations/"+name, form("reason=found")), http.StatusOK, "Lifted.", "found")
+	lift := form("reason=found&version=%s", ada.open("revocations").value("version"))
+	w.expect(ada.submit("revocations/"+name, lift), http.StatusOK, "Lifted.", "found")
 	reasonFor(w.PersonToken("dana"), "read", receipt.Allowed)
+
+	dana = w.PersonToken("dana")
+	w.Revoke(&waybillv1.RevokeRequest{Provider: "corp", Subjects: []string{"dana"}})
+	w.expect(ada.submit("revocations/"+name, lift), http.StatusConflict, "was lifted and made again")
+	reasonFor(dana, "read", receipt.Revoked)
+}
+
+func TestWhatFitsInABoxIsTakenInAnyAlphabet(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t).withBilling()
+	ada, text := w.visitor(w.AdminJWT("ada", "finance")), strings.Repeat("語", 1024)
+	w.expect(ada.submit("requests/"+w.openRequest("invoice/1"), form("answer=approved&comment=%s", text)), http.StatusOK, "Approved.")
+	w.expect(ada.submit("revocations/_add", form("provider=corp&subjects=dana&reason=%s", text)), http.StatusOK, "Stopped")
+	list := ada.open("revocations")
+	lift := regexp.MustCompile(`revocations/[\w-]+/lift`).FindString(list.text)
+	w.expect(ada.submit(lift, form("reason=%s&version=%s", text, list.value("version"))), http.StatusOK, "Lifted.")
+}
+
+func TestAdminTokenIsToldWhyItCannotAnswer(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t).withBilling()
+	answered := w.visitor(w.adminToken()).submit("requests/"+w.openRequest("invoice/1"), form("answer=approved"))
+	w.expect(answered, http.StatusForbidden, "only a person can answer")
+}
+
+func TestSigningInAgainLeadsBackToTheFormThatCameTooLate(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	ada := w.visitor(w.adminToken())
+	w.Advance(8 * time.Hour)
+	late := ada.submit("roles/auditors/delete", form("version=2"), "Referer: "+w.page("roles/auditors/delete"))
+	w.expect(late, http.StatusUnauthorized, "nothing was changed")
+	w.expect(ada.submit("sign-in", form("token=%s&next=%s", w.adminToken(), late.value("next"))), http.StatusOK, "Delete auditors?")
 }
 
 func TestTheLogPagesAndRefusesAFilterThatItDoesNotKnow(t *testing.T) {

@@ -142,7 +142,7 @@ func TestAnAuditorSeesNoWriteControlAndCannotPostOne(t *testing.T) {
 		"policies/_add":           form("name=x&effect=deny&subject.any=true&actor.any=true&target.accessType=tool"),
 		"policies/refunds/delete": form("version=%d", policy.GetVersion()),
 		"revocations/_add":        form("provider=corp&subjects=dana&reason=x"),
-		"revocations/" + revoked.GetRevocations()[0].GetName() + "/lift": {},
+		"revocations/" + revoked.GetRevocations()[0].GetName() + "/lift": form("version=%d", revoked.GetVersion()),
 		"requests/" + open:              form("answer=approved"),
 		"grants/" + granted + "/delete": {},
 	}

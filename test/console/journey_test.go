@@ -277,3 +277,18 @@ func TestAnAdminAddsAndDeletesAPolicyByKeyboard(t *testing.T) {
 		b.expect("main", step.then)
 	}
 }
+
+func TestAButtonThatIsPressedTwiceSendsItsFormOnce(t *testing.T) {
+	t.Parallel()
+	w, b := newWorld(t), newBrowser(t)
+	b.open(w.link(w.adminToken()))
+	b.open(w.page("bridges/_add"))
+	b.fill("name", "ops", "agentHost", "https://agents.example.com")
+	// Both presses come before the first answer, as they do on a real network.
+	run(b, chromedp.Evaluate[any](`sessionStorage.sent = 0; addEventListener("submit", (e) => e.defaultPrevented || sessionStorage.sent++)`))
+	run(b, chromedp.Evaluate[any](`submit.click(); submit.click()`))
+	b.await("the bridge's page", `document.querySelector(".notice.good") != null`)
+	if sent := run(b, chromedp.Evaluate[string]("sessionStorage.sent")); sent != "1" {
+		t.Errorf("the form was sent %s times", sent)
+	}
+}

@@ -1,4 +1,5 @@
-// Every page works without this. It adds refreshing, copying, and rows that can be clicked anywhere.
+// Every page works without this. It adds refreshing, copying, rows that can be clicked anywhere,
+// and a guard against a double click.
 "use strict";
 
 function say(status) {
@@ -54,6 +55,17 @@ document.addEventListener("click", ({ target }) => {
     target.closest("tr")?.querySelector("td:first-child a")?.click();
   }
 });
+
+// A second press would send a form again, and its answer, that the name is taken or the
+// form is stale, would replace the first. The wait ends, in case the person stopped the page.
+const pressed = new Set();
+document.addEventListener("submit", (event) => {
+  if (event.target.getAttribute("method") !== "post") return;
+  if (pressed.has(event.submitter)) return event.preventDefault();
+  pressed.add(event.submitter);
+  setTimeout(() => pressed.delete(event.submitter), 15_000);
+});
+addEventListener("pageshow", ({ persisted }) => persisted && pressed.clear());
 
 // A narrow window scrolls the menu sideways.
 const menu = document.querySelector(".side nav");

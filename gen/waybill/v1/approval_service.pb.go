@@ -469,7 +469,7 @@ const file_waybill_v1_approval_service_proto_rawDesc = "" +
 	"\x1aAnswerAccessRequestRequest\x12\x18\n" +
 	"\x02id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\x02id\x12/\n" +
 	"\x06answer\x18\x02 \x01(\tB\x17\xbaH\x14r\x12R\bapprovedR\x06deniedR\x06answer\x12\"\n" +
-	"\acomment\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\acomment\"R\n" +
+	"\acomment\x18\x03 \x01(\tB\b\xbaH\x05r\x03\x18\x80\bR\acomment\"R\n" +
 	"\x1bAnswerAccessRequestResponse\x123\n" +
 	"\arequest\x18\x01 \x01(\v2\x19.waybill.v1.AccessRequestR\arequest\".\n" +
 	"\x12DeleteGrantRequest\x12\x18\n" +

@@ -285,7 +285,10 @@ type LiftRevocationsRequest struct {
 	// Their names. All are lifted, or none.
 	Names []string `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
 	// Why, for the record.
-	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// If set, those that are in force must have been made by this policy version.
+	// One that has been lifted and made again since gives ABORTED.
+	Version       int64 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -332,6 +335,13 @@ func (x *LiftRevocationsRequest) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *LiftRevocationsRequest) GetVersion() int64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
 }
 
 // LiftRevocationsResponse confirms the change.
@@ -401,7 +411,7 @@ const file_waybill_v1_revocation_service_proto_rawDesc = "" +
 	"\x05chain\x18\x03 \x01(\tB\v\xbaH\b\xd8\x01\x01r\x03\xb0\x01\x01R\x05chain\x12\x16\n" +
 	"\x06bridge\x18\x04 \x01(\tR\x06bridge\x12/\n" +
 	"\x05agent\x18\x05 \x01(\tB\x19\xbaH\x16r\x142\x12^[a-z0-9_-]{0,63}$R\x05agent\x12#\n" +
-	"\x06reason\x18\x06 \x01(\tB\v\xbaH\b\xc8\x01\x01r\x03(\x80\bR\x06reason\x12;\n" +
+	"\x06reason\x18\x06 \x01(\tB\v\xbaH\b\xc8\x01\x01r\x03\x18\x80\bR\x06reason\x12;\n" +
 	"\x04wait\x18\a \x01(\v2\x19.google.protobuf.DurationB\f\xbaH\t\xaa\x01\x06\"\x02\b<2\x00R\x04wait\x12\x16\n" +
 	"\x06client\x18\b \x01(\tR\x06client:\xac\x02\xbaH\xa8\x02\x1a\xa5\x02\n" +
 	"\vrevoke.form\x12[give exactly one of: a provider with subjects, a client, a chain, or a bridge with an agent\x1a\xb8\x01[has(this.provider), has(this.client), has(this.chain), has(this.bridge)].filter(set, set).size() == 1 &&has(this.provider) == has(this.subjects) && has(this.bridge) == has(this.agent)\"\xbd\x01\n" +
@@ -414,10 +424,11 @@ const file_waybill_v1_revocation_service_proto_rawDesc = "" +
 	"\agateway\x18\x01 \x01(\tR\agateway\x12\x18\n" +
 	"\areplica\x18\x02 \x01(\tR\areplica\x12\x1c\n" +
 	"\tconfirmed\x18\x03 \x01(\bR\tconfirmed\x12F\n" +
-	"\x11last_contact_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x0flastContactTime\"]\n" +
+	"\x11last_contact_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x0flastContactTime\"\x80\x01\n" +
 	"\x16LiftRevocationsRequest\x12!\n" +
 	"\x05names\x18\x01 \x03(\tB\v\xbaH\b\x92\x01\x05\b\x01\x10\xe8\aR\x05names\x12 \n" +
-	"\x06reason\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x06reason\"m\n" +
+	"\x06reason\x18\x02 \x01(\tB\b\xbaH\x05r\x03\x18\x80\bR\x06reason\x12!\n" +
+	"\aversion\x18\x03 \x01(\x03B\a\xbaH\x04\"\x02(\x00R\aversion\"m\n" +
 	"\x17LiftRevocationsResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x128\n" +
 	"\vrevocations\x18\x02 \x03(\v2\x16.waybill.v1.RevocationR\vrevocations2\xb0\x01\n" +
