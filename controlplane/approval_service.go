@@ -106,6 +106,7 @@ func whyNotApprover(ctx context.Context, r *waybillv1.AccessRequest) string {
 	return ""
 }
 
+// named returns a principal as the log names it.
 func named(p *chain.Principal) *waybillv1.Principal {
 	if p == nil {
 		return nil

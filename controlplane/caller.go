@@ -63,23 +63,19 @@ func bearerToken(header http.Header) string {
 	return ""
 }
 
-// authorize finds who makes a visit, and returns an error unless they may.
-func (c *Controller) authorize(ctx context.Context, v *visit) error {
-	return c.authorizeIn(ctx, v, nil)
-}
-
-// permit checks the author of a change once more, if others came first while it
+// permit checks the author of a change once more, if other changes were made while it
 // waited its turn. Otherwise an admin could lift the revocation that it queued behind.
 func (c *Controller) permit(ctx context.Context, state *catalog.State) error {
 	// The first start makes its change on no visit.
 	if v, visiting := ctx.Value(visitKey{}).(*visit); visiting && v.version != state.Version {
-		return c.authorizeIn(ctx, v, state)
+		return c.authorize(ctx, v, state)
 	}
 	return nil
 }
 
-// authorizeIn is authorize for one who may already hold the state in force.
-func (c *Controller) authorizeIn(ctx context.Context, v *visit, state *catalog.State) error {
+// authorize finds who makes a visit, and returns an error unless they may. state is nil,
+// except from within a change, which holds the catalog's lock and so must supply it.
+func (c *Controller) authorize(ctx context.Context, v *visit, state *catalog.State) error {
 	if v.credential == "" {
 		return connect.NewError(connect.CodeUnauthenticated, errors.New("every call needs the header Authorization: Bearer TOKEN"))
 	}
@@ -113,7 +109,7 @@ func (c *Controller) recheck(ctx context.Context) error {
 	if head, err := c.log.Head(ctx); err != nil || v.principal == nil && v.version == head.Version {
 		return err
 	}
-	return c.authorize(ctx, v)
+	return c.authorize(ctx, v, nil)
 }
 
 func (c *Controller) lookUpToken(ctx context.Context, v *visit) error {

@@ -47,8 +47,6 @@ func (c *Controller) word(procedure string, err error) error {
 	switch {
 	case errors.Is(err, catalog.ErrNotFound), errors.Is(err, ledger.ErrNotFound), errors.Is(err, approval.ErrNotFound):
 		return connect.NewError(connect.CodeNotFound, err)
-	case errors.Is(err, ledger.ErrAmended):
-		return connect.NewError(connect.CodeAborted, err)
 	case errors.Is(err, catalog.ErrExists):
 		return connect.NewError(connect.CodeAlreadyExists, err)
 	case errors.Is(err, catalog.ErrTooSoon), errors.Is(err, approval.ErrWrongState):

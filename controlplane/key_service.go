@@ -31,10 +31,7 @@ func (s keyService) RotateKeys(ctx context.Context, request *waybillv1.RotateKey
 	}
 	response := &waybillv1.RotateKeysResponse{Version: version}
 	if request.GetEmergency() {
-		waiting, cancel := context.WithTimeout(ctx, defaultConfirmWait)
-		defer cancel()
-		defer context.AfterFunc(s.draining, cancel)()
-		replicas, err := s.roster.await(waiting, version)
+		replicas, err := s.confirmations(ctx, version, defaultConfirmWait)
 		if err != nil {
 			return nil, err
 		}

@@ -28,11 +28,8 @@ func (s revocationService) Revoke(ctx context.Context, request *waybillv1.Revoke
 	if request.GetWait() != nil {
 		wait = request.GetWait().AsDuration()
 	}
-	waiting, cancel := context.WithTimeout(ctx, wait)
-	defer cancel()
-	defer context.AfterFunc(s.draining, cancel)()
 	response := &waybillv1.RevokeResponse{Version: version, Revocations: revocations}
-	if response.Replicas, err = s.roster.await(waiting, version); err != nil {
+	if response.Replicas, err = s.confirmations(ctx, version, wait); err != nil {
 		return nil, err
 	}
 
@@ -46,6 +43,14 @@ func (s revocationService) Revoke(ctx context.Context, request *waybillv1.Revoke
 		}
 	}
 	return response, nil
+}
+
+// confirmations waits a while for the replicas to confirm a version, and says which have.
+func (c *Controller) confirmations(ctx context.Context, version int64, wait time.Duration) ([]*waybillv1.ReplicaConfirmation, error) {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	defer context.AfterFunc(c.draining, cancel)()
+	return c.roster.await(ctx, version)
 }
 
 // unseen reports whether a search of the log finds nothing that r would have stopped.

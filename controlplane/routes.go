@@ -80,7 +80,7 @@ func (c *Controller) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 	v := &visit{procedure: request.URL.Path, credential: bearerToken(request.Header)}
 	ctx := context.WithValue(request.Context(), visitKey{}, v)
-	if err := c.authorize(ctx, v); err != nil {
+	if err := c.authorize(ctx, v, nil); err != nil {
 		if connect.CodeOf(err) == connect.CodeUnauthenticated {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 		}

@@ -168,29 +168,35 @@ func (c *Catalog) Apply(ctx context.Context, author string, request *waybillv1.A
 // Delete deletes a resource, which must be at version unless that is 0. It returns
 // the policy version then in force.
 func (c *Catalog) Delete(ctx context.Context, author string, key resource.Key, version int64) (int64, error) {
+	return c.change(ctx, func(before *State) (int64, error) {
+		switch {
+		case before.resources[key] == nil:
+			return 0, notFound(key)
+		case key == defaultGateway:
+			return 0, refuseField(InUse, key, "", "cannot be deleted")
+		case key.Kind == revocationKind:
+			return 0, refuseField(InUse, key, "", onlyByRevoking)
+		}
+		p := newPlan(before)
+		p.expect(key, version)
+		p.remove(key)
+		if err := p.check(InUse); err != nil {
+			return 0, err
+		}
+		return c.carryOut(ctx, author, p)
+	})
+}
+
+// change runs edit on the state in force, while no other change is being made here.
+// edit returns the policy version that is in force after it.
+func (c *Catalog) change(ctx context.Context, edit func(before *State) (int64, error)) (int64, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	before, err := c.refresh(ctx)
 	if err != nil {
 		return 0, err
 	}
-	if before.resources[key] == nil {
-		return 0, notFound(key)
-	}
-	p := newPlan(before)
-	p.expect(key, version)
-	switch {
-	case key == defaultGateway:
-		p.problems = append(p.problems, p.problem(key, "", "cannot be deleted"))
-	case key.Kind == revocationKind:
-		p.problems = append(p.problems, p.problem(key, "", onlyByRevoking))
-	default:
-		p.remove(key)
-	}
-	if err := p.check(InUse); err != nil {
-		return 0, err
-	}
-	return c.carryOut(ctx, author, p)
+	return edit(before)
 }
 
 // carryOut commits a plan, if it changes anything, and returns the version in force.
@@ -230,6 +236,11 @@ func (c *Catalog) carryOut(ctx context.Context, author string, p *plan) (int64, 
 		}
 		return c.voidRequests(ctx, tx, p)
 	})
+}
+
+// only is how the log lists a change to one thing that is not a resource, such as a secret.
+func only(action, kind, name string) []*waybillv1.ChangedResource {
+	return []*waybillv1.ChangedResource{{Ref: &waybillv1.ResourceRef{Kind: kind, Name: name}, Action: action}}
 }
 
 // amend logs a change to a state with the rows that write stores, and returns its version.

@@ -60,22 +60,18 @@ func (s *State) CheckConnecting(server string, person chain.Identity, provider s
 // DeleteConnection deletes the connection that a filter names, and returns the new
 // policy version. That is what makes every replica drop its access token.
 func (c *Catalog) DeleteConnection(ctx context.Context, author string, filter store.ConnectionFilter) (int64, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	before, err := c.refresh(ctx)
-	if err != nil {
-		return 0, err
-	}
-	rows, err := c.reader.Connections(ctx, filter, store.ConnectionKey{}, 1)
-	if err != nil {
-		return 0, err
-	}
-	if len(rows) == 0 {
-		return 0, fmt.Errorf("a connection of %q to %q %w", filter.Subject, filter.Server, ErrNotFound)
-	}
-	ref := &waybillv1.ResourceRef{Kind: connectionKind, Name: rows[0].Server + "/" + rows[0].Provider + "/" + rows[0].Subject}
-	return c.amend(ctx, author, before, []*waybillv1.ChangedResource{{Ref: ref, Action: deleted}}, func(tx store.Tx) error {
-		return tx.DeleteConnections(ctx, filter)
+	return c.change(ctx, func(before *State) (int64, error) {
+		rows, err := c.reader.Connections(ctx, filter, store.ConnectionKey{}, 1)
+		if err != nil {
+			return 0, err
+		}
+		if len(rows) == 0 {
+			return 0, fmt.Errorf("a connection of %q to %q %w", filter.Subject, filter.Server, ErrNotFound)
+		}
+		name := rows[0].Server + "/" + rows[0].Provider + "/" + rows[0].Subject
+		return c.amend(ctx, author, before, only(deleted, connectionKind, name), func(tx store.Tx) error {
+			return tx.DeleteConnections(ctx, filter)
+		})
 	})
 }
 

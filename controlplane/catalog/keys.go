@@ -83,23 +83,18 @@ func (c *Catalog) KeepKeySchedule(ctx context.Context) error {
 // changeKeys commits what edit does to a gateway's keys, given the version that it
 // will make. edit returns the action to log.
 func (c *Catalog) changeKeys(ctx context.Context, author, gateway string, edit func(r *ring, version int64) (action string, err error)) (int64, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	before, err := c.refresh(ctx)
-	if err != nil {
-		return 0, err
-	}
-	r, err := c.ring(before, gateway)
-	if err != nil {
-		return 0, err
-	}
-	action, err := edit(r, before.Version+1)
-	if err != nil || action == unchanged {
-		return before.Version, err
-	}
-	change := &waybillv1.ChangedResource{Ref: &waybillv1.ResourceRef{Kind: keysKind, Name: gateway}, Action: action}
-	return c.amend(ctx, author, before, []*waybillv1.ChangedResource{change}, func(tx store.Tx) error {
-		return c.putKeys(ctx, tx, gateway, r.Keyring)
+	return c.change(ctx, func(before *State) (int64, error) {
+		r, err := c.ring(before, gateway)
+		if err != nil {
+			return 0, err
+		}
+		action, err := edit(r, before.Version+1)
+		if err != nil || action == unchanged {
+			return before.Version, err
+		}
+		return c.amend(ctx, author, before, only(action, keysKind, gateway), func(tx store.Tx) error {
+			return c.putKeys(ctx, tx, gateway, r.Keyring)
+		})
 	})
 }
 

@@ -27,7 +27,7 @@ func (c *Catalog) Restore(ctx context.Context, author string, taken time.Time, t
 	}
 	change := &waybillv1.Change{Id: receipt.NewID(), Author: author, Version: now.UnixMicro(), RestoredVersion: before.Version}
 	note := func(action, kind, name string) {
-		change.Resources = append(change.Resources, &waybillv1.ChangedResource{Ref: &waybillv1.ResourceRef{Kind: kind, Name: name}, Action: action})
+		change.Resources = append(change.Resources, only(action, kind, name)...)
 	}
 	note("restored", "Backup", taken.UTC().Format(time.RFC3339))
 

@@ -43,9 +43,9 @@ func (c *Catalog) Lift(ctx context.Context, author string, request *waybillv1.Li
 	})
 }
 
-// flip revokes or lifts, as stamp says, what choose finds in the current state. A
-// revocation that is already so keeps its version, on which the chains since depend,
-// unless it is one that would expire.
+// flip revokes, or lifts if stamp.Lifted is set, what choose finds in the current state.
+// One that is already in that state is left alone, since its version says which chains
+// it bars. One that would expire is always replaced.
 func (c *Catalog) flip(ctx context.Context, stamp *waybillv1.Revocation, choose func(*State) ([]*waybillv1.Revocation, error)) ([]*waybillv1.Revocation, int64, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

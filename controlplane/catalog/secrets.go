@@ -31,44 +31,36 @@ func (s *State) Secrets() []*waybillv1.SecretInfo {
 // SetSecret creates or replaces a secret, and returns the new policy version. The
 // same value again counts as a change, or this would tell whether a guess was right.
 func (c *Catalog) SetSecret(ctx context.Context, author, name, value string) (int64, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	before, err := c.refresh(ctx)
-	if err != nil {
-		return 0, err
-	}
-	if err := checkWebhookSecret(before, name, value); err != nil {
-		return 0, err
-	}
-	change := &waybillv1.ChangedResource{Ref: &waybillv1.ResourceRef{Kind: secretKind, Name: name}, Action: created}
-	if _, exists := before.secrets[name]; exists {
-		change.Action = updated
-	}
-	return c.amend(ctx, author, before, []*waybillv1.ChangedResource{change}, func(tx store.Tx) error {
-		return tx.PutSealed(ctx, c.vault.Seal(secretPurpose, name, []byte(value), c.now()))
+	return c.change(ctx, func(before *State) (int64, error) {
+		if err := checkWebhookSecret(before, name, value); err != nil {
+			return 0, err
+		}
+		action := created
+		if _, exists := before.secrets[name]; exists {
+			action = updated
+		}
+		return c.amend(ctx, author, before, only(action, secretKind, name), func(tx store.Tx) error {
+			return tx.PutSealed(ctx, c.vault.Seal(secretPurpose, name, []byte(value), c.now()))
+		})
 	})
 }
 
 // DeleteSecret deletes a secret that nothing refers to, and returns the new policy version.
 func (c *Catalog) DeleteSecret(ctx context.Context, author, name string) (int64, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	before, err := c.refresh(ctx)
-	if err != nil {
-		return 0, err
-	}
-	key := resource.Key{Kind: secretKind, Name: name}
-	if _, exists := before.secrets[name]; !exists {
-		return 0, notFound(key)
-	}
-	p := newPlan(before)
-	p.remove(key)
-	p.after.secrets = maps.Clone(before.secrets)
-	delete(p.after.secrets, name)
-	if err := p.check(InUse); err != nil {
-		return 0, err
-	}
-	return c.amend(ctx, author, before, []*waybillv1.ChangedResource{{Ref: key.Proto(), Action: deleted}}, func(tx store.Tx) error {
-		return tx.DeleteSealed(ctx, secretPurpose, name)
+	return c.change(ctx, func(before *State) (int64, error) {
+		key := resource.Key{Kind: secretKind, Name: name}
+		if _, exists := before.secrets[name]; !exists {
+			return 0, notFound(key)
+		}
+		p := newPlan(before)
+		p.remove(key)
+		p.after.secrets = maps.Clone(before.secrets)
+		delete(p.after.secrets, name)
+		if err := p.check(InUse); err != nil {
+			return 0, err
+		}
+		return c.amend(ctx, author, before, only(deleted, secretKind, name), func(tx store.Tx) error {
+			return tx.DeleteSealed(ctx, secretPurpose, name)
+		})
 	})
 }

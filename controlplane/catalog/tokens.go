@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/waybill-gateway/waybill/controlplane/store"
-	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/resource"
 )
 
@@ -55,24 +54,19 @@ func (c *Catalog) ReplicaTokens(ctx context.Context, gateway string) ([]store.To
 	return slices.DeleteFunc(tokens, func(t store.Token) bool { return t.Gateway != gateway }), state.checkGateway(gateway)
 }
 
-// changeToken logs what write does to a token, unless check, which is told whether
-// a replica token has that name, objects.
+// changeToken logs what write does to a token. First check may refuse it, given whether
+// a replica token has that name.
 func (c *Catalog) changeToken(ctx context.Context, author, name, action string, check func(before *State, exists bool) error, write func(store.Tx) error) (int64, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	before, err := c.refresh(ctx)
-	if err != nil {
-		return 0, err
-	}
-	tokens, err := c.reader.ReplicaTokens(ctx)
-	if err != nil {
-		return 0, err
-	}
-	if err := check(before, slices.ContainsFunc(tokens, func(t store.Token) bool { return t.Name == name })); err != nil {
-		return 0, err
-	}
-	change := &waybillv1.ChangedResource{Ref: &waybillv1.ResourceRef{Kind: tokenKind, Name: name}, Action: action}
-	return c.amend(ctx, author, before, []*waybillv1.ChangedResource{change}, write)
+	return c.change(ctx, func(before *State) (int64, error) {
+		tokens, err := c.reader.ReplicaTokens(ctx)
+		if err != nil {
+			return 0, err
+		}
+		if err := check(before, slices.ContainsFunc(tokens, func(t store.Token) bool { return t.Name == name })); err != nil {
+			return 0, err
+		}
+		return c.amend(ctx, author, before, only(action, tokenKind, name), write)
+	})
 }
 
 func (s *State) checkGateway(name string) error {

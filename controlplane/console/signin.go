@@ -20,9 +20,6 @@ import (
 // formTokenField is the name under which every form posts its session's token.
 const formTokenField = "form-token"
 
-// maxNextBytes is the longest address that signing in comes back to.
-const maxNextBytes = 1000
-
 // signedIn serves a page to one who has a session, whose credential the API still takes.
 func signedIn(serve page) page {
 	return func(v *visit) (err error) {
@@ -75,7 +72,7 @@ func (v *visit) cookie() *http.Cookie {
 	return cookie
 }
 
-// admit is enter for a credential that the API has yet to take.
+// admit asks the API whether it takes a credential, and then enters.
 func (v *visit) admit(s session, next string) error {
 	if _, err := v.callerOf(s); err != nil {
 		return err
@@ -97,7 +94,7 @@ func (v *visit) enter(s session, next string) error {
 // ownPage returns an address if it is in the console, and otherwise the first page.
 func ownPage(address string) string {
 	parsed, err := url.Parse(address)
-	if err != nil || len(address) > maxNextBytes || !strings.HasPrefix(path.Clean(parsed.Path), Root) {
+	if err != nil || len(address) > signin.MaxNextBytes || !strings.HasPrefix(path.Clean(parsed.Path), Root) {
 		return Root
 	}
 	return (&url.URL{Path: path.Clean(parsed.Path), RawQuery: parsed.Query().Encode()}).String()
@@ -126,7 +123,7 @@ func (v *visit) signInWithToken() error {
 }
 
 // Arrive signs in a browser that a provider has just vouched for, with the token made for it.
-func (c *Console) Arrive(w http.ResponseWriter, r *http.Request, token string, _ time.Time, next string) {
+func (c *Console) Arrive(w http.ResponseWriter, r *http.Request, token, next string) {
 	c.handler(func(v *visit) error { return v.enter(session{Credential: token, Own: true}, next) }).ServeHTTP(w, r)
 }
 

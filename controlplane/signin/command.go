@@ -65,7 +65,7 @@ func (d *Desk) serveToken(w http.ResponseWriter, r *http.Request) {
 	var token string
 	session, err := d.redeem(r.Context(), r.PostFormValue("code"), r.PostFormValue("code_verifier"))
 	if err == nil {
-		token, _, err = d.open(r.Context(), session, "command line")
+		token, err = d.open(r.Context(), session, "command line")
 	}
 	status, reply := http.StatusOK, map[string]any{"access_token": token, "token_type": "Bearer", "expires_in": int(TokenLifetime.Seconds())}
 	if err != nil {

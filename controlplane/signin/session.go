@@ -69,10 +69,10 @@ func (d *Desk) End(ctx context.Context, author, token string) error {
 }
 
 // open logs a sign-in to an application, and returns its token.
-func (d *Desk) open(ctx context.Context, s Session, application string) (token string, expires time.Time, err error) {
+func (d *Desk) open(ctx context.Context, s Session, application string) (token string, err error) {
 	token, s.Challenge, s.Expires = tokenPrefix+rand.Text(), "", d.Now().Add(TokenLifetime)
 	event := &waybillv1.AccountEvent{Author: Author(s.Principal), Action: "signed in", To: application}
-	return token, s.Expires, d.Log.NoteAccount(ctx, ledger.AnyVersion, event, func(tx store.Tx) error { return d.put(ctx, tx, tokenKind, token, s) })
+	return token, d.Log.NoteAccount(ctx, ledger.AnyVersion, event, func(tx store.Tx) error { return d.put(ctx, tx, tokenKind, token, s) })
 }
 
 // promise returns a code that can be redeemed for s.

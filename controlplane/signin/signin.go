@@ -51,7 +51,7 @@ type Desk struct {
 	// Refused logs the sign-in of someone who is revoked.
 	Refused func(ctx context.Context, author, detail string)
 	// Arrive takes over a browser that came by BrowserURL, once it has signed in.
-	Arrive func(w http.ResponseWriter, r *http.Request, token string, expires time.Time, next string)
+	Arrive func(w http.ResponseWriter, r *http.Request, token, next string)
 	Logger *slog.Logger
 	Now    func() time.Time
 }
@@ -69,8 +69,8 @@ func BrowserURL(next string) string { return LoginPath + "?next=" + url.QueryEsc
 // localPath leaves out all that a browser could read as another host.
 var localPath = regexp.MustCompile(`^/([!-.0-\[\]-~][!-\[\]-~]*)?$`)
 
-// maxNextBytes lets a step fit in a cookie.
-const maxNextBytes = 1000
+// MaxNextBytes is the longest path that BrowserURL takes, so that a step fits in a cookie.
+const MaxNextBytes = 1000
 
 // A step is what a browser keeps while it is at the provider.
 type step struct {
@@ -116,7 +116,7 @@ func (d *Desk) explain(err error) *receipt.Refusal {
 func (d *Desk) begin(w http.ResponseWriter, r *http.Request) (err error) {
 	query := r.URL.Query()
 	s := step{Expires: d.Now().Add(stepLifetime), Next: query.Get("next")}
-	if d.Arrive == nil || len(s.Next) > maxNextBytes || !localPath.MatchString(s.Next) {
+	if len(s.Next) > MaxNextBytes || !localPath.MatchString(s.Next) {
 		if s.Command, err = readCommand(query); err != nil {
 			return err
 		}
@@ -173,9 +173,9 @@ func (d *Desk) finish(w http.ResponseWriter, r *http.Request) error {
 	if s.Command != nil {
 		return d.offerCode(w, r, s.Command, session)
 	}
-	token, expires, err := d.open(ctx, session, "console")
+	token, err := d.open(ctx, session, "console")
 	if err == nil {
-		d.Arrive(w, r, token, expires, s.Next)
+		d.Arrive(w, r, token, s.Next)
 	}
 	return err
 }
