@@ -66,8 +66,8 @@ func (c *card) check(route *snapshot.Route) error {
 // upstreamBody returns the caller's bytes with the tenant pinned to the card's, and
 // no subject token but the one given.
 func (q *request) upstreamBody(to endpoint, subjectToken string) ([]byte, error) {
-	if q.doc == nil || q.unforwardable != nil {
-		return nil, q.unforwardable
+	if q.doc == nil {
+		return nil, nil
 	}
 	q.doc.Revert()
 	q.setSubjectToken(subjectToken)

@@ -73,7 +73,7 @@ func FuzzWhatIsForwardedIsWhatWasDecided(f *testing.F) {
 		policyReads := which >= 128 && q.op.sends
 		if policyReads {
 			input := q.input("message")
-			if q.unforwardable != nil {
+			if len(input) == 0 && binding == bindingGRPC {
 				return
 			} else if _, err := strictjson.Parse(input, receipt.MalformedRequest); err != nil {
 				t.Fatalf("expressions get %s: %v", input, err)

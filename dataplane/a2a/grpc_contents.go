@@ -10,7 +10,7 @@ import (
 
 // contents are what the parts of one gRPC message hold, each as its whole field. They are
 // most of its bytes and slow to decode, and only policies ever read them. So they are set
-// aside, and each part has its content's place in this list as its text.
+// aside, and in each part a text stands in: the index of its content in this list.
 type contents [][]byte
 
 var (
@@ -56,12 +56,14 @@ func swapContents(wire []byte, descriptor protoreflect.MessageDescriptor, swap f
 }
 
 // readContents reads a gRPC request again with nothing set aside, so that a policy sees its
-// parts and the agent gets them encoded afresh. If it cannot, the request is not forwarded.
+// parts and the agent gets them encoded afresh. It fails on data that has no JSON form, such as NaN.
 func (q *request) readContents() bool {
-	if len(q.aside) > 0 && q.unforwardable == nil {
-		if q.unforwardable = q.decodeGRPC(nil); q.unforwardable == nil {
-			q.aside, q.unforwardable = nil, q.message.read(q.params.Get("message"), q.dialect)
-		}
+	if len(q.aside) == 0 {
+		return true
 	}
-	return q.unforwardable == nil
+	if q.decodeGRPC(nil) != nil {
+		return false
+	}
+	q.aside = nil
+	return q.message.read(q.params.Get("message"), q.dialect) == nil
 }

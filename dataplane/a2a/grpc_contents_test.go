@@ -3,6 +3,7 @@ package a2a_test
 import (
 	"bytes"
 	"math"
+	"net/http"
 	"reflect"
 	"slices"
 	"testing"
@@ -64,11 +65,6 @@ func TestAnAgentGetsGRPCDataAsAPolicyReadIt(t *testing.T) {
 		t.Errorf("got the status %s, and the agent %q", status, f.agent.lastCall().body)
 	}
 
-	// No JSON says this, so even a policy that allows without its data cannot have read it.
-	f.Apply(allowPolicy, `when: "size(message.data) == 0 || subject.subject == 'dana'"`)
-	send(data("skill", math.NaN()))
-	f.wantReceipt("SendMessage", receipt.MalformedRequest)
-
 	f.Apply(allowPolicy, "")
 	for _, broken := range [][]byte{field(1, []byte{0xff}), field(4, []byte{0xff})} {
 		send(broken)
@@ -76,5 +72,57 @@ func TestAnAgentGetsGRPCDataAsAPolicyReadIt(t *testing.T) {
 	}
 	if calls := len(f.agent.seen()); calls != 1 {
 		t.Errorf("the agent got %d calls", calls)
+	}
+}
+
+// notJSON is a message whose data only protobuf can hold.
+func notJSON(text string) *a2apb.Message {
+	return &a2apb.Message{MessageId: "m1", Role: a2apb.Role_ROLE_USER, Parts: []*a2apb.Part{
+		{Content: &a2apb.Part_Text{Text: text}}, {Content: &a2apb.Part_Data{Data: structpb.NewNumberValue(math.NaN())}},
+	}}
+}
+
+func TestAGRPCMessageWithNoJSONFormIsUnknownToPolicies(t *testing.T) {
+	f := setUp(t)
+	const (
+		second = `{kind: Policy, name: second, subject: {any: true}, actor: {any: true}, target: {accessType: agent}, %s}`
+		deny   = `effect: deny, when: "message.text == 'drop'"`
+		review = `effect: review, review: {approvers: {principalKind: person}`
+	)
+	for _, c := range []struct {
+		allow, second string
+		want          receipt.Reason
+	}{
+		{"", deny + ", mode: observe", receipt.Allowed},
+		{"", deny, receipt.DeniedByPolicy},
+		{"", review + "}", receipt.ReviewRequired},
+		{"", review + ", show: [envelope]}", receipt.ReviewRequired},
+		{`when: "message.text != 'drop'"`, deny + ", mode: observe", receipt.NoMatchingPolicy},
+	} {
+		f.Apply(allowPolicy, c.allow)
+		f.Apply(second, c.second)
+		f.grpc("/lf.a2a.v1.A2AService/SendMessage", frame(must.Get(proto.Marshal(&a2apb.SendMessageRequest{Tenant: "ops.echo", Message: notJSON("hi")}))))
+		// One grant for an unknown message would let every other through.
+		if opened := f.wantReceipt("SendMessage", c.want).GetRequestIds(); opened != nil {
+			t.Errorf("%s opened the request %s", c.second, opened)
+		}
+	}
+}
+
+func TestATaskWithNoJSONFormSpoilsNoGRPCList(t *testing.T) {
+	f := setUp(t)
+	client := f.client("1.0 gRPC", f.token)
+	own := string(f.send(client, say("hi")).ID)
+	page := must.Get(proto.Marshal(&a2apb.ListTasksResponse{Tasks: []*a2apb.Task{
+		{Id: "another's", ContextId: "c", Status: new(a2apb.TaskStatus), History: []*a2apb.Message{notJSON("theirs")}},
+		{Id: own, ContextId: "c", Status: new(a2apb.TaskStatus), History: []*a2apb.Message{notJSON("mine")}},
+	}}))
+	f.agent.answerWith(func(w http.ResponseWriter, r *http.Request) {
+		reply(http.StatusOK, "application/grpc", string(frame(page)))(w, r)
+		w.Header().Set(http.TrailerPrefix+"Grpc-Status", "0")
+	})
+	listed, err := client.ListTasks(f.ctx, new(sdk.ListTasksRequest))
+	if err != nil || listed.TotalSize != 1 || len(listed.Tasks) != 1 || listed.Tasks[0].History[0].Parts[0].Text() != "mine" {
+		t.Errorf("got %s, %v", asJSON(listed), err)
 	}
 }

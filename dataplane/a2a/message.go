@@ -134,7 +134,7 @@ func array(values [][]byte) []byte {
 func (q *request) input(variable string) []byte {
 	switch {
 	case variable != "metadata" && !q.readContents():
-		return nil
+		return []byte{}
 	case variable == policy.Envelope:
 		return q.envelopeInput()
 	case !q.op.sends:

@@ -33,9 +33,8 @@ type request struct {
 	// that is the operation's.
 	doc    *strictjson.Document
 	params strictjson.Value
-	// aside is what doc leaves out of a gRPC body, and unforwardable a flaw found in that.
-	aside         contents
-	unforwardable error
+	// aside is what doc leaves out of a gRPC body.
+	aside contents
 	// rpcID is a JSON-RPC request's id.
 	rpcID []byte
 	// method, configID and query are of an HTTP+JSON request.

@@ -27,7 +27,8 @@ type Target struct{ AccessType, Bridge, Server, Name string }
 type Facts struct{ Skill, Action, Resource string }
 
 // Input returns a call's variable ("arguments", "message" or "metadata") as
-// valid JSON, or nil if it has none, which makes the variable unknown. A Call
+// valid JSON. Nil says that the call has none, and an empty text that it has one
+// with no JSON form: both are unknown, and the latter cannot be approved. A Call
 // asks at most once for each, and only when an expression reads it. A review
 // may also ask for the [Envelope].
 type Input func(variable string) []byte

@@ -40,7 +40,7 @@ func showEnvelope(call *Call, conceal Concealer) (shown, bound string, err error
 	plain, err := plainValue(parseInput(call, sent))
 	envelope, ok := plain.(jsonObject)
 	if err != nil || !ok {
-		return "", "", errors.New("the request holds too many values, or a number that cannot be shown exactly")
+		return "", "", errors.New("the request holds too many values, or one that cannot be shown exactly")
 	}
 	trimEnvelope(envelope)
 	exact, exactErr := json.Marshal(envelope, json.Deterministic(true))

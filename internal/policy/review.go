@@ -100,7 +100,7 @@ func (e *expression) show(call *Call, name string, room int) (string, error) {
 		return "", fmt.Errorf("the request holds another spelling of the key %q", call.ambiguous)
 	case call.gaveUp:
 		// As unknown, it would pass on the grant for a call that has no such value.
-		return "", fmt.Errorf("%q costs too much to work out, or the request holds a number too long to read", name)
+		return "", fmt.Errorf("%q costs too much to work out, or the request holds a value that cannot be read", name)
 	case value == nil:
 		return "", nil
 	}
