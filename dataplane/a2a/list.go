@@ -83,7 +83,8 @@ func number(n int) []byte {
 
 // A listing gathers a window's tasks, and counts all that are the caller's.
 type listing struct {
-	own   map[string]bool
+	own map[string]bool
+	// tasks are in JSON, or on gRPC each is a list of one.
 	tasks [][]byte
 	bytes int64
 }
@@ -152,55 +153,58 @@ func (c *call) readPage(ctx context.Context, pass *gate.Pass, found *listing) (*
 	}
 	owned, err := pass.Owns(handles)
 	for i := 0; i < len(owned) && err == nil; i++ {
-		if owned[i] {
-			err = found.add(handles[i].ID, tasks[i], c.window, c.Gate.MaxBodyBytes())
+		if owned[i] && found.count(handles[i].ID, c.window) {
+			err = c.keepTask(found, tasks[i], a.reply.aside)
 		}
 	}
 	return a, err
 }
 
-// add counts a task once, though an update may move it to another of the agent's pages.
-func (l *listing) add(id string, task []byte, w window, limit int64) error {
-	if l.own[id] {
-		return nil
-	}
-	if l.own[id] = true; len(l.own) <= w.skip || len(l.tasks) == w.size {
-		return nil
-	}
-	if l.bytes += int64(len(task)); l.bytes > limit {
-		return receipt.Refuse(receipt.UpstreamInvalid, "the page is over the limit of %d bytes; lower pageSize or historyLength", limit)
-	}
-	// The copy lets go of the rest of the agent's page.
+// count counts a task once, though an update may move it to another of the agent's
+// pages, and reports whether it is to be kept for the window.
+func (l *listing) count(id string, w window) bool {
+	counted := l.own[id]
+	l.own[id] = true
+	return !counted && len(l.own) > w.skip && len(l.tasks) < w.size
+}
+
+// keepTask adds the caller's copy of a task, which holds on to nothing else of the agent's page.
+func (c *call) keepTask(found *listing, task []byte, aside contents) error {
 	doc, err := strictjson.Parse(bytes.Clone(task), receipt.UpstreamInvalid)
 	if err != nil {
 		return err
 	}
 	new(reply).task(doc.Root())
-	if task, err = doc.Bytes(); err != nil {
+	if task, err = doc.Bytes(); err == nil && c.binding == bindingGRPC {
+		task, err = jsonToProto(object(setting{"tasks", array([][]byte{task})}), c.op.grpcMethod().Output(), aside, receipt.UpstreamInvalid)
+	}
+	if err != nil {
 		return within("the agent's reply", err)
 	}
-	l.tasks = append(l.tasks, task)
+	if found.bytes += int64(len(task)); found.bytes > c.Gate.MaxBodyBytes() {
+		return receipt.Refuse(receipt.UpstreamInvalid, "the page is over the limit of %d bytes; lower pageSize or historyLength", c.Gate.MaxBodyBytes())
+	}
+	found.tasks = append(found.tasks, task)
 	return nil
 }
 
-func (c *call) writeListing(found *listing) (err error) {
+func (c *call) writeListing(found *listing) error {
 	next := ""
 	if shown := c.window.skip + len(found.tasks); shown < len(found.own) {
 		next = pageToken(shown)
 	}
-	body := object(
-		setting{"tasks", array(found.tasks)},
-		setting{"nextPageToken", strictjson.Quote(next)},
-		setting{"pageSize", number(c.window.size)},
-		setting{"totalSize", number(len(found.own))},
-	)
-	switch c.binding {
-	case bindingJSONRPC:
-		body = object(setting{"jsonrpc", []byte(`"2.0"`)}, setting{"id", c.rpcID}, setting{"result", body})
-	case bindingGRPC:
-		if body, err = jsonToProto(body, c.op.grpcMethod().Output(), nil, receipt.UpstreamInvalid); err != nil {
-			return err
+	paging := []setting{{"nextPageToken", strictjson.Quote(next)}, {"pageSize", number(c.window.size)}, {"totalSize", number(len(found.own))}}
+	if c.binding == bindingGRPC {
+		// One encoded message after another reads as the two merged.
+		last, err := jsonToProto(object(paging...), c.op.grpcMethod().Output(), nil, receipt.InternalError)
+		if err == nil {
+			c.write(http.StatusOK, bytes.Join(append(found.tasks, last), nil), grpcStatus{})
 		}
+		return err
+	}
+	body := object(append([]setting{{"tasks", array(found.tasks)}}, paging...)...)
+	if c.binding == bindingJSONRPC {
+		body = object(setting{"jsonrpc", []byte(`"2.0"`)}, setting{"id", c.rpcID}, setting{"result", body})
 	}
 	c.write(http.StatusOK, body, grpcStatus{})
 	return nil

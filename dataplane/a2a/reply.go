@@ -40,11 +40,7 @@ func readReply(data []byte, d dialect, op *operation) (*reply, error) {
 // readGRPCReply is readReply for a gRPC message.
 func readGRPCReply(wire []byte, d dialect, op *operation) (*reply, error) {
 	var aside contents
-	into := &aside
-	if op.name == listTasks {
-		into = nil // Its tasks go whole into another message.
-	}
-	doc, err := protoToJSON(wire, op.grpcMethod().Output(), into, receipt.UpstreamInvalid)
+	doc, err := protoToJSON(wire, op.grpcMethod().Output(), &aside, receipt.UpstreamInvalid)
 	if err != nil {
 		return nil, within("the agent's reply", err)
 	}
