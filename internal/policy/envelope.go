@@ -52,8 +52,8 @@ func showEnvelope(call *Call, conceal Concealer) (shown, bound string, err error
 }
 
 // trimEnvelope takes out what never reaches the agent, what differs between two tries
-// of one request, and what every message says. It names only those, so that a member
-// which A2A does not define is bound too.
+// of one request, and what only repeats a default. It lists what to take out, not what
+// to keep, so that a member which A2A does not define is bound too.
 func trimEnvelope(envelope jsonObject) {
 	request, _ := envelope["request"].(jsonObject)
 	message, _ := request["message"].(jsonObject)
@@ -75,27 +75,35 @@ func trimEnvelope(envelope jsonObject) {
 	}
 }
 
-// trimParts reports whether a message's text and data tell all of its parts: one text
-// at most, then data, and nothing said about either.
-func trimParts(parts []any, dataIsWrapped bool) (told bool) {
-	told = true
+// trimParts trims each part, and reports whether the message's text and data say all
+// that is left: there is one text at most, then data, and nothing about either.
+func trimParts(parts []any, dataIsWrapped bool) (saysAll bool) {
+	saysAll = true
 	for i, item := range parts {
 		part, _ := item.(jsonObject)
 		trimHolder(part)
-		if text, _ := part["text"].(string); text != "" {
+		if part["text"] != nil {
 			deleteUsual(part, "kind", "text")
 			deleteUsual(part, "mediaType", "text/plain")
-			told = told && i == 0 && len(part) == 1
-			continue
+		} else if part["data"] != nil {
+			deleteUsual(part, "kind", "data")
+			deleteUsual(part, "mediaType", "application/json")
 		}
-		deleteUsual(part, "kind", "data")
-		deleteUsual(part, "mediaType", "application/json")
-		if told = told && len(part) == 1; dataIsWrapped {
-			part, _ = part["data"].(jsonObject)
+		data := soleMember(part, "data")
+		if dataIsWrapped {
+			data = soleMember(data, "data")
 		}
-		told = told && len(part) == 1 && part["data"] != nil
+		saysAll = saysAll && (data != nil || i == 0 && soleMember(part, "text") != nil)
 	}
-	return told
+	return saysAll
+}
+
+// soleMember returns the member of an object that has no other, or else nil.
+func soleMember(value any, key string) any {
+	if holder, _ := value.(jsonObject); len(holder) == 1 {
+		return holder[key]
+	}
+	return nil
 }
 
 // trimHolder trims one of the protocol's own objects, where an empty member is an absent one.

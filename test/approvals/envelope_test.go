@@ -34,7 +34,7 @@ func TestWithoutShowAGrantBindsAllThatTheAgentIsSent(t *testing.T) {
 	}
 
 	for _, change := range [][2]string{
-		{encoded(file), encoded(file + "0")}, {`"f"`, `"g"`}, {"example/1", "example/2"}, {"s1", "s2"},
+		{encoded(file), encoded(file + "0")}, {`"f"`, `"g"`}, {`"f"`, `"f","mediaType":"application/json"`}, {"example/1", "example/2"}, {"s1", "s2"},
 		{`"A"`, `"B"`}, {"k1", "k2"}, {`"A"`, `"A","force":""`}, {`"test"`, `"live"`}, {"c1", "c2"}, {"ROLE_USER", "ROLE_AGENT"}, {"text/csv", "text/html"},
 		{`"a\nb"`, `"a"},{"text":"b"`}, {`"a\nb"`, `"a\nb","metadata":{"x":1}`}, {`"m1"`, `"m1","undefined":1`}, {`"m1"`, `"m1","extensions":["urn:x"]`},
 	} {
