@@ -33,7 +33,7 @@ func BenchmarkDecide(b *testing.B) {
 				policies, call := crowd(n, by)
 				set := policy.NewSet(policies)
 				for b.Loop() {
-					set.Decide(call)
+					set.Ask(call, policy.Decide)
 				}
 			})
 		}
@@ -51,14 +51,14 @@ func BenchmarkCondition(b *testing.B) {
 	set, call := newSet(denyWhen("arguments.id > 0")), newCall(`{"id":4711,"note":"printer on fire"}`)
 	for b.Loop() {
 		fresh := *call
-		set.Decide(&fresh)
+		set.Ask(&fresh, policy.Decide)
 	}
 }
 
 func TestPlainDecisionAllocatesOnlyItsList(t *testing.T) {
 	policies, call := crowd(1000, "group")
 	set := policy.NewSet(policies)
-	if n := testing.AllocsPerRun(100, func() { set.Decide(call) }); n > 1 || !set.Decide(call).Allowed() {
-		t.Errorf("%v allocations for %v", n, set.Decide(call))
+	if n := testing.AllocsPerRun(100, func() { set.Ask(call, policy.Decide) }); n > 1 || !set.Ask(call, policy.Decide).Allowed() {
+		t.Errorf("%v allocations for %v", n, set.Ask(call, policy.Decide))
 	}
 }

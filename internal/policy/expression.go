@@ -19,7 +19,7 @@ import (
 	"cel.dev/cel-go/interpreter"
 )
 
-// An expression is a compiled `when` or fact.
+// An expression is a compiled `when`, fact or entry of `show`.
 type expression struct {
 	// hash names source in Settled.
 	source, hash           string
@@ -79,14 +79,6 @@ var (
 		AccessTool:  newDialect(cel.StringType, "skill", "arguments"),
 	}
 )
-
-func compileCondition(accessType, source string) (*expression, error) {
-	return conditionDialects[accessType].compile(source)
-}
-
-func compileFact(accessType, source string) (*expression, error) {
-	return factDialects[accessType].compile(source)
-}
 
 func (d *dialect) compile(source string) (*expression, error) {
 	if d == nil {

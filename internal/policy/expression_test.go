@@ -53,7 +53,7 @@ func TestConditions(t *testing.T) {
 		{"arguments.l.all(a, a in arguments.l)", long, unknown, ""},
 	} {
 		call := newCall(c.arguments)
-		if got := applied(newSet(denyWhen(c.when)).Decide(call)); got != c.want || call.Ambiguous() != c.ambiguous {
+		if got := applied(newSet(denyWhen(c.when)).Ask(call, policy.Decide)); got != c.want || call.Ambiguous() != c.ambiguous {
 			t.Errorf("%s: applied %q, ambiguous %q", c.when, got, call.Ambiguous())
 		}
 	}

@@ -36,7 +36,7 @@ func CompileFacts(accessType, skill, action, resource string) (*FactRules, error
 			continue
 		}
 		var err error
-		if *fact.compiled, err = compileFact(accessType, fact.source); err != nil {
+		if *fact.compiled, err = factDialects[accessType].compile(fact.source); err != nil {
 			return nil, &FactError{Fact: fact.name, Err: err}
 		}
 	}

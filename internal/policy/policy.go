@@ -69,7 +69,7 @@ func Compile(spec *waybillv1.Policy) (*Policy, error) {
 	}
 	if source := spec.GetWhen(); source != "" {
 		var err error
-		if p.when, err = compileCondition(spec.GetTarget().GetAccessType(), source); err != nil {
+		if p.when, err = conditionDialects[spec.GetTarget().GetAccessType()].compile(source); err != nil {
 			return nil, err
 		}
 	}
@@ -87,10 +87,16 @@ func comparePolicies(a, b *Policy) int {
 // A Question is one of the things that a Set can be asked about a call.
 type Question uint8
 
-// The questions, each named after the method of Set that answers it.
 const (
+	// Decide decides a call in full.
 	Decide Question = iota
+	// Admit decides a message to a guarded agent, whose facts come later. A scope,
+	// and a `when` that reads a fact, wait for those: an allow that has one stands
+	// in without it, and a deny or review that has one is left out.
 	Admit
+	// Reach decides whether an allow names the call's subject, actor and target,
+	// whatever its scope or `when`, and no deny without either does. For AccessServer
+	// it answers for the first thing on the server that is reached, if any is.
 	Reach
 	// reachServer looks for the allows that name anything on a server.
 	reachServer

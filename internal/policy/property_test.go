@@ -130,7 +130,8 @@ func TestAgreesWithNaiveEvaluator(t *testing.T) {
 		for range 30 {
 			call := &policy.Call{Subject: d.principal(), Actor: d.principal(), Facts: policy.Facts{Skill: d.one("", "a", "zb"), Resource: d.one("", "ab", "z")},
 				Target: policy.Target{AccessType: "tool", Server: d.one("s", "t"), Name: d.one(words...)}}
-			for q, got := range map[policy.Question]policy.Decision{policy.Decide: set.Decide(call), policy.Admit: set.Admit(call), policy.Reach: set.Reach(call)} {
+			for _, q := range []policy.Question{policy.Decide, policy.Admit, policy.Reach} {
+				got := set.Ask(call, q)
 				seen[got.Reason] = true
 				if got, want := fmt.Sprintln(got.Reason, got.DelegateFor, applied(got)), naive(specs, call, q); got != want {
 					t.Fatalf("seed %d, question %d: got %swant %s", seed, q, got, want)
@@ -143,7 +144,7 @@ func TestAgreesWithNaiveEvaluator(t *testing.T) {
 				}
 			}
 			call.Target.AccessType, call.Target.Name = policy.AccessServer, ""
-			if set.Reach(call).Allowed() != reached {
+			if set.Ask(call, policy.Reach).Allowed() != reached {
 				t.Fatalf("seed %d: reach to the server should be %t", seed, reached)
 			}
 		}

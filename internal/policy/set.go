@@ -44,30 +44,16 @@ func NewSet(policies []*Policy) *Set {
 	return &Set{policies: policies, index: newIndex(policies)}
 }
 
-// Decide decides a call in full.
-func (s *Set) Decide(call *Call) Decision { return s.answer(call, Decide) }
-
-// Admit decides a message to a guarded agent, whose facts come later. A scope,
-// and a `when` that reads a fact, wait for those: an allow that has one stands
-// in without it, and a deny or review that has one is left out.
-func (s *Set) Admit(call *Call) Decision { return s.answer(call, Admit) }
-
-// Reach decides whether an allow names the call's subject, actor and target,
-// whatever its scope or `when`, and no deny without either does. For AccessServer
-// it answers for the first thing on the server that is reached, if any is.
-func (s *Set) Reach(call *Call) Decision {
-	if call.Target.AccessType == AccessServer {
+// Ask answers a question about a call.
+func (s *Set) Ask(call *Call, q Question) Decision {
+	if q == Reach && call.Target.AccessType == AccessServer {
 		return s.reachServer(call)
 	}
-	return s.answer(call, Reach)
-}
-
-// Ask answers a question as the method of its name does.
-func (s *Set) Ask(call *Call, q Question) Decision {
-	if q == Reach {
-		return s.Reach(call)
+	var t tally
+	for _, p := range s.candidates(make([]*Policy, 0, 16), call, q) {
+		t.add(p, p.match(call, q), call.Granted)
 	}
-	return s.answer(call, q)
+	return t.decision()
 }
 
 // AskEither is Ask for a call that an upstream may also read as other. Only the
@@ -103,14 +89,6 @@ func (s *Set) candidates(buffer []*Policy, call *Call, q Question) []*Policy {
 	})
 	slices.SortFunc(buffer, comparePolicies)
 	return slices.Compact(buffer)
-}
-
-func (s *Set) answer(call *Call, q Question) Decision {
-	var t tally
-	for _, p := range s.candidates(make([]*Policy, 0, 16), call, q) {
-		t.add(p, p.match(call, q), call.Granted)
-	}
-	return t.decision()
 }
 
 // A tally sums up how policies fit a call.
@@ -184,7 +162,7 @@ func (s *Set) reachServer(call *Call) Decision {
 			}
 			probe.Target.AccessType = p.patterns(fieldAccessType)[0]
 			for _, probe.Target.Name = range p.patterns(fieldNames) {
-				if decision = s.answer(probe, Reach); decision.Allowed() {
+				if decision = s.Ask(probe, Reach); decision.Allowed() {
 					return false
 				}
 			}
