@@ -89,10 +89,7 @@ func readFrame(body io.Reader, limit int64, invalid, oversized receipt.Reason) (
 			return message, nil
 		}
 	}
-	if refusal, ok := errors.AsType[*receipt.Refusal](err); ok {
-		return nil, refusal
-	}
-	return nil, receipt.Refuse(invalid, "the gRPC message broke off")
+	return nil, receipt.RefusalOr(err, invalid, "the gRPC message broke off")
 }
 
 func frame(message []byte) []byte {

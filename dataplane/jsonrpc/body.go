@@ -21,7 +21,7 @@ func ReadBody(r *http.Request, limit int64) ([]byte, error) {
 	case errors.Is(err, errOverLimit):
 		return nil, receipt.Refuse(receipt.TooLarge, "the body is over the limit of %d bytes", limit)
 	case err != nil:
-		return nil, refusalIn(err, receipt.MalformedRequest, "the body broke off")
+		return nil, receipt.RefusalOr(err, receipt.MalformedRequest, "the body broke off")
 	case isEncoded(r.Header):
 		return body, receipt.Refuse(receipt.MalformedRequest, "send the body with no Content-Encoding")
 	case len(body) > 0 && !IsJSON(r.Header):
@@ -39,15 +39,7 @@ func ReadReply(body io.Reader, length, limit int64) ([]byte, error) {
 	if errors.Is(err, errOverLimit) {
 		return nil, receipt.Refuse(receipt.UpstreamInvalid, "the reply is over the limit of %d bytes", limit)
 	}
-	return nil, refusalIn(err, receipt.UpstreamLost, "the reply broke off, and the call may have run")
-}
-
-// refusalIn returns a body's own refusal to be read, or else the one given.
-func refusalIn(err error, reason receipt.Reason, detail string) error {
-	if refusal, ok := errors.AsType[*receipt.Refusal](err); ok {
-		return refusal
-	}
-	return &receipt.Refusal{Reason: reason, Detail: detail}
+	return nil, receipt.RefusalOr(err, receipt.UpstreamLost, "the reply broke off, and the call may have run")
 }
 
 // readAll reads a body to its end, which lets its connection be used again. A stated

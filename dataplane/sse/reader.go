@@ -49,7 +49,7 @@ func (r *Reader) Next() (Event, error) {
 		case errors.Is(err, io.EOF) && !started && len(line) == 0:
 			return Event{}, io.EOF
 		case err != nil:
-			return Event{}, broken(err)
+			return Event{}, receipt.RefusalOr(err, receipt.UpstreamLost, "the upstream's stream broke off")
 		case len(line) == 0 && started:
 			if int64(len(event.Data)) > r.limit {
 				return Event{}, r.tooLarge()
@@ -138,11 +138,4 @@ func (r *Reader) readLine(room int64) ([]byte, error) {
 
 func (r *Reader) tooLarge() error {
 	return receipt.Refuse(receipt.UpstreamInvalid, "an event is over the limit of %d bytes", r.limit)
-}
-
-func broken(err error) error {
-	if refusal, ok := errors.AsType[*receipt.Refusal](err); ok {
-		return refusal
-	}
-	return receipt.Refuse(receipt.UpstreamLost, "the upstream's stream broke off")
 }

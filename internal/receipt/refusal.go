@@ -40,10 +40,15 @@ func Refuse(reason Reason, format string, args ...any) *Refusal {
 // AsRefusal returns the refusal in err. Any other error is not known to be safe
 // to show, so it becomes a refusal for the fallback reason, without its text.
 func AsRefusal(err error, fallback Reason) *Refusal {
+	return RefusalOr(err, fallback, "")
+}
+
+// RefusalOr is AsRefusal with a detail to go with the fallback reason.
+func RefusalOr(err error, fallback Reason, detail string) *Refusal {
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		return refusal
 	}
-	return &Refusal{Reason: fallback}
+	return &Refusal{Reason: fallback, Detail: detail}
 }
 
 // RetryDelay returns how long to wait before sending the call again, in whole
