@@ -58,7 +58,8 @@ func newMessage(descriptor protoreflect.MessageDescriptor) proto.Message {
 	return messageType.New().Interface()
 }
 
-// countFields checks a message without decoding it. One that is too deep has more than maxFields.
+// countFields counts and checks the fields of a message at every level, without decoding
+// it. A message that nests too deep counts as more than maxFields.
 func countFields(wire []byte, descriptor protoreflect.MessageDescriptor, depth int) (count int, valid bool) {
 	if depth > maxProtoDepth {
 		return maxFields + 1, false

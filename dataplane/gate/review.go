@@ -98,7 +98,7 @@ func standing(found []*waybillv1.AccessRequest, draft *waybillv1.AccessRequest, 
 	return request, false
 }
 
-// nameRetry stands for a server's state in the log, which must not hold it.
+// nameRetry returns a keyed hash of a server's requestState, which the log must not hold.
 func (d *docket) nameRetry(state string) []byte { return d.snapshot.Tokens.MAC("retry", state)[:16] }
 
 // hold refuses a call for the requests in its way, and has the receipt open the

@@ -102,8 +102,8 @@ func (g *Gate) settle(judge func(*docket) error) (*docket, error) {
 	}
 }
 
-// undecided are the reasons for the replica's own want of room or of a log. They say
-// nothing of the caller's rights, and recording them would add to the load.
+// undecided are the reasons that get no receipt: the replica has no room or no log. They
+// say nothing of the caller's rights, and recording them would add to the load.
 var undecided = []receipt.Reason{receipt.LogUnavailable, receipt.Overloaded, receipt.RateLimited}
 
 func (g *Gate) newDocket(current *snapshot.Snapshot) *docket {

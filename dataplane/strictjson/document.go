@@ -33,8 +33,8 @@ type Document struct {
 	splices []splice
 	// spare is room for the members of the next objects to be indexed.
 	spare []member
-	// ends holds those of the large objects and arrays, by their starts, so that
-	// going down through a text passes over each only once.
+	// ends maps the start of each large object or array to its end, so that a
+	// look-up does not scan again what the one above it has scanned.
 	ends map[int]int
 }
 

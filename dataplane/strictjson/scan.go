@@ -75,7 +75,7 @@ func (d *Document) skipValue(start int) (end int) {
 	return end
 }
 
-// skipNested returns the end of an object or array, or -1 if it has more than levels.
+// skipNested returns the end of an object or array, or -1 if it nests deeper than levels.
 func (d *Document) skipNested(start, levels int) int {
 	data := d.data
 	for at := start + 1; levels > 0 && at > 0; {
@@ -94,7 +94,8 @@ func (d *Document) skipNested(start, levels int) int {
 	return -1
 }
 
-// noteEnd keeps a value's end if it is large. No more than 16 at each level are.
+// noteEnd keeps the end of a value that is over a sixteenth of the text, so it keeps
+// fewer than 16 for each level of nesting.
 func (d *Document) noteEnd(start, end int) {
 	if size := end - start; size > 4<<10 && size > len(d.data)/16 {
 		if d.ends == nil {
