@@ -64,9 +64,7 @@ func requestAccess(ctx context.Context, client *http.Client, gatewayURL string, 
 			return fmt.Errorf("waybill: describe the call: %w", err)
 		}
 	}
-	// The arguments must not follow a redirect any more than the token does.
-	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	grants := waybillv1connect.NewGrantServiceClient(client, strings.TrimRight(gatewayURL, "/"))
+	grants := waybillv1connect.NewGrantServiceClient(withoutRedirects(client), strings.TrimRight(gatewayURL, "/"))
 	for {
 		switch answer, err := grants.RequestAccess(ctx, request); {
 		case err != nil:

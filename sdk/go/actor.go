@@ -30,7 +30,7 @@ type Actor struct {
 	HTTPClient *http.Client
 }
 
-// A delegationKey holds its actor, so that no other can present the token.
+// A delegationKey differs for each actor, so that one cannot use another's subject token.
 type delegationKey struct{ actor *Actor }
 
 // Delegate returns the context of one invocation, whose calls carry on the chain in

@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -321,14 +320,15 @@ func TestASourceRereadsItsFileAndPresentsOnlyToTheGateway(t *testing.T) {
 	must.Succeed(t, err)
 	must.Succeed(t, response.Body.Close())
 	same(t, []any{response.StatusCode, s.LastReceipt().GetReason()}, []any{http.StatusUnauthorized, "missing_token"})
+}
 
-	for address, served := range map[string]bool{
-		"https://GW.example.com:443/base/mcp/x": true, "https://gw.example.com/base": true,
-		"http://gw.example.com/base/x": false, "https://gw.example.com:8443/base/x": false, "https://gw.example.com.example.net/base/x": false,
-		"https://gw.example.com/basement": false, "https://gw.example.com/base/%2e%2e/x": false,
-		"https://gw.example.com/other/..%2Fbase/x": false, "https://gw.example.com/base%2Fx": false,
-	} {
-		parsed, _ := url.Parse(address)
-		same(t, []any{address, waybill.TokenClient{GatewayURL: "https://gw.example.com/base/"}.Serves(parsed)}, []any{address, served})
+func TestDeclareReplacesWhatACardSaidOfTheActor(t *testing.T) {
+	var card a2a.AgentCard
+	for _, subject := range []string{"old", "new"} {
+		waybilla2a.Declare(&card, &waybill.Actor{Identity: waybill.Identity{Issuer: "cluster", Subject: subject}})
 	}
+	same(t, card.Capabilities.Extensions, []a2a.AgentExtension{
+		{URI: waybill.GuardExtension},
+		{URI: waybill.DelegationExtension, Params: map[string]any{"actor_identity": map[string]any{"iss": "cluster", "sub": "new"}}},
+	})
 }

@@ -6,11 +6,16 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/waybill-gateway/waybill/internal/trust"
 )
 
-// ErrNeedsTLS refuses a gateway's URL to which tokens, and from which keys, would travel in the clear.
+// gatewayTimeout bounds the wait for a token or a decision. It is well over the time
+// that a replica waits for its controller, so that the gateway's own answer comes first.
+const gatewayTimeout = 30 * time.Second
+
+// ErrNeedsTLS is the error for a gateway's URL that would put tokens on the network unencrypted.
 var ErrNeedsTLS = errors.New("waybill: GatewayURL must be https or a loopback address; or set BehindTLS if a mesh encrypts the connection")
 
 func checkGateway(gatewayURL string, behindTLS bool) error {
@@ -23,14 +28,14 @@ func checkGateway(gatewayURL string, behindTLS bool) error {
 
 func parseURL(field, text string) (*url.URL, error) {
 	address, err := url.Parse(text)
-	if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
-		return nil, fmt.Errorf("waybill: %s must be an http or https URL", field)
+	if err != nil || address.Host == "" || address.User != nil || address.Scheme != "http" && address.Scheme != "https" {
+		return nil, fmt.Errorf("waybill: %s must be an http or https URL with no user name or password", field)
 	}
 	return address, nil
 }
 
 // withoutRedirects returns a copy of client, or of the default one, for requests
-// that hold credentials or fetch keys.
+// that hold secrets or fetch keys.
 func withoutRedirects(client *http.Client) *http.Client {
 	copied := *cmp.Or(client, http.DefaultClient)
 	copied.CheckRedirect = trust.NoRedirects

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
 	"testing"
@@ -19,7 +20,10 @@ type noNetwork struct{}
 func (noNetwork) RoundTrip(*http.Request) (*http.Response, error) { return nil, errSent }
 
 func TestPlainHTTPIsForLoopbackOrBehindTLS(t *testing.T) {
-	var urls struct{ Private, Exposed []string }
+	var urls struct {
+		Private, Exposed []string
+		WithPassword     string
+	}
 	must.Succeed(t, json.Unmarshal(must.Get(os.ReadFile("../testdata/gateway-urls.json")), &urls))
 	client, jwt := &http.Client{Transport: noNetwork{}}, func(context.Context) (string, error) { return "jwt", nil }
 	check := func(url string, behindTLS, refused bool) {
@@ -40,4 +44,6 @@ func TestPlainHTTPIsForLoopbackOrBehindTLS(t *testing.T) {
 		check(url, false, true)
 		check(url, true, false)
 	}
+	_, err := waybill.NewGuard(waybill.GuardConfig{GatewayURL: urls.WithPassword, Audience: "http://agent.example.com"})
+	same(t, fmt.Sprint(err), "waybill: GatewayURL must be an http or https URL with no user name or password")
 }

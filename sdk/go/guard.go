@@ -21,7 +21,7 @@ import (
 const (
 	defaultMaxBodyBytes   = 16 << 20
 	defaultReplayCapacity = 1_000_000
-	maxReplyBytes         = 64 << 10
+	maxReplyBytes         = 4 << 20
 
 	cardPath         = "/.well-known/agent-card.json"
 	mcpSessionHeader = "Mcp-Session-Id"

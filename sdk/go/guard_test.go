@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -143,6 +144,17 @@ func TestKeysAreFetchedSparinglyAndOutlastAnOutage(t *testing.T) {
 	step(5*time.Minute, "token_expired", 3)
 	v.down, v.JWKS = false, []byte(`{"keys":[]}`)
 	step(5*time.Second, "invalid_token", 4)
+}
+
+// Keys that rotate hourly are kept for as long as a chain lasts, which may be weeks.
+func TestAJWKSMayHoldAMonthOfHourlyKeys(t *testing.T) {
+	v := loadVectors(t)
+	var jwks map[string][]json.RawMessage
+	must.Succeed(t, json.Unmarshal(v.JWKS, &jwks))
+	jwks["keys"] = slices.Repeat(jwks["keys"][:1], 30*24)
+	v.JWKS = must.Get(json.Marshal(jwks))
+	got, _ := serve(v.guard(t, ""), v.Cases[0].Requests[0].request())
+	same(t, got.Code, "ok")
 }
 
 func TestTheLogsKeyIsFetchedOnlyOnce(t *testing.T) {

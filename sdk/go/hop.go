@@ -4,16 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"connectrpc.com/connect"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
-
-// authorizeTimeout is well over the time that a replica waits for its controller.
-const authorizeTimeout = 30 * time.Second
 
 // ErrNoHop is the error for a context that did not come through a guard.
 var ErrNoHop = errors.New("waybill: the request did not come through a guard")
@@ -97,7 +93,7 @@ func (g *Guard) newHop(r *waybillv1.Receipt, sessionID, token, proof string) *Ho
 }
 
 func (g *Guard) ask(ctx context.Context, token string, question *waybillv1.AuthorizeRequest) error {
-	ctx, cancel := context.WithTimeout(ctx, authorizeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, gatewayTimeout)
 	defer cancel()
 	ctx, call := connect.NewClientContext(ctx)
 	call.RequestHeader().Set("Authorization", "Bearer "+token)

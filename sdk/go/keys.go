@@ -94,7 +94,7 @@ func (c *keyCache) read(ctx context.Context, path string) ([]byte, error) {
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s answered HTTP %d", request.URL.Redacted(), response.StatusCode)
+		return nil, fmt.Errorf("%s answered HTTP %d", request.URL, response.StatusCode)
 	}
 	return io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
 }

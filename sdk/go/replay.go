@@ -15,7 +15,7 @@ type replayMemory struct {
 	// bySecond groups ids by their expiry, so that a group is forgotten at once.
 	bySecond map[int64]map[string]struct{}
 	size     int
-	// forgotten is the latest group dropped. It still binds if the clock is set back.
+	// forgotten is the latest group dropped. Receipts up to it stay refused even if the clock is set back.
 	forgotten int64
 }
 

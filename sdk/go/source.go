@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -13,7 +14,8 @@ import (
 	"github.com/waybill-gateway/waybill/internal/textfile"
 )
 
-// renewalMargin is how long before its expiry a token is replaced.
+// renewalMargin is how long before its expiry a token is replaced, unless that is
+// more than half its life.
 const renewalMargin = 30 * time.Second
 
 // A JWTSource returns a JWT from an identity provider. It is called for every exchange.
@@ -52,10 +54,14 @@ type TokenSource struct {
 	gateway        TokenClient
 	subject, agent JWTSource
 
-	// turn covers token. Unlike a mutex, it lets a waiter leave when its context ends.
+	// turn is held for an exchange. Unlike a mutex, it lets a waiter leave when its context ends.
 	turn *semaphore.Weighted
-	// token is a pointer so that printing a source cannot show it.
-	token *Token
+	held atomic.Pointer[heldToken]
+}
+
+type heldToken struct {
+	text    string
+	renewAt time.Time
 }
 
 // Source returns the tokens of a caller that begins chains: a person, an agent, or
@@ -65,7 +71,13 @@ func (c TokenClient) Source(person, agent JWTSource) *TokenSource {
 }
 
 // Token returns a gateway token.
-func (s *TokenSource) Token(ctx context.Context) (string, error) { return s.tokenAfter(ctx, "") }
+func (s *TokenSource) Token(ctx context.Context) (string, error) {
+	token, err := s.current(ctx)
+	if err != nil {
+		return "", err
+	}
+	return token.text, nil
+}
 
 // Client returns an HTTP client that presents the source's tokens to the gateway,
 // and to nothing else.
@@ -73,26 +85,31 @@ func (s *TokenSource) Client() *http.Client {
 	return s.gateway.presenting(func(context.Context) *TokenSource { return s })
 }
 
-// tokenAfter returns a token other than one that the gateway has rejected.
-func (s *TokenSource) tokenAfter(ctx context.Context, rejected string) (string, error) {
+// current returns the token that is held, renewed if it is due. A nil source is that
+// of an invocation with no subject token.
+func (s *TokenSource) current(ctx context.Context) (*heldToken, error) {
 	if s == nil {
-		return "", ErrNotDelegated
+		return nil, ErrNotDelegated
 	}
 	if err := s.turn.Acquire(ctx, 1); err != nil {
-		return "", err
+		return nil, err
 	}
 	defer s.turn.Release(1)
-	if s.token == nil || s.token.AccessToken == rejected || time.Until(s.token.Expiry) < renewalMargin {
-		subject, subjectErr := s.subject.read(ctx)
-		agent, agentErr := s.agent.read(ctx)
-		if err := errors.Join(subjectErr, agentErr); err != nil {
-			return "", err
-		}
-		token, err := s.gateway.Exchange(ctx, Grant{SubjectToken: subject, Assertion: agent})
-		if err != nil {
-			return "", err
-		}
-		s.token = &token
+	if held := s.held.Load(); held != nil && time.Now().Before(held.renewAt) {
+		return held, nil
 	}
-	return s.token.AccessToken, nil
+	ctx, cancel := context.WithTimeout(ctx, gatewayTimeout)
+	defer cancel()
+	subject, subjectErr := s.subject.read(ctx)
+	agent, agentErr := s.agent.read(ctx)
+	if err := errors.Join(subjectErr, agentErr); err != nil {
+		return nil, err
+	}
+	token, err := s.gateway.Exchange(ctx, Grant{SubjectToken: subject, Assertion: agent})
+	if err != nil {
+		return nil, err
+	}
+	held := &heldToken{token.AccessToken, token.Expiry.Add(-min(renewalMargin, time.Until(token.Expiry)/2))}
+	s.held.Store(held)
+	return held, nil
 }

@@ -67,7 +67,7 @@ func (c TokenClient) Exchange(ctx context.Context, grant Grant) (Token, error) {
 		return Token{}, err
 	}
 	endpoint := strings.TrimRight(c.GatewayURL, "/") + "/token"
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint, strings.NewReader(grant.Form().Encode()))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint, strings.NewReader(grant.form().Encode()))
 	if err != nil {
 		return Token{}, err
 	}
@@ -96,8 +96,8 @@ func (c TokenClient) Exchange(ctx context.Context, grant Grant) (Token, error) {
 	return Token{AccessToken: reply.AccessToken, Expiry: asked.Add(time.Duration(reply.ExpiresIn) * time.Second), ReceiptID: receiptID}, nil
 }
 
-// Form returns the grant as the token endpoint takes it (RFC 8693 and RFC 7523).
-func (g Grant) Form() url.Values {
+// form returns the grant as the token endpoint takes it (RFC 8693 and RFC 7523).
+func (g Grant) form() url.Values {
 	form := url.Values{"grant_type": {"client_credentials"}}
 	if g.SubjectToken != "" {
 		form.Set("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange")

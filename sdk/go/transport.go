@@ -11,9 +11,9 @@ import (
 
 var defaultPorts = map[string]string{"http": "80", "https": "443"}
 
-// Serves reports whether address lies under the gateway's URL, and so may be sent
+// serves reports whether address lies under the gateway's URL, and so may be sent
 // a gateway token.
-func (c TokenClient) Serves(address *url.URL) bool {
+func (c TokenClient) serves(address *url.URL) bool {
 	origin := func(u *url.URL) [3]string {
 		return [3]string{u.Scheme, strings.ToLower(u.Hostname()), cmp.Or(u.Port(), defaultPorts[u.Scheme])}
 	}
@@ -41,41 +41,43 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if !t.staysAtGateway(request) {
 		return t.base.RoundTrip(request)
 	}
-	ctx := request.Context()
-	response, token, err := t.send(request.Clone(ctx), "")
+	response, err := t.send(request.Clone(request.Context()))
 	repeatable := request.GetBody != nil || request.Body == nil
 	if err != nil || response.StatusCode != http.StatusUnauthorized || !repeatable {
 		return response, err
 	}
-	// The gateway's 401 means that nothing ran. Its clock or its keys may have moved on.
+	// The gateway's 401 means that nothing ran, so the request can go again with a new token.
 	_ = response.Body.Close()
-	again := request.Clone(ctx)
+	again := request.Clone(request.Context())
 	if request.GetBody != nil {
 		if again.Body, err = request.GetBody(); err != nil {
 			return nil, err
 		}
 	}
-	response, _, err = t.send(again, token)
-	return response, err
+	return t.send(again)
 }
 
 // staysAtGateway reports whether a request, and each that was redirected to it, is to
 // the gateway. Otherwise another host could choose a call to make with the token.
 func (t *transport) staysAtGateway(request *http.Request) bool {
 	redirect := request.Response
-	return t.gateway.Serves(request.URL) && (redirect == nil || redirect.Request != nil && t.staysAtGateway(redirect.Request))
+	return t.gateway.serves(request.URL) && (redirect == nil || redirect.Request != nil && t.staysAtGateway(redirect.Request))
 }
 
-// send sends a request that it may change, and returns the token that it used.
-func (t *transport) send(request *http.Request, rejected string) (*http.Response, string, error) {
-	token, err := t.source(request.Context()).tokenAfter(request.Context(), rejected)
+// send adds the token to a request and sends it. A token that is refused is not used again.
+func (t *transport) send(request *http.Request) (*http.Response, error) {
+	source := t.source(request.Context())
+	token, err := source.current(request.Context())
 	if err != nil {
 		if request.Body != nil {
 			_ = request.Body.Close()
 		}
-		return nil, "", err
+		return nil, err
 	}
-	request.Header.Set("Authorization", "Bearer "+token)
+	request.Header.Set("Authorization", "Bearer "+token.text)
 	response, err := t.base.RoundTrip(request)
-	return response, token, err
+	if err == nil && response.StatusCode == http.StatusUnauthorized {
+		source.held.CompareAndSwap(token, nil)
+	}
+	return response, err
 }

@@ -4,6 +4,7 @@ package waybilla2a
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
@@ -16,11 +17,14 @@ const subjectTokenKey = "subject_token"
 // Declare says on a card that the agent runs the guard and, unless actor is nil,
 // that it takes subject tokens in the actor's name.
 func Declare(card *a2a.AgentCard, actor *waybill.Actor) {
-	extensions := &card.Capabilities.Extensions
-	*extensions = append(*extensions, a2a.AgentExtension{URI: waybill.GuardExtension})
+	declare := func(uri string, params map[string]any) {
+		others := slices.DeleteFunc(slices.Clone(card.Capabilities.Extensions), func(e a2a.AgentExtension) bool { return e.URI == uri })
+		card.Capabilities.Extensions = append(others, a2a.AgentExtension{URI: uri, Params: params})
+	}
+	declare(waybill.GuardExtension, nil)
 	if actor != nil {
 		identity := map[string]any{"iss": actor.Identity.Issuer, "sub": actor.Identity.Subject}
-		*extensions = append(*extensions, a2a.AgentExtension{URI: waybill.DelegationExtension, Params: map[string]any{"actor_identity": identity}})
+		declare(waybill.DelegationExtension, map[string]any{"actor_identity": identity})
 	}
 }
 

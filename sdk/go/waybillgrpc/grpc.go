@@ -76,7 +76,7 @@ func (r registrar) check(ctx context.Context, receive func(any) error) (*checked
 	hop, refusal := r.guard.Check(ctx, waybill.Request{
 		Method: http.MethodPost, Path: path, Header: header,
 		ReadBody: func(int64) ([]byte, error) {
-			// A message with no fields keeps all that it is sent, in order, as unknown ones.
+			// Empty has no fields, so it keeps the whole message, byte for byte, as unknown ones.
 			var message emptypb.Empty
 			err := receive(&message)
 			body = message.ProtoReflect().GetUnknown()

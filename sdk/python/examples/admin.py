@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Literal
 
 from protobuf import Oneof
-from pyqwest import SyncClient, SyncHTTPTransport
 
+from waybill.admin import connect
 from waybill.v1.bridge_pb import Bridge
 from waybill.v1.receipt_service_connect import ReceiptServiceClientSync
 from waybill.v1.receipt_service_pb import ListReceiptsRequest
@@ -15,18 +15,16 @@ from waybill.v1.resource_service_connect import ResourceServiceClientSync
 from waybill.v1.resource_service_pb import ApplyResourcesRequest
 
 controller, token_file = sys.argv[1:]
-headers = {"Authorization": f"Bearer {Path(token_file).read_text().strip()}"}
-# The default client would send a request's body, such as a secret, wherever a redirect points.
-http = SyncClient(SyncHTTPTransport(follow_redirects=False, tls_include_system_certs=True))
+token = Path(token_file).read_text()
 
 bridge = Bridge(name="example", gateway="default", agent_host="https://agents.internal")
 kind: Oneof[Literal["bridge"], Bridge] = Oneof("bridge", bridge)
-with ResourceServiceClientSync(controller, http_client=http) as resources:
+with connect(ResourceServiceClientSync, controller, token) as resources:
     request = ApplyResourcesRequest(resources=[Resource(kind=kind)])
-    for difference in resources.apply_resources(request, headers=headers).differences:
+    for difference in resources.apply_resources(request).differences:
         print("bridge", bridge.name, difference.action)
 
-with ReceiptServiceClientSync(controller, http_client=http) as receipts:
-    for decision in receipts.list_receipts(ListReceiptsRequest(page_size=10), headers=headers).decisions:
+with connect(ReceiptServiceClientSync, controller, token) as receipts:
+    for decision in receipts.list_receipts(ListReceiptsRequest(page_size=10)).decisions:
         if receipt := decision.receipt:
             print(receipt.id, receipt.outcome, receipt.reason)

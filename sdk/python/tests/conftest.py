@@ -1,3 +1,4 @@
+import asyncio
 import os
 
 # No telemetry, and no look-ups at Google's metadata server.
@@ -39,3 +40,20 @@ async def tickets(rig):
         published, target = rig.publish_tools(url, "tickets")
         rig.allow(target)
         yield published
+
+
+@pytest.fixture
+async def proxy(monkeypatch):
+    """Sets `http_proxy`, and gives the first line of each request that went through it."""
+    lines = []
+
+    async def note(reader, writer):
+        lines.append(await reader.readline())
+        writer.close()
+
+    async with await asyncio.start_server(note, "127.0.0.1", 0) as server:
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+        monkeypatch.delenv("NO_PROXY", raising=False)
+        monkeypatch.delenv("HTTP_PROXY", raising=False)
+        yield lines

@@ -70,6 +70,9 @@ class Rig:
         self.apply("mcpServer", name, gateway="default", url=url)
         return f"{self.url}/mcp/{name}", {"accessType": "tool", "server": name, "names": ["*"]}
 
+    def withdraw_keys(self):
+        self._call("KeyService/RotateKeys", gateway="default", emergency=True)
+
     def receipt(self, receipt_id):
         return self._call("ReceiptService/GetReceipt", id=receipt_id)["decision"]["receipt"]
 

@@ -135,16 +135,50 @@ async def test_a_run_that_outlasts_its_request_keeps_its_chain(rig, incident):
     assert task["artifacts"][-1]["parts"][0]["text"].startswith("read 9 for dana>incident")
 
 
-async def test_an_agent_begins_a_chain(rig, incident, tickets):
-    tokens = waybill.TokenSource(rig.url, agent_jwt=rig.identity("nightly").jwt)
-    direct = LlmAgent(name="direct", model=ScriptedModel(), tools=[mcp_toolset(tickets, tokens=tokens)])
-    for agent, chain in (
-        (direct, "nightly"),
-        (remote_agent("incident", incident, tokens=tokens), "nightly>incident"),
-    ):
+async def test_an_agent_is_served_behind_a_proxy_that_strips_its_audiences_path(rig, tickets, tmp_path):
+    def build(guard):
+        app = example.build(guard, Transcript(tmp_path / "transcript"))
+
+        async def strip(scope, receive, send):
+            if scope["type"] == "http":
+                path = scope["path"].removeprefix("/incident") or "/"
+                scope = scope | {"path": path, "raw_path": path.encode()}
+            await app(scope, receive, send)
+
+        return strip
+
+    async with published(rig, "incident", build, guarded=True) as (url, target):
+        rig.allow(target)
+        assert "read 3 for dana>incident" in (await send(url, rig.person("dana"), "Read 3")).text
+
+
+def chain_beginners(rig, incident, tickets):
+    """Returns agents that each begin their own chains, with the chain that the tool sees."""
+    one, other = (waybill.TokenSource(rig.url, agent_jwt=rig.identity("nightly").jwt) for _ in range(2))
+    direct = LlmAgent(name="direct", model=ScriptedModel(), tools=[mcp_toolset(tickets, tokens=one)])
+    return (direct, "nightly"), (remote_agent("incident", incident, tokens=other), "nightly>incident")
+
+
+async def test_an_agent_begins_a_chain_through_no_proxy(rig, incident, tickets, proxy):
+    for agent, chain in chain_beginners(rig, incident, tickets):
         async with InMemoryRunner(agent) as runner:
             events = await runner.run_debug("Read 7", quiet=True)
+        assert not proxy
         assert f"read 7 for {chain} under" in str(events)
+
+
+async def test_an_agent_begins_again_after_an_emergency_rotation(rig, incident, tickets):
+    async def read(runner, session_id):
+        return str(await runner.run_debug("Read 7", session_id=session_id, quiet=True))
+
+    (direct, _), (remote, _) = chain_beginners(rig, incident, tickets)
+    async with InMemoryRunner(direct) as one, InMemoryRunner(remote) as other:
+        for runner in (one, other):
+            assert "read 7 for nightly" in await read(runner, "before")
+        await asyncio.to_thread(rig.withdraw_keys)
+        for runner in (one, other):
+            await read(runner, "refused")
+            assert "read 7 for nightly" in await read(runner, "after")
 
 
 async def test_fifty_people_at_once_each_send_only_their_own_chain(rig, tickets):

@@ -51,7 +51,7 @@ async def test_vector(case):
     gateway = MockGateway()
     if case.get("keysUnavailable"):
         gateway.answers.clear()
-    guard = gateway.guard(max_body_bytes=VECTORS["maxBodyBytes"], max_receipts=VECTORS["replayCapacity"])
+    guard = gateway.guard(max_body_bytes=VECTORS["maxBodyBytes"], replay_capacity=VECTORS["replayCapacity"])
     for request in case["requests"]:
         gateway.after = request.get("after", 0)
         status, headers, answer, got = await through_middleware(guard, request)
@@ -148,6 +148,16 @@ async def test_keys_are_fetched_seldom_and_kept_while_fetching_fails():
     # Only a token whose signature was verified gets as far as its expiry.
     assert await refusal(guard) == "token_expired"
     assert len(gateway.asked("jwks.json")) == 3
+
+
+async def test_a_fetch_of_the_keys_is_brief_and_outlasts_a_clock_that_is_set_back():
+    gateway = MockGateway()
+    guard, answers = gateway.guard(), gateway.answers
+    gateway.answers, gateway.after = {}, 3600
+    assert await refusal(guard) == "keys_unavailable"
+    gateway.answers, gateway.after = answers, 0
+    await check(guard)
+    assert {request.extensions["timeout"]["read"] for request in gateway.requests} == {5}
 
 
 async def test_the_log_key_is_fetched_only_once():

@@ -72,9 +72,9 @@ async def agent(rig, run, *, gateway=None, identity=None, **settings):
 
 
 @asynccontextmanager
-async def mcp_client(url, attach, **options):
+async def mcp_client(url, hooks, **options):
     async with (
-        httpx2.AsyncClient(event_hooks={"request": [attach]}, timeout=PATIENCE) as http,
+        httpx2.AsyncClient(event_hooks=hooks, timeout=PATIENCE) as http,
         Client(streamable_http_client(url, http_client=http), **options) as client,
     ):
         yield client
@@ -86,7 +86,7 @@ async def use(client, tool, number):
 
 def reader(tickets):
     async def run(text):
-        async with mcp_client(tickets, waybill.attach) as client:
+        async with mcp_client(tickets, waybill.hooks) as client:
             return await use(client, "get_incident", int(text))
 
     return run
@@ -98,7 +98,7 @@ def answer(reply):
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 async def test_each_tool_call_has_its_own_receipt(rig, tickets, mode):
-    async with mcp_client(tickets, rig.person("dana").attach, mode=mode) as client:
+    async with mcp_client(tickets, rig.person("dana").hooks, mode=mode) as client:
         texts = await asyncio.gather(*(use(client, "get_incident", number) for number in range(5)))
         closed = await use(client, "close_incident", 7)
     assert [text.split(" under ")[0] for text in texts] == [f"read {number} for dana" for number in range(5)]
@@ -129,7 +129,7 @@ async def test_a_chain_goes_on_from_http_json_whatever_the_caller_puts_in_its_pl
         rig.allow(target)
         message = {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "1"}], "metadata": {"KEY": "x"}}
         body = json.dumps({"message": message}).replace("KEY", key)
-        hooks = {"request": [rig.person("dana").attach]}
+        hooks = rig.person("dana").hooks
         async with httpx.AsyncClient(
             event_hooks=hooks, headers={"A2A-Version": "1.0"}, timeout=PATIENCE
         ) as client:
@@ -205,7 +205,7 @@ async def test_a_subject_token_is_redeemed_on_first_use_and_again_on_expiry(rig)
 @pytest.mark.parametrize(("declared", "error"), [(None, "the chain ends here"), ("incident", "GatewayError")])
 async def test_an_agent_never_falls_back_to_its_own_identity(rig, declared, error):
     async def run(_):
-        await waybill.attach(httpx.Request("POST", f"{rig.url}/mcp/tickets"))
+        await httpx.AsyncClient(event_hooks=waybill.hooks).post(f"{rig.url}/mcp/tickets")
         return "attached"
 
     identity = declared and waybill.Identity(AGENTS, declared, rig.identity("impostor").jwt)

@@ -4,10 +4,13 @@ from urllib.parse import parse_qs
 import httpx
 import jwt
 import pytest
+from starlette.responses import JSONResponse
 
 import waybill
-from rig import AGENTS, PEOPLE, assert_no_token
+from rig import AGENTS, PEOPLE, assert_no_token, serve
 from vectors import MockGateway
+
+ACCESS = waybill.Access(reason="it is fixed", access_type="tool", server="tickets", name="close")
 
 
 def issuing(url="https://gateway.example.com/edge"):
@@ -50,8 +53,9 @@ async def test_a_token_is_shared_and_renewed_with_the_file_read_again(tmp_path):
 )
 async def test_a_token_goes_only_to_the_gateway(url, attached):
     request = httpx.Request("GET", url)
-    await waybill.TokenSource(issuing(), agent_jwt=lambda: "own").attach(request)
+    await waybill.TokenSource(issuing(), agent_jwt=lambda: "own").hooks["request"][0](request)
     assert request.headers.get("Authorization") == ("Bearer chain" if attached else None)
+    assert "'chain'" not in repr(request.extensions)
 
 
 @pytest.mark.parametrize("location", ["/other", "https://example.net/edge/mcp"])
@@ -62,7 +66,7 @@ async def test_a_token_does_not_follow_a_redirect_away(location):
         seen.append(request.headers.get("Authorization"))
         return httpx.Response(307 if len(seen) == 1 else 200, headers={"Location": location})
 
-    hooks = {"request": [waybill.TokenSource(issuing(), agent_jwt=lambda: "own").attach]}
+    hooks = waybill.TokenSource(issuing(), agent_jwt=lambda: "own").hooks
     async with httpx.AsyncClient(transport=httpx.MockTransport(answer), event_hooks=hooks) as client:
         await client.get("https://gateway.example.com/edge/mcp", follow_redirects=True)
     assert seen == ["Bearer chain", None]
@@ -76,7 +80,7 @@ async def test_another_host_cannot_redirect_a_token_into_a_call():
         location = {"Location": "https://gateway.example.com/edge/mcp"}
         return httpx.Response(307 if len(seen) == 1 else 200, headers=location)
 
-    hooks = {"request": [waybill.TokenSource(issuing(), agent_jwt=lambda: "own").attach]}
+    hooks = waybill.TokenSource(issuing(), agent_jwt=lambda: "own").hooks
     async with httpx.AsyncClient(transport=httpx.MockTransport(answer), event_hooks=hooks) as client:
         await client.post("https://example.net/", follow_redirects=True)
     assert seen == [None, None]
@@ -128,7 +132,48 @@ async def test_each_way_to_begin_a_chain(rig):
 
 
 def test_a_source_works_in_one_event_loop_after_another(rig):
-    gateway = waybill.Gateway(rig.url)
-    for _ in range(2):
+    ahead = [0]
+    gateway = waybill.Gateway(rig.url, clock=lambda: ahead[0])
+    tokens = waybill.TokenSource(gateway, agent_jwt=rig.identity("nightly").jwt)
+
+    async def overlap():
+        return await asyncio.gather(tokens.token(), tokens.token())
+
+    for ahead[0] in (0, 900):
         with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-            assert runner.run(waybill.TokenSource(gateway, agent_jwt=rig.identity("nightly").jwt).token())
+            assert len(set(runner.run(overlap()))) == 1
+
+
+async def test_requests_that_wait_for_approval_hold_up_no_other():
+    waiting = asyncio.Barrier(120)
+
+    async def gateway(scope, receive, send):
+        if scope["type"] == "http":
+            if scope["path"] != "/token":
+                await waiting.wait()
+            answer = {"access_token": "chain", "expires_in": 900, "state": "approved"}
+            await JSONResponse(answer)(scope, receive, send)
+
+    async with serve(lambda _: gateway) as url, asyncio.timeout(20):
+        tokens = waybill.TokenSource(url, agent_jwt=lambda: "own")
+        await asyncio.gather(*(tokens.request_access(ACCESS) for _ in range(waiting.parties)))
+
+
+async def test_a_token_that_request_access_finds_refused_is_replaced():
+    gateway = issuing()
+    gateway.answers["/edge/waybill.v1.GrantService/RequestAccess"] = httpx.Response(401)
+    tokens = waybill.TokenSource(gateway, agent_jwt=lambda: "own")
+    with pytest.raises(waybill.GatewayError, match="answered 401"):
+        await tokens.request_access(ACCESS)
+    await tokens.token()
+    assert len(gateway.asked("/token")) == 2
+
+
+async def test_a_stalled_exchange_is_given_up(monkeypatch):
+    monkeypatch.setattr("waybill._tokens.TIMEOUT_SECONDS", 0.01)
+    jwts = [asyncio.Future(), "own"]
+    tokens = waybill.TokenSource(issuing(), agent_jwt=lambda: jwts.pop(0))
+    with pytest.raises(waybill.GatewayError, match="no token came"):
+        await asyncio.wait_for(tokens.token(), 5)
+    monkeypatch.undo()
+    assert await tokens.token() == "chain"

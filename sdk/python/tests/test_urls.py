@@ -1,4 +1,3 @@
-import asyncio
 import json
 
 import pytest
@@ -23,18 +22,7 @@ def test_plain_http_is_for_loopback_or_behind_tls(use):
         use(waybill.Gateway(url, behind_tls=True))
 
 
-async def test_a_jwt_for_loopback_goes_through_no_proxy(monkeypatch):
-    lines = []
-
-    async def note(reader, writer):
-        lines.append(await reader.readline())
-        writer.close()
-
-    async with await asyncio.start_server(note, "127.0.0.1", 0) as server:
-        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        monkeypatch.setenv("http_proxy", url)
-        monkeypatch.setenv("no_proxy", "")
-        with pytest.raises(waybill.GatewayError):
-            await waybill.TokenSource(url, agent_jwt=lambda: "jwt").token()
-    # A proxy would have been sent the whole URL.
-    assert lines == [b"POST /token HTTP/1.1\r\n"]
+@pytest.mark.parametrize("use", USERS)
+def test_a_url_with_a_password_is_refused_and_not_quoted(use):
+    with pytest.raises(ValueError, match=r"must be an http or https URL with no user name or password$"):
+        use(URLS["withPassword"])

@@ -66,9 +66,11 @@ export async function toA2a(
     .use(`/${AGENT_CARD_PATH}`, agentCardHandler({ agentCardProvider: requestHandler }))
     .use("/jsonrpc", jsonRpcHandler(binding))
     .use("/rest", restHandler(binding));
+  // A proxy in front may strip the audience's path.
   return express()
     .use(middleware(guard), express.json({ limit: guard.maxBodyBytes }))
-    .use(new URL(base).pathname, routes);
+    .use(new URL(base).pathname, routes)
+    .use(routes);
 }
 
 /** Ends each call with its invocation, which may outlast the HTTP reply. */
@@ -121,7 +123,8 @@ export class GatewayToolset extends adk.MCPToolset {
     prefix?: string,
   ) {
     const url = `${via.gateway}/mcp/${encodeURIComponent(server)}`;
-    super({ type: "StreamableHTTPConnectionParams", url, transportOptions: { fetch: via.fetch } }, toolFilter, prefix);
+    const transportOptions = { fetch: endingSessions(via.fetch) };
+    super({ type: "StreamableHTTPConnectionParams", url, transportOptions }, toolFilter, prefix);
   }
 
   /** ADK asks without a context when it builds the public card. The list depends on who calls, so the card gets none. */
@@ -136,6 +139,26 @@ export class GatewayToolset extends adk.MCPToolset {
   override close(): Promise<void> {
     return Promise.resolve();
   }
+}
+
+/**
+ * ADK opens an MCP session for each listing and call, and never ends one, so the server would keep them all.
+ * This ends a session when its transport closes, which aborts the signal of the request that opened it.
+ */
+function endingSessions(send: typeof fetch): typeof fetch {
+  return async (url, init) => {
+    const response = await send(url, init);
+    const session = response.headers.get("Mcp-Session-Id");
+    if (session && !new Headers(init?.headers).has("Mcp-Session-Id")) {
+      init?.signal?.addEventListener("abort", () => {
+        // The work is done, so a failure here has no one to go to.
+        send(url, { method: "DELETE", headers: { "Mcp-Session-Id": session } })
+          .then((ended) => ended.body?.cancel())
+          .catch(() => undefined);
+      });
+    }
+    return response;
+  };
 }
 
 /** What a tool call does, in the terms of policies. The skill defaults to the tool's name. */

@@ -15,7 +15,7 @@ export interface Principal {
   readonly subject: string;
 }
 
-/** What a call needs to speak to the gateway. It is kept where logging a Call does not show it. */
+/** What a call needs to speak to the gateway. It is kept in a WeakMap, so that logging a Call does not show it. */
 export interface Credentials {
   gateway: string;
   decisions: Client<typeof DecisionService>;

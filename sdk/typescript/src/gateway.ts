@@ -12,14 +12,15 @@ loopback.addSubnet("127.0.0.0", 8);
 loopback.addAddress("::1", "ipv6");
 
 /** Longer than a replica waits for its controller, so that the gateway's own answer arrives first. */
-const timeoutMs = 15_000;
+export const timeoutMs = 30_000;
 
 /** Returns a setting that must be an HTTP URL. */
-export function httpUrl(setting: string, url: string): URL {
-  if (!/^https?:\/\//.test(url) || !URL.canParse(url)) {
-    throw new TypeError(`the ${setting} must be an http or https URL, not ${JSON.stringify(url)}`);
+export function httpUrl(setting: string, text: string): URL {
+  const url = /^https?:\/\//.test(text) && URL.canParse(text) ? new URL(text) : undefined;
+  if (!url || url.username || url.password) {
+    throw new TypeError(`the ${setting} must be an http or https URL with no user name or password`);
   }
-  return new URL(url);
+  return url;
 }
 
 /** Throws unless what is sent to a URL, and what comes back, is safe from onlookers. */
@@ -31,7 +32,7 @@ export function demandPrivate(setting: string, url: string, behindTls?: boolean)
   }
 }
 
-/** Takes the host as it is written, as the other SDKs do: to URL, "127.1" is an address too. */
+/** Reads the host as it is written. URL would turn "127.1" into a loopback address, which the other SDKs refuse. */
 function isLoopback(url: string): boolean {
   const [, v6 = "", host = ""] = /^http:\/\/(?:\[([\w:.]+)\]|([\w.]+))(?::\d*)?(?:\/|$)/.exec(url) ?? [];
   return isIPv6(v6) ? loopback.check(v6, "ipv6") : isIPv4(host) ? loopback.check(host) : /^localhost$/i.test(host);
@@ -40,12 +41,12 @@ function isLoopback(url: string): boolean {
 /** Returns a gateway's URL as its tokens spell their issuer. */
 export function gatewayUrl({ gateway, behindTls }: GatewayOptions): string {
   demandPrivate("gateway", gateway, behindTls);
-  return gateway.replace(/\/$/, "");
+  return gateway.replace(/\/+$/, "");
 }
 
 /** Makes one of the SDK's own requests. A redirect is an error, so that no token follows it. */
 export function request(url: string | URL | Request, init?: RequestInit): Promise<Response> {
-  return fetch(url, { ...init, redirect: "error", signal: AbortSignal.timeout(timeoutMs) });
+  return fetch(url, { ...init, redirect: "error" });
 }
 
 /** Reports whether url lies under the gateway's. */

@@ -3,11 +3,11 @@ import { createConnectTransport } from "@connectrpc/connect-web";
 
 import { Call, expiryOf } from "./call.js";
 import { GuardError, type GuardCode } from "./errors.js";
-import { gatewayUrl, httpUrl, request as requestGateway, type GatewayOptions } from "./gateway.js";
+import { gatewayUrl, httpUrl, request as requestGateway, timeoutMs, type GatewayOptions } from "./gateway.js";
 import { DecisionService } from "./gen/waybill/v1/decision_service_pb.js";
 import type { Receipt } from "./gen/waybill/v1/receipt_pb.js";
 import { KeyCache } from "./keys.js";
-import { LogKey, provenReceipt, sha256 } from "./proof.js";
+import { provenReceipt, sha256 } from "./proof.js";
 import { ReplayMemory } from "./replays.js";
 import { bearerToken, claimedKeyId, verifySessionToken } from "./session-token.js";
 import { takeSubjectToken } from "./subject-token.js";
@@ -56,11 +56,11 @@ export class Guard {
     this.#audience = options.audience;
     this.#prefix = httpUrl("audience", options.audience).pathname.replace(/\/$/, "");
     this.#now = options.now ?? Date.now;
-    this.#keys = new KeyCache(this.#gateway, options.logKey === undefined ? undefined : new LogKey(options.logKey));
+    this.#keys = new KeyCache(this.#gateway, this.#now, options.logKey);
     this.#replays = new ReplayMemory(positive("replayCapacity", options.replayCapacity ?? 1_000_000));
     this.#decisions = createClient(
       DecisionService,
-      createConnectTransport({ baseUrl: this.#gateway, fetch: requestGateway }),
+      createConnectTransport({ baseUrl: this.#gateway, fetch: requestGateway, defaultTimeoutMs: timeoutMs }),
     );
   }
 
@@ -76,13 +76,14 @@ export class Guard {
   /** Makes the checks of docs/guard.md in order, and rejects with a GuardError at the first that fails. */
   async check(request: GuardRequest): Promise<Call> {
     const sessionToken = bearerToken(request.headers.get("authorization") ?? "");
-    const keys = await this.#keys.get(claimedKeyId(sessionToken), this.#now());
-    await verifySessionToken(sessionToken, keys, this.#gateway, this.#audience, this.#now());
+    const kid = claimedKeyId(sessionToken);
+    const keys = await this.#keys.get(kid);
+    await verifySessionToken(sessionToken, keys.tokens.get(kid), this.#gateway, this.#audience, this.#now());
 
     const proof = request.headers.get("waybill-receipt") ?? "";
     const receipt = provenReceipt(proof, keys.log);
     demand(receipt.outcome === "allow", "denied", "the receipt records a denial");
-    demandUnexpired(receipt, this.#now());
+    demand(this.#now() < expiryOf(receipt), "receipt_expired", "the receipt has expired");
     this.#checkDispatch(receipt, request, sessionToken);
 
     const body = await readBody(request.body, this.maxBodyBytes);
@@ -91,10 +92,7 @@ export class Guard {
       "body_mismatch",
       "the receipt is for another body",
     );
-
-    const now = this.#now();
-    demandUnexpired(receipt, now);
-    this.#replays.admit(receipt.id, expiryOf(receipt), now);
+    this.#replays.admit(receipt.id, expiryOf(receipt), this.#now());
 
     const subjectToken = takeSubjectToken(body, receipt);
     return new Call(receipt, body, {
@@ -110,20 +108,15 @@ export class Guard {
   #checkDispatch({ dispatch }: Receipt, request: GuardRequest, sessionToken: string): void {
     const [path, query] = splitTarget(request.target);
     const mcpSession = request.headers.get("mcp-session-id") ?? "";
+    const match = (holds: boolean, code: GuardCode, what: string): void => {
+      demand(holds, code, `the receipt is for another ${what}`);
+    };
     demand(dispatch?.audience === this.#audience, "audience_mismatch", `the receipt is not for ${this.#audience}`);
-    demand(
-      isHashOf(dispatch.sessionTokenHash, sessionToken),
-      "token_mismatch",
-      "the receipt is for another session token",
-    );
-    demand(dispatch.method === request.method, "method_mismatch", "the receipt is for another method");
-    demand(this.#isPath(dispatch.path, path), "path_mismatch", "the receipt is for another path");
-    demand(isHashOf(dispatch.queryHash, query), "query_mismatch", "the receipt is for another query");
-    demand(
-      isHashOf(dispatch.mcpSessionHash, mcpSession),
-      "mcp_session_mismatch",
-      "the receipt is for another MCP session",
-    );
+    match(isHashOf(dispatch.sessionTokenHash, sessionToken), "token_mismatch", "session token");
+    match(dispatch.method === request.method, "method_mismatch", "method");
+    match(this.#isPath(dispatch.path, path), "path_mismatch", "path");
+    match(isHashOf(dispatch.queryHash, query), "query_mismatch", "query");
+    match(isHashOf(dispatch.mcpSessionHash, mcpSession), "mcp_session_mismatch", "MCP session");
   }
 
   #isPath(sent: string, received: string): boolean {
@@ -136,10 +129,6 @@ function demand(holds: boolean, code: GuardCode, message: string): asserts holds
   if (!holds) {
     throw new GuardError(code, message);
   }
-}
-
-function demandUnexpired(receipt: Receipt, now: number): void {
-  demand(now < expiryOf(receipt), "receipt_expired", "the receipt has expired");
 }
 
 function isHashOf(hash: Uint8Array, text: string): boolean {

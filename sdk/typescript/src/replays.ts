@@ -6,14 +6,14 @@ export class ReplayMemory {
   readonly #seconds = new Map<number, Set<string>>();
   readonly #capacity: number;
   #size = 0;
-  /** The latest second dropped. It still binds if the clock is set back. */
+  /** The latest second dropped. Receipts up to it stay refused even if the clock is set back. */
   #forgotten = 0;
 
   constructor(capacity: number) {
     this.#capacity = capacity;
   }
 
-  /** Records an id, or throws if it was seen before or there is no room. Times are in milliseconds. */
+  /** Records an id, or throws if it has expired or was seen before, or there is no room. Times are in milliseconds. */
   admit(id: string, expiry: number, now: number): void {
     for (const [second, ids] of this.#seconds) {
       if (second * 1000 <= now) {
@@ -23,7 +23,7 @@ export class ReplayMemory {
       }
     }
     const second = Math.ceil(expiry / 1000);
-    if (second <= this.#forgotten) {
+    if (now >= expiry || second <= this.#forgotten) {
       throw new GuardError("receipt_expired", "the receipt has expired");
     }
     const ids = this.#seconds.get(second) ?? new Set();

@@ -1,7 +1,6 @@
-import { decodeProtectedHeader, errors, jwtVerify } from "jose";
+import { decodeProtectedHeader, errors, jwtVerify, type KeyInput } from "jose";
 
 import { GuardError } from "./errors.js";
-import type { Keys } from "./keys.js";
 
 const maxTokenBytes = 16 << 10;
 
@@ -25,12 +24,11 @@ export function claimedKeyId(token: string): string | undefined {
 /** Throws unless token is a live session token from this gateway for this audience. */
 export async function verifySessionToken(
   token: string,
-  keys: Keys,
+  key: KeyInput | undefined,
   issuer: string,
   audience: string,
   now: number,
 ): Promise<void> {
-  const key = keys.tokens.get(claimedKeyId(token));
   if (!key || token.length > maxTokenBytes) {
     throw new GuardError("invalid_token", `the token is not signed by ${issuer}`);
   }

@@ -2,7 +2,7 @@ import { readFile } from "node:fs/promises";
 
 import { requestAccess, type Access } from "./access.js";
 import { TokenError } from "./errors.js";
-import { gatewayUrl, isAtGateway, request, type GatewayOptions } from "./gateway.js";
+import { gatewayUrl, isAtGateway, request, timeoutMs, type GatewayOptions } from "./gateway.js";
 
 /** Gives a JWT from an identity provider. It is called for every exchange, so it can rotate. */
 export type JwtSource = () => string | Promise<string>;
@@ -61,8 +61,9 @@ export class TokenSource {
   /** Returns a gateway token. Concurrent callers share one exchange, and a failure is not kept. */
   token(): Promise<string> {
     if (!this.#token || this.#now() >= this.#renewAt) {
+      const deadline = AbortSignal.timeout(timeoutMs);
       this.#renewAt = Infinity;
-      this.#token = this.#exchange().catch((error: unknown) => {
+      this.#token = untilAborted(this.#exchange(deadline), deadline).catch((error: unknown) => {
         this.#token = undefined;
         throw error;
       });
@@ -72,15 +73,15 @@ export class TokenSource {
 
   /** A `fetch` that sends the token. It rejects any URL that is not the gateway's, and follows no redirect. */
   readonly fetch: typeof fetch = async (input, init) => {
-    const url = input instanceof Request ? input.url : input.toString();
-    if (!isAtGateway(url, this.gateway)) {
+    const given: Partial<Request> & { url: string } = input instanceof Request ? input : { url: input.toString() };
+    if (!isAtGateway(given.url, this.gateway)) {
       throw new TypeError(
-        `refusing to call ${new URL(url).origin}: this fetch calls only the gateway, ${this.gateway}`,
+        `refusing to call ${new URL(given.url).origin}: this fetch calls only the gateway, ${this.gateway}`,
       );
     }
+    const headers = new Headers(init?.headers ?? given.headers);
     const token = this.token();
-    const headers = new Headers(init?.headers ?? (input instanceof Request ? input.headers : undefined));
-    headers.set("Authorization", `Bearer ${await token}`);
+    headers.set("Authorization", `Bearer ${await untilAborted(token, init?.signal ?? given.signal)}`);
     const response = await fetch(input, { ...init, headers, redirect: "manual" });
     if (response.status === 401 && this.#token === token) {
       this.#token = undefined;
@@ -96,7 +97,7 @@ export class TokenSource {
     return requestAccess(this.gateway, this.fetch, access, signal);
   }
 
-  async #exchange(): Promise<string> {
+  async #exchange(signal: AbortSignal): Promise<string> {
     const { assertion, subjectToken } = this.#options;
     const form = new URLSearchParams({ grant_type: "client_credentials" });
     if (subjectToken) {
@@ -110,7 +111,7 @@ export class TokenSource {
     }
 
     const asked = this.#now();
-    const response = await request(`${this.gateway}/token`, { method: "POST", body: form });
+    const response = await request(`${this.gateway}/token`, { method: "POST", body: form, signal });
     const reply = (await response.json().catch(() => null)) as TokenReply | null;
     if (!response.ok || !reply?.access_token) {
       throw new TokenError(
@@ -125,11 +126,25 @@ export class TokenSource {
   }
 }
 
-/** An empty JWT would be read as none, which would begin a different chain. */
+/** Refuses an empty JWT, which the gateway would take as absent, and so begin a different chain. */
 async function read(source: JwtSource, name: string): Promise<string> {
   const jwt = await source();
   if (!jwt.trim()) {
     throw new TokenError("invalid_request", `the ${name} is empty`);
   }
   return jwt;
+}
+
+/** Stops waiting for work once signal aborts. The work goes on, since others may share it. */
+function untilAborted<Result>(work: Promise<Result>, signal?: AbortSignal): Promise<Result> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => {
+      reject(signal?.reason as Error);
+    };
+    if (signal?.aborted) {
+      abort();
+    }
+    signal?.addEventListener("abort", abort);
+    void work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", abort));
+  });
 }

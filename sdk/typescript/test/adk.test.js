@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 
 import { ClientFactory, JsonRpcTransportFactory, RestTransportFactory } from "@a2a-js/sdk/client";
 import { BaseLlm, FunctionTool, LlmAgent, setLogger } from "@google/adk";
@@ -140,6 +141,33 @@ test("a chain can be carried on after an early reply, but not after its invocati
     /has ended/,
   );
   await assert.rejects(call.authorize("read"), /has ended/);
+});
+
+test("each MCP session that an invocation opens is ended", { timeout: 30_000 }, async (t) => {
+  const { gateway } = await startChain(t);
+  await (await connect(gateway.person("dana"), "back")).sendMessage(userMessage("hi"));
+  const chains = async (operation) => (await gateway.receipts(operation)).map(chainText);
+  const opened = await chains("initialize");
+  assert.equal(opened[0], "dana > back");
+  while ((await chains("DELETE")).length < opened.length) await setTimeout(20, undefined, { signal: t.signal });
+  assert.deepEqual(await chains("DELETE"), opened);
+});
+
+test("an agent is served behind a proxy that strips its audience's path", async (t) => {
+  const gateway = await startGateway(t);
+  const site = await listen(t);
+  const url = `${site.url}/agents/desk`;
+  const tools = [new FunctionTool({ name: "whoami", description: "", execute: () => chainText(currentCall()) })];
+  const agent = new LlmAgent({ name: "desk", model: new ScriptedModel(() => ({ name: "whoami", args: {} })), tools });
+  const app = await toA2a(agent, { gateway: gateway.url, audience: url });
+  site.handle = (request, response) =>
+    app(Object.assign(request, { url: request.url.replace("/agents/desk", "") }), response);
+  await gateway.apply(
+    { bridge: { name: "ops", gateway: "default", agents: [{ name: "desk", url }] } },
+    allow("agents", everyAgent),
+  );
+  const client = await connect(gateway.person("dana"), "desk");
+  assert.match(JSON.stringify(await client.sendMessage(userMessage("hi"))), /dana/);
 });
 
 test("a call that goes round the gateway gets the card and nothing else", async (t) => {

@@ -145,6 +145,23 @@ test("keys are fetched at most once in five seconds, and kept while fetching fai
   assert.deepEqual(await at(310), ["token_expired", 4]);
 });
 
+test("a stalled fetch of the keys is logged, and holds one request for five seconds", async (t) => {
+  const fetch = t.mock.method(globalThis, "fetch", serveKeys);
+  const [warn, timeout] = [t.mock.method(console, "warn", () => {}), t.mock.method(AbortSignal, "timeout")];
+  const clock = { after: 0 };
+  const guard = newGuard(clock, { logKey: vectors.logKey });
+  await guard.check(guardRequest(good));
+  fetch.mock.mockImplementation(async () => {
+    clock.after += timeout.mock.calls.at(-1).arguments[0] / 1000;
+    throw new Error("timed out");
+  });
+  clock.after = 310;
+  await assert.rejects(guard.check(guardRequest(good)), { code: "token_expired" });
+  await assert.rejects(guard.check(guardRequest(good)), { code: "token_expired" });
+  assert.equal(clock.after, 315);
+  assert.match(inspect(warn.mock.calls[0].arguments), /cannot fetch the gateway's keys[^]*timed out/);
+});
+
 test("a request whose key is known does not wait for another's fetch", async (t) => {
   const fetch = t.mock.method(globalThis, "fetch", serveKeys);
   const clock = { after: 0 };

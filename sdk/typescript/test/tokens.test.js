@@ -87,3 +87,18 @@ test("a dot segment behind an encoded slash cannot take a token out of the gatew
   const tokens = new TokenSource({ gateway: "https://gateway.example.com/edge", assertion: () => "own" });
   await assert.rejects(tokens.fetch(`${tokens.gateway}/..%2Fother`), /calls only the gateway/);
 });
+
+test("a stalled exchange lets an aborted request go, and is given up in the end", { timeout: 10_000 }, async (t) => {
+  const { url } = await listen(t, (_, response) => response.end('{"access_token": "token", "expires_in": 900}'));
+  const [caller, deadline] = [new AbortController(), new AbortController()];
+  const timeout = t.mock.method(AbortSignal, "timeout", () => deadline.signal);
+  const jwts = [new Promise(() => {}), "jwt"];
+  const source = new TokenSource({ gateway: url, assertion: () => jwts.shift() });
+  const [patient, hasty] = [source.token(), source.fetch(url, { signal: caller.signal })];
+  caller.abort(new Error("left"));
+  await assert.rejects(hasty, /left/);
+  deadline.abort(new Error("too slow"));
+  await assert.rejects(patient, /too slow/);
+  timeout.mock.restore();
+  assert.equal(await source.token(), "token");
+});

@@ -22,3 +22,9 @@ test("plain HTTP is for loopback, or behind TLS", () => {
     }
   }
 });
+
+test("a URL with a password is refused, and not quoted", () => {
+  assert.throws(() => new TokenSource({ gateway: urls.withPassword, assertion: () => "jwt" }), {
+    message: "the gateway must be an http or https URL with no user name or password",
+  });
+});

@@ -1,12 +1,12 @@
 """The agent's side of Waybill: check a call's receipt, and carry its chain on.
 
 `waybill.a2a` and `waybill.adk` adapt this to a2a-sdk and Google ADK, and need the extras
-of those names. `waybill.v1` is the generated admin client.
+of those names. `waybill.admin` connects the generated admin clients in `waybill.v1`.
 """
 
 from ._access import Access
 from ._asgi import GuardMiddleware, call_of
-from ._call import Call, Principal, attach, authorize, current
+from ._call import Call, Principal, authorize, current, hooks
 from ._errors import DeniedError, GatewayError, GuardError, NotApprovedError, WaybillError
 from ._gateway import Gateway
 from ._guard import Guard
@@ -27,8 +27,8 @@ __all__ = [
     "Principal",
     "TokenSource",
     "WaybillError",
-    "attach",
     "authorize",
     "call_of",
     "current",
+    "hooks",
 ]

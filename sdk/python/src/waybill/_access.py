@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from ._errors import GatewayError, NotApprovedError
-from ._gateway import Gateway
 
 # How long the gateway holds each question before it is asked again.
 _WAIT_SECONDS = 20
@@ -34,17 +33,12 @@ class Access:
     resource: str = ""
 
 
-async def request_access(gateway: Gateway, token: Callable[[], Awaitable[str]], access: Access) -> None:
+async def request_access(post: Callable[..., Awaitable[dict[str, Any]]], access: Access) -> None:
     request: dict[str, Any] = {field.name: getattr(access, field.name) for field in fields(access)}
     request["target"] = {key: request.pop(key) for key in ("access_type", "bridge", "server", "name")}
     request["wait_seconds"] = _WAIT_SECONDS
     while True:
-        match await gateway.post(
-            "/waybill.v1.GrantService/RequestAccess",
-            headers={"Authorization": f"Bearer {await token()}"},
-            json=request,
-            timeout=_TIMEOUT_SECONDS,
-        ):
+        match await post("/waybill.v1.GrantService/RequestAccess", json=request, timeout=_TIMEOUT_SECONDS):
             case {"state": "approved"}:
                 return
             case {"state": "open", "requestId": str(request_id)}:

@@ -5,9 +5,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from ._access import Access, request_access
+from ._caller import Caller, hooks_for
 from ._errors import DeniedError, GatewayError, WaybillError
-from ._gateway import Gateway, Request
+from ._gateway import Gateway
 from ._tokens import TokenSource
 from ._wire.waybill.v1.receipt_pb import Receipt
 
@@ -25,13 +25,13 @@ class Principal:
 
 @dataclass(frozen=True, repr=False)
 class Evidence:
-    """What came with a call, and gets decisions for it until its chain ends."""
+    """The credentials that came with a call, which `authorize` presents."""
 
     session_token: str
     proof: str
 
 
-class Call:
+class Call(Caller):
     """A request that the gateway allowed and logged. Only a guard makes one."""
 
     receipt: Receipt
@@ -42,7 +42,7 @@ class Call:
     body: bytes
     """The request's body without its subject token. Hand this on in place of the original."""
     cleanup: AsyncExitStack
-    """Unwound as `running` ends, while the chain can still be used."""
+    """Callbacks that run as `running` ends, before the call's tokens are dropped."""
 
     def __init__(
         self,
@@ -111,13 +111,9 @@ class Call:
             )
         return await self._tokens.token()
 
-    async def attach(self, request: Request) -> None:
-        """An httpx request hook that sends this call's chain to the gateway, and nowhere else."""
-        await self._gateway.attach(request, self.token)
-
-    async def request_access(self, access: Access) -> None:
-        """`TokenSource.request_access` for this call's chain."""
-        await request_access(self._gateway, self.token, access)
+    def _forget(self, token: str) -> None:
+        if self._tokens:
+            self._tokens._forget(token)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -149,9 +145,8 @@ async def authorize(skill: str, action: str = "", resource: str = "") -> str:
     return await current().authorize(skill, action, resource)
 
 
-async def attach(request: Request) -> None:
-    """`Call.attach` for the current call, so that all invocations can share one client."""
-    await current().attach(request)
+hooks = hooks_for(current)
+"""`Call.hooks` for the current call of each request, so that all invocations can share one client."""
 
 
 def expiry_of(receipt: Receipt) -> float:

@@ -39,4 +39,11 @@ class NotApprovedError(WaybillError):
 
 
 class GatewayError(WaybillError):
-    """The gateway could not be reached, or would not give a token or a decision."""
+    """The gateway could not be reached, or would not give a token or a decision.
+
+    `status` is the HTTP status, if it answered with an error.
+    """
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status

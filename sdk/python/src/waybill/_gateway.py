@@ -1,28 +1,17 @@
 """HTTP to the gateway."""
 
-import asyncio
 import ipaddress
 import time
-from collections.abc import Awaitable, Callable
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any
 
 import httpx
 
 from ._errors import GatewayError
+from ._loops import PerLoop
 
 # Longer than a replica waits for its controller, so that its own answer arrives.
-_TIMEOUT_SECONDS = 30
-# A redirect inherits these marks from the request before it.
-_ATTACHED = "waybill.attached"
-_STRAYED = "waybill.strayed"
-
-
-class Request(Protocol):
-    """An outbound request of httpx, which a2a-sdk uses, or of httpx2, which mcp uses."""
-
-    url: Any
-    headers: Any
-    extensions: Any
+TIMEOUT_SECONDS = 30
 
 
 class Gateway:
@@ -42,48 +31,29 @@ class Gateway:
     ) -> None:
         self.url = url.rstrip("/")
         self.clock = clock
-        self._base = parse_url("the gateway's URL", self.url)
-        if self._base.scheme != "https" and not behind_tls and not _is_loopback(self._base.host):
-            raise ValueError(
-                "the gateway's URL must be https or a loopback address;"
-                " or give Gateway(url, behind_tls=True) if a mesh encrypts the connection"
-            )
-        self._http = http
-        self._pool: tuple[asyncio.AbstractEventLoop, httpx.AsyncClient] | None = None
-
-    async def attach(self, request: Request, token: Callable[[], Awaitable[str]]) -> None:
-        """Makes token the bearer of a request to this gateway, and of no other.
-
-        A redirect from elsewhere gets none, or another host could choose a call to make with it.
-        """
-        if not self._serves(httpx.URL(str(request.url))):
-            request.extensions[_STRAYED] = True
-        if _STRAYED not in request.extensions:
-            request.headers["Authorization"] = f"Bearer {await token()}"
-            request.extensions[_ATTACHED] = True
-        elif request.extensions.pop(_ATTACHED, False):
-            # A redirect within one host inherits the header.
-            request.headers.pop("Authorization", None)
+        self._base = private_url("the gateway's URL", self.url, behind_tls)
+        self._http = PerLoop(lambda: http or new_client(httpx, self.url, timeout=TIMEOUT_SECONDS))
 
     async def send(self, method: str, path: str, **options: Any) -> httpx.Response:
         """Returns the gateway's answer if its status is 200. Redirects are never followed."""
         url = self.url + path
         try:
-            response = await self._client().request(method, url, follow_redirects=False, **options)
+            response = await self._http.get().request(method, url, follow_redirects=False, **options)
         except httpx.HTTPError as error:
             raise GatewayError(f"cannot reach {url}: {error!r}") from None
         if response.status_code != httpx.codes.OK:
             answer = _object(response)
             # OAuth and Connect each have their own name for the text.
             text = answer.get("error_description") or answer.get("message") or response.reason_phrase
-            raise GatewayError(f"{url} answered {response.status_code}: {text}")
+            raise GatewayError(f"{url} answered {response.status_code}: {text}", response.status_code)
         return response
 
     async def post(self, path: str, **options: Any) -> dict[str, Any]:
         """Returns the JSON object that the gateway answers with, or an empty one for anything else."""
         return _object(await self.send("POST", path, **options))
 
-    def _serves(self, url: httpx.URL) -> bool:
+    def serves(self, url: httpx.URL) -> bool:
+        """Reports whether url lies under the gateway's, and so may be sent a gateway token."""
         base = self._base
         return (
             (url.scheme, url.host, url.port) == (base.scheme, base.host, base.port)
@@ -91,16 +61,16 @@ class Gateway:
             and ".." not in url.path.split("/")
         )
 
-    def _client(self) -> httpx.AsyncClient:
-        if self._http is not None:
-            return self._http
-        # Pooled connections work only in the event loop that opened them.
-        loop, pool = asyncio.get_running_loop(), self._pool
-        if pool is None or pool[0] is not loop:
-            # A proxy from the environment would read plain HTTP, even that to loopback.
-            client = httpx.AsyncClient(timeout=_TIMEOUT_SECONDS, trust_env=self._base.scheme == "https")
-            pool = self._pool = loop, client
-        return pool[1]
+
+def new_client(library: Any, url: str, **options: Any) -> Any:
+    """Returns an AsyncClient of httpx or httpx2 for calls to the gateway at url."""
+    return library.AsyncClient(
+        # A proxy from the environment would read plain HTTP, even that to loopback.
+        trust_env=httpx.URL(url).scheme == "https",
+        # With the default of 100, long calls would hold up everyone else's.
+        limits=library.Limits(max_connections=None, max_keepalive_connections=20),
+        **options,
+    )
 
 
 def as_gateway(gateway: str | Gateway) -> Gateway:
@@ -111,6 +81,17 @@ def parse_url(what: str, text: str) -> httpx.URL:
     url = httpx.URL(text)
     if url.scheme not in ("http", "https") or not url.host or url.userinfo:
         raise ValueError(f"{what} must be an http or https URL with no user name or password")
+    return url
+
+
+def private_url(what: str, text: str, behind_tls: bool) -> httpx.URL:
+    """Parses a URL that will be sent tokens, which must not cross the network unencrypted."""
+    url = parse_url(what, text)
+    if url.scheme != "https" and not behind_tls and not _is_loopback(url.host):
+        raise ValueError(
+            f"{what} must be https or a loopback address;"
+            " or give it with behind_tls=True if a mesh encrypts the connection"
+        )
     return url
 
 

@@ -45,7 +45,7 @@ class Guard:
         identity: Identity | None = None,
         log_key: str | None = None,
         max_body_bytes: int = 16 << 20,
-        max_receipts: int = 1_000_000,
+        replay_capacity: int = 1_000_000,
     ) -> None:
         self.gateway = as_gateway(gateway)
         self.audience = audience
@@ -53,7 +53,7 @@ class Guard:
         self._prefix = parse_url("the audience", audience).raw_path.decode().partition("?")[0].rstrip("/")
         self._max_body_bytes = max_body_bytes
         self._keys = KeyCache(self.gateway, log_key)
-        self._replays = ReplayMemory(max_receipts, self.gateway.clock)
+        self._replays = ReplayMemory(replay_capacity, self.gateway.clock)
 
     def is_public(self, method: str, target: str, headers: Headers) -> bool:
         """Reports whether a request is for the agent's card, the one thing served without a check."""

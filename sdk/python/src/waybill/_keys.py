@@ -4,15 +4,18 @@ import asyncio
 import logging
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import jwt
 
 from ._errors import GatewayError
 from ._gateway import Gateway
+from ._loops import PerLoop
 from ._proof import LogKey
 
 _MAX_AGE_SECONDS = 300
 _RETRY_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 
 _logger = logging.getLogger("waybill")
 
@@ -28,19 +31,18 @@ class KeyCache:
     def __init__(self, gateway: Gateway, log_key: str | None) -> None:
         self._gateway = gateway
         self._log = None if log_key is None else LogKey(log_key)
-        self._lock = asyncio.Lock()
+        self._lock = PerLoop(asyncio.Lock)
         self._keys: Keys | None = None
         self._tried_at = -math.inf
 
     async def get(self, key_id: str | None) -> Keys | None:
         """Returns the newest keys that could be had, which may still lack key_id."""
-        keys, clock = self._keys, self._gateway.clock
-        usable = keys is not None and key_id in keys.tokens
+        keys, clock, lock = self._keys, self._gateway.clock, self._lock.get()
         # Only one request waits for old keys to be renewed.
-        if keys and usable and (clock() - keys.fetched_at < _MAX_AGE_SECONDS or self._lock.locked()):
+        if keys and key_id in keys.tokens and (clock() - keys.fetched_at < _MAX_AGE_SECONDS or lock.locked()):
             return keys
-        async with self._lock:
-            if clock() - self._tried_at >= _RETRY_SECONDS:
+        async with lock:
+            if abs(clock() - self._tried_at) >= _RETRY_SECONDS:
                 try:
                     self._keys = await self._fetch()
                 except (GatewayError, ValueError, jwt.PyJWTError) as error:
@@ -49,13 +51,13 @@ class KeyCache:
         return self._keys
 
     async def _fetch(self) -> Keys:
-        send = self._gateway.send
-        match (await send("GET", "/.well-known/jwks.json")).json():
+        get = partial(self._gateway.send, "GET", timeout=_TIMEOUT_SECONDS)
+        match (await get("/.well-known/jwks.json")).json():
             case {"keys": list(listed)}:
                 tokens = {key.key_id: key for key in jwt.PyJWKSet(listed).keys}
             case _:
                 raise ValueError("jwks.json is not a JWK Set")
         # The log's key never rotates, so another could only be a forger's.
         if self._log is None:
-            self._log = LogKey((await send("GET", "/.well-known/waybill-log-key")).text)
+            self._log = LogKey((await get("/.well-known/waybill-log-key")).text)
         return Keys(tokens, self._log, self._gateway.clock())

@@ -8,7 +8,7 @@ from ._errors import GuardError
 
 
 class ReplayMemory:
-    """Holds each id until its receipt expires, and refuses new ones sooner than forget a live one."""
+    """Holds each id until its receipt expires, and when full refuses new ones."""
 
     def __init__(self, limit: int, clock: Callable[[], float]) -> None:
         self._limit = limit
@@ -16,7 +16,7 @@ class ReplayMemory:
         self._lock = threading.Lock()
         self._ids: set[str] = set()
         self._by_expiry: list[tuple[float, str]] = []
-        # The latest expiry dropped. It still binds if the clock is set back.
+        # The latest expiry dropped. Receipts up to it stay refused even if the clock is set back.
         self._forgotten = 0.0
 
     def use(self, receipt_id: str, expiry: float) -> None:

@@ -6,11 +6,12 @@ import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from ._access import Access, request_access
+from ._caller import Caller
 from ._errors import GatewayError, WaybillError
-from ._gateway import Gateway, Request, as_gateway
+from ._gateway import TIMEOUT_SECONDS, Gateway, as_gateway
+from ._loops import PerLoop
 
 JwtSource: TypeAlias = Path | Callable[[], str | Awaitable[str]]
 """A file or a function that gives a JWT. It is asked again for every exchange, so the JWT may rotate."""
@@ -30,7 +31,7 @@ class Identity:
         _check_source(self.jwt)
 
 
-class TokenSource:
+class TokenSource(Caller):
     """Gets a gateway token on first use, and again shortly before it expires.
 
     `agent_jwt` alone begins a chain as that agent. `subject_jwt` begins one as the person
@@ -52,16 +53,16 @@ class TokenSource:
         self._gateway = as_gateway(gateway)
         self._agent_jwt = agent_jwt
         self._subject_jwt = subject_jwt
-        self._lock = asyncio.Lock()
+        self._lock = PerLoop(asyncio.Lock)
         self._token = ""
         self._renew_at = 0.0
 
     async def token(self) -> str:
         """Returns a gateway token. Callers that overlap share one exchange."""
-        async with self._lock:
+        async with self._lock.get():
             now = self._gateway.clock()
             if now >= self._renew_at:
-                match await self._gateway.post("/token", data=await self._form()):
+                match await self._exchange():
                     case {"access_token": str(token), "expires_in": int(life)}:
                         self._token = token
                         self._renew_at = now + life - min(_RENEW_EARLY_SECONDS, life / 2)
@@ -69,17 +70,16 @@ class TokenSource:
                         raise GatewayError("the token endpoint's answer holds no token")
             return self._token
 
-    async def attach(self, request: Request) -> None:
-        """An httpx request hook that sends the token to the gateway, and nowhere else."""
-        await self._gateway.attach(request, self.token)
+    def _forget(self, token: str) -> None:
+        if token == self._token:
+            self._renew_at = 0.0
 
-    async def request_access(self, access: Access) -> None:
-        """Asks for whatever approvals a call needs, and returns once it may be made.
-
-        That is at once if no review holds it. A refusal by an approver, or no answer in time,
-        raises `NotApprovedError`.
-        """
-        await request_access(self._gateway, self.token, access)
+    async def _exchange(self) -> dict[str, Any]:
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                return await self._gateway.post("/token", data=await self._form())
+        except TimeoutError as error:
+            raise GatewayError("no token came in time: the gateway or a JWT's function is stalled") from error
 
     async def _form(self) -> dict[str, str]:
         form = {"grant_type": "client_credentials"}

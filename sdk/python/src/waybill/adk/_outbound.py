@@ -5,17 +5,17 @@ from functools import partial
 from typing import Any
 
 import httpx
+import httpx2
 from google.adk.agents.readonly_context import ReadonlyContext
 from google.adk.agents.remote_a2a_agent import RemoteA2aAgent
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.base_toolset import BaseToolset
-from google.adk.tools.mcp_tool.mcp_session_manager import (
-    StreamableHTTPConnectionParams,
-    create_mcp_http_client,
-)
+from google.adk.tools.mcp_tool.mcp_session_manager import StreamableHTTPConnectionParams
 from google.adk.tools.mcp_tool.mcp_toolset import McpToolset
 
-from .._call import Call, attach, current
+from .._call import Call, current, hooks
+from .._caller import Caller
+from .._gateway import new_client
 from .._guard import CARD_PATH
 from .._tokens import TokenSource
 
@@ -27,9 +27,7 @@ def remote_agent(
 
     An agent that begins chains passes `tokens` instead. `options` are RemoteA2aAgent's.
     """
-    client = httpx.AsyncClient(
-        timeout=timeout, event_hooks={"request": [tokens.attach if tokens else attach]}
-    )
+    client = new_client(httpx, url, timeout=timeout, event_hooks=tokens.hooks if tokens else hooks)
     return RemoteA2aAgent(name=name, agent_card=url.rstrip("/") + CARD_PATH, httpx_client=client, **options)
 
 
@@ -67,12 +65,8 @@ class _ToolsetPerCall(BaseToolset):
         return await self._toolsets[call].get_tools_with_prefix(readonly_context)
 
 
-def _connect(url: str, timeout: float, options: dict[str, Any], chain: Call | TokenSource) -> McpToolset:
-    def make_client(headers: Any = None, timeout: Any = None, auth: Any = None) -> Any:
-        client = create_mcp_http_client(headers, timeout, auth)
-        client.event_hooks["request"].append(chain.attach)
-        return client
-
+def _connect(url: str, timeout: float, options: dict[str, Any], caller: Caller) -> McpToolset:
+    make_client = partial(new_client, httpx2, url, event_hooks=caller.hooks)
     params = StreamableHTTPConnectionParams(url=url, timeout=timeout, httpx_client_factory=make_client)
     toolset = McpToolset(connection_params=params, **options)
     # Before it connects, ADK looks for Google credentials, at the metadata server too, and with them may

@@ -53,8 +53,10 @@ def to_a2a(
             agent_card=card,
             push_config_store=push_config_store,
         )
-        app.routes.extend(create_agent_card_routes(card, card_url=path + CARD_PATH))
-        app.routes.extend(create_jsonrpc_routes(handler, path or "/", enable_v0_3_compat=True))
+        # A proxy in front may strip the audience's path.
+        for base in {path, ""}:
+            app.routes.extend(create_agent_card_routes(card, card_url=base + CARD_PATH))
+            app.routes.extend(create_jsonrpc_routes(handler, base or "/", enable_v0_3_compat=True))
         async with lifespan(app) if lifespan else nullcontext():
             yield
             await handler.aclose()
