@@ -71,11 +71,14 @@ export async function startGateway(t) {
       new Delegation({ gateway, identity: { issuer: agents, subject: name }, assertion }),
     /** Returns the receipts of one operation, oldest first. */
     async receipts(operation) {
-      const { decisions } = await admin.receipts.listReceipts({ pageSize: 1000 });
-      return decisions
-        .map(({ receipt }) => receipt)
-        .filter((receipt) => receipt.operation === operation)
-        .reverse();
+      const all = [];
+      let pageToken = "";
+      do {
+        const page = await admin.receipts.listReceipts({ pageSize: 1000, pageToken });
+        all.push(...page.decisions.map(({ receipt }) => receipt));
+        pageToken = page.nextPageToken;
+      } while (pageToken);
+      return all.filter((receipt) => receipt.operation === operation).reverse();
     },
   };
 }

@@ -5,6 +5,8 @@ import { test } from "node:test";
 import { Delegation, Guard, TokenSource } from "waybill";
 import { createAdmin } from "waybill/admin";
 
+import { listen } from "./support.js";
+
 const urls = JSON.parse(readFileSync(new URL("../../testdata/gateway-urls.json", import.meta.url), "utf8"));
 
 test("plain HTTP is for loopback, or behind TLS", () => {
@@ -27,4 +29,13 @@ test("a URL with a password is refused, and not quoted", () => {
   assert.throws(() => new TokenSource({ gateway: urls.withPassword, assertion: () => "jwt" }), {
     message: "the gateway must be an http or https URL with no user name or password",
   });
+});
+
+test("an admin's request follows no redirect", async (t) => {
+  const paths = [];
+  const { url } = await listen(t, (request, response) => {
+    response.writeHead(paths.push(request.url) === 1 ? 307 : 404, { Location: "/elsewhere" }).end();
+  });
+  await assert.rejects(createAdmin(url, "token").receipts.listReceipts({}));
+  assert.deepEqual(paths, ["/waybill.v1.ReceiptService/ListReceipts"]);
 });

@@ -25,7 +25,7 @@ def connect(service: type[Service], controller: str, token: str, *, behind_tls: 
         options["proxy"] = Proxy(controller, scheme="https")
     sync = issubclass(service, ConnectClientSync)
     http: Any = SyncClient(SyncHTTPTransport(**options)) if sync else Client(HTTPTransport(**options))
-    return service(controller.rstrip("/"), http_client=http, interceptors=[_Bearer(token)])  # type: ignore[return-value]
+    return service(controller.rstrip("/"), http_client=http, interceptors=[_Bearer(token)])
 
 
 class _Bearer:
