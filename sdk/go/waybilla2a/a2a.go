@@ -18,8 +18,9 @@ const subjectTokenKey = "subject_token"
 // that it takes subject tokens in the actor's name.
 func Declare(card *a2a.AgentCard, actor *waybill.Actor) {
 	declare := func(uri string, params map[string]any) {
-		others := slices.DeleteFunc(slices.Clone(card.Capabilities.Extensions), func(e a2a.AgentExtension) bool { return e.URI == uri })
-		card.Capabilities.Extensions = append(others, a2a.AgentExtension{URI: uri, Params: params})
+		extensions := slices.DeleteFunc(slices.Clone(card.Capabilities.Extensions), func(e a2a.AgentExtension) bool { return e.URI == uri })
+		extensions = append(extensions, a2a.AgentExtension{URI: uri, Params: params})
+		card.Capabilities.Extensions = extensions
 	}
 	declare(waybill.GuardExtension, nil)
 	if actor != nil {
