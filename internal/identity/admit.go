@@ -43,6 +43,9 @@ func newProvider(from Provider, keys *keySource) *provider {
 	if spec.GetSpiffeTrustDomain() != "" {
 		p.kept = append(p.kept, "sub")
 	}
+	if p.subjectClaim == "email" {
+		p.kept = append(p.kept, "email_verified")
+	}
 	p.kept = slices.DeleteFunc(p.kept, func(name string) bool { return name == "" })
 	return p
 }
@@ -68,8 +71,8 @@ func (p *provider) admit(all map[string]any) (chain.Principal, error) {
 		return chain.Principal{}, p.refuse("does not have %q among its subjects", subject)
 	case domain != "" && trustDomain(claims) != domain:
 		return chain.Principal{}, p.refuse("needs sub to be a SPIFFE ID in %s", domain)
-	case p.subjectClaim == "email" && policy.MatchesClaim("false", all["email_verified"]):
-		return chain.Principal{}, p.refuse("names its subjects by email, and the JWT says that this one is not verified")
+	case p.subjectClaim == "email" && !policy.MatchesClaim("true", claims["email_verified"]):
+		return chain.Principal{}, p.refuse("names its subjects by email, so email_verified must be true; if its issuer never sends that, choose another subjectClaim")
 	}
 	for _, name := range p.required {
 		if !policy.MatchesClaim(p.GetRequiredClaims()[name], claims[name]) {

@@ -141,3 +141,15 @@ func TestReadmit(t *testing.T) {
 		}
 	}
 }
+
+// Entra lets people choose their own email, and leaves email_verified out.
+func TestAnEmailNamesASubjectOnlyIfItIsVerified(t *testing.T) {
+	p := providers(spec(`"jwks":%s,"subjectClaim":"email"`, jwks(rsaKey)))
+	for verified, want := range map[any]receipt.Reason{true: "", "true": "", false: receipt.ProviderMismatch, nil: receipt.ProviderMismatch} {
+		expect(t, p, sign(rsaKey, object{"email": "dana@example.com", "email_verified": verified}), 0, want)
+	}
+	was := must.Get(p.Verify(t.Context(), sign(rsaKey, object{"email": "dana@example.com", "email_verified": true}), now)).Principal
+	if _, err := p.Readmit(was); err != nil {
+		t.Error(err)
+	}
+}

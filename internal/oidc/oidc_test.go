@@ -3,6 +3,7 @@ package oidc_test
 import (
 	"encoding/json"
 	"encoding/pem"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -21,6 +22,8 @@ import (
 
 const clientSecret = "s3cret/+ &"
 
+type claims = map[string]any
+
 func startIssuer(t *testing.T) *localidp.Issuer {
 	idp := must.Get(localidp.Start())
 	t.Cleanup(idp.Close)
@@ -29,10 +32,13 @@ func startIssuer(t *testing.T) *localidp.Issuer {
 	return idp
 }
 
-func relyingParty(issuer, ca string) *oidc.RelyingParty {
+func relyingParty(issuer, ca string, changes ...func(*waybillv1.IdentityProvider)) *oidc.RelyingParty {
 	spec := &waybillv1.IdentityProvider{
 		Name: "corp", Issuer: issuer, Ca: ca, Audiences: []string{"waybill"}, Subjects: []string{"d*"}, PrincipalKind: "person", GroupsClaim: "groups",
 		Login: &waybillv1.Login{ClientId: "gateway", ClientSecret: "login"},
+	}
+	for _, change := range changes {
+		change(spec)
 	}
 	providers := must.Get(identity.NewProviders([]identity.Provider{{Spec: spec, Created: 1}}, identity.NewKeyCache(nil)))
 	return oidc.New(providers, map[string]string{"login": clientSecret})
@@ -120,40 +126,75 @@ func TestFinishRefuses(t *testing.T) {
 	}
 }
 
-// This provider has a private CA, takes the secret only in the form, and keeps
+// A thinIssuer has a private CA, takes the secret only in the form, and keeps
 // groups out of its ID tokens.
-func TestUserInfoFillsInAThinIDToken(t *testing.T) {
-	signer := startIssuer(t)
-	var issuer, nonce, about string
+type thinIssuer struct {
+	url, ca           string
+	idToken, userInfo claims
+}
+
+func startThinIssuer(t *testing.T) *thinIssuer {
+	signer, idp := startIssuer(t), new(thinIssuer)
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		var body any = map[string]any{
-			"issuer": issuer, "jwks_uri": issuer + "/jwks", "authorization_endpoint": issuer + "/a", "token_endpoint": issuer + "/t", "userinfo_endpoint": issuer + "/u",
+		var body any = claims{
+			"issuer": idp.url, "jwks_uri": idp.url + "/jwks", "authorization_endpoint": idp.url + "/a", "token_endpoint": idp.url + "/t", "userinfo_endpoint": idp.url + "/u",
 		}
 		switch {
 		case r.URL.Path == "/jwks":
 			body = json.RawMessage(signer.JWKS())
 		case r.URL.Path == "/u":
-			body = map[string]any{"sub": about, "groups": []string{"responders"}}
+			body = idp.userInfo
 		case r.URL.Path == "/t" && r.PostFormValue("client_secret") != clientSecret:
 			w.WriteHeader(http.StatusUnauthorized)
 		case r.URL.Path == "/t":
-			body = map[string]any{"access_token": "a", "id_token": must.Get(signer.Sign(map[string]any{"iss": issuer, "aud": "gateway", "sub": "dana", "nonce": nonce}))}
+			body = claims{"access_token": "a", "id_token": must.Get(signer.Sign(idp.idToken))}
 		}
 		_ = json.NewEncoder(w).Encode(body)
 	}))
-	defer server.Close()
-	issuer = server.URL
-	rp := relyingParty(issuer, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	t.Cleanup(server.Close)
+	idp.url, idp.ca = server.URL, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	return idp
+}
 
+// signIn lays idToken over the claims of dana's.
+func (idp *thinIssuer) signIn(t *testing.T, rp *oidc.RelyingParty, idToken, userInfo claims) (oidc.Person, error) {
+	_, attempt := begin(t, rp)
+	idp.idToken, idp.userInfo = claims{"iss": idp.url, "aud": "gateway", "sub": "dana", "nonce": attempt.Nonce}, userInfo
+	maps.Copy(idp.idToken, idToken)
+	return rp.Finish(t.Context(), attempt, url.Values{"code": {"c"}, "state": {attempt.State}}, time.Now())
+}
+
+func TestUserInfoFillsInAThinIDToken(t *testing.T) {
+	idp := startThinIssuer(t)
+	rp := relyingParty(idp.url, idp.ca)
 	for subject, want := range map[string][]string{"dana": {"responders"}, "dave": nil} {
-		_, attempt := begin(t, rp)
-		nonce, about = attempt.Nonce, subject
-		person := must.Get(rp.Finish(t.Context(), attempt, url.Values{"code": {"c"}, "state": {attempt.State}}, time.Now()))
+		person := must.Get(idp.signIn(t, rp, nil, claims{"sub": subject, "groups": []string{"responders"}}))
 		if !slices.Equal(person.Principal.Groups, want) {
 			t.Errorf("with UserInfo about %s, dana's groups are %v, want %v", subject, person.Principal.Groups, want)
 		}
 	}
-	_, _, err := relyingParty(issuer, "").Begin(t.Context(), oidc.Request{Provider: "corp"})
+	_, _, err := relyingParty(idp.url, "").Begin(t.Context(), oidc.Request{Provider: "corp"})
 	wantRefusal(t, err, receipt.ProviderUnavailable, "could not be discovered")
+}
+
+func TestOneAddressIsNotVerifiedByAnother(t *testing.T) {
+	idp := startThinIssuer(t)
+	rp := relyingParty(idp.url, idp.ca, func(spec *waybillv1.IdentityProvider) {
+		spec.RequiredClaims = map[string]string{"email": "dana@example.com", "email_verified": "true"}
+	})
+	for _, c := range []struct {
+		idToken, userInfo claims
+		admitted          bool
+	}{
+		{claims{"email": "dana@example.com"}, claims{"email": "dana@example.com", "email_verified": true}, true},
+		{claims{}, claims{"email": "dana@example.com", "email_verified": true}, true},
+		{claims{"email": "dana@example.com"}, claims{"email": "eve@example.com", "email_verified": true}, false},
+		{claims{"email_verified": true}, claims{"email": "dana@example.com"}, false},
+	} {
+		c.userInfo["sub"] = "dana"
+		if _, err := idp.signIn(t, rp, c.idToken, c.userInfo); (err == nil) != c.admitted {
+			t.Errorf("ID token %v and UserInfo %v: %v", c.idToken, c.userInfo, err)
+		}
+	}
 }

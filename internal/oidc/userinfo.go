@@ -27,9 +27,11 @@ func (p *provider) admit(ctx context.Context, claims identity.Claims, token *oau
 		}
 		// OpenID Connect Core section 5.3.2: a reply about another subject must not be used.
 		if subject, ok := more["sub"].(string); ok && (claims == nil || claims["sub"] == subject) {
-			// Whether an address is verified counts only from whoever gave the address.
+			// email_verified speaks only of the address that came with it.
 			if claims["email"] == nil {
 				delete(claims, "email_verified")
+			} else if address, _ := claims["email"].(string); more["email"] != address {
+				delete(more, "email_verified")
 			}
 			maps.Copy(more, claims)
 			claims = more

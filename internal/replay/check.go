@@ -161,6 +161,9 @@ func (c *Config) vouch(described *waybillv1.DescribedPrincipal) (chain.Principal
 	}
 	claims := described.GetClaims().AsMap()
 	claims[cmp.Or(provider.Spec.GetSubjectClaim(), "sub")] = described.GetSubject()
+	if _, given := claims["email_verified"]; !given && provider.Spec.GetSubjectClaim() == "email" {
+		claims["email_verified"] = true // No token names such a subject otherwise.
+	}
 	groups := []any{}
 	for _, group := range described.GetGroups() {
 		groups = append(groups, group)

@@ -70,6 +70,17 @@ func TestCheckOfAnAgent(t *testing.T) {
 	}
 }
 
+func TestADescribedEmailIsVerifiedUnlessTheCallSaysOtherwise(t *testing.T) {
+	byEmail := config(strings.Replace(resources, "groupsClaim: groups", "groupsClaim: groups, subjectClaim: email", 1))
+	for claims, want := range map[string]string{`{}`: "allow", `{"email_verified":false}`: "deny"} {
+		e := must.Get(byEmail.Check(decode(new(waybillv1.DescribedCall),
+			`{"subject":{"provider":"corp","subject":"dana@example.com","claims":`+claims+`},"target":{"accessType":"agent","bridge":"ops","name":"guarded"}}`), time.Now()))
+		if e.GetOutcome() != want {
+			t.Errorf("with the claims %s: %v", claims, e)
+		}
+	}
+}
+
 func TestReplayOfAGuardedAgent(t *testing.T) {
 	const admission, authorize = `"operation":"SendMessage","basis":"admission"`, `"operation":"Authorize","basis":"full","factsSource":"guard"`
 	for _, c := range []struct{ receipt, from, to, want string }{

@@ -230,7 +230,7 @@ func TestAnotherProviderOrSpellingMakesNoSecondPerson(t *testing.T) {
 	w.Apply(`{kind: Policy, name: open, effect: review, %s, %s, review: {approvers: {any: true}}}`, anyone, tickets)
 	id := w.held(w.call(w.PersonToken("dana@example.com"), first))
 	staff := func(email, login string) string {
-		return w.Sign(other, map[string]any{"aud": "waybill-admin", "email": email, "login": login})
+		return w.Sign(other, map[string]any{"aud": "waybill-admin", "email": email, "email_verified": true, "login": login})
 	}
 	for _, dana := range []string{w.AdminJWT("Dana@Example.com"), staff("dana@example.com", ""), staff("d@example.com", "dana@example.com")} {
 		w.want("her own answer", connect.CodeOf(w.answer(dana, id, "approved")), connect.CodePermissionDenied)
