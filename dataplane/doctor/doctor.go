@@ -16,7 +16,6 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	"github.com/waybill-gateway/waybill/dataplane/token"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	"github.com/waybill-gateway/waybill/internal/identity"
 	"github.com/waybill-gateway/waybill/internal/policy"
 	"github.com/waybill-gateway/waybill/internal/resource"
 )
@@ -131,10 +130,10 @@ func (v view) checks() []check {
 				}
 			}})
 		case *waybillv1.Resource_IdentityProvider:
-			providers = append(providers, check{Finding{Kind: "provider", Name: kind.IdentityProvider.GetName()}, func(_ context.Context, f *Finding) {
-				checkProvider(f, kind.IdentityProvider)
+			providers = append(providers, check{Finding{Kind: "provider", Name: kind.IdentityProvider.GetName()}, func(ctx context.Context, f *Finding) {
+				v.checkKeys(ctx, f, kind.IdentityProvider.GetIssuer())
 				if kind.IdentityProvider.GetLogin() != nil {
-					v.checkLogin(f)
+					v.checkLogin(ctx, f)
 				}
 			}})
 		case *waybillv1.Resource_Bridge:
@@ -177,9 +176,9 @@ func (v view) routeCheck(kind, name string, target policy.Target, run func(conte
 	}}
 }
 
-func checkProvider(f *Finding, provider *waybillv1.IdentityProvider) {
-	usable, faults, err := identity.ProbeKeys(provider)
-	switch issuer := provider.GetIssuer(); {
+func (v view) checkKeys(ctx context.Context, f *Finding, issuer string) {
+	usable, faults, err := v.snapshot.Providers.ProbeKeys(ctx, f.Name)
+	switch {
 	case err != nil:
 		f.note(Failed, "cannot get the keys of %s: %v", issuer, err)
 	case usable == 0:

@@ -242,3 +242,20 @@ func TestNoRevocationWaitsForAnInterruptedDoctor(t *testing.T) {
 		}
 	}
 }
+
+func TestAnInterruptedDoctorWaitsForNoProvider(t *testing.T) {
+	r := rig.New(t)
+	ctx, interrupt := context.WithCancel(t.Context())
+	silent := serve(t, http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+		interrupt()
+		<-request.Context().Done()
+	}))
+	r.Apply(`{kind: IdentityProvider, name: silent, issuer: %q, audiences: [waybill], subjects: ["*"], principalKind: person, login: {clientId: c}}`, silent)
+	client := must.Get(apiclient.New(filepath.Join(r.DataDir, controlplane.ReplicaTokenFile), ""))
+	defer client.CloseIdleConnections()
+	findings := doctor.Examine(ctx, doctor.Config{Controllers: []string{r.ControllerURL}, Client: client, Timeout: rig.Patience})
+	f := findings[slices.IndexFunc(findings, func(f doctor.Finding) bool { return f.Name == "silent" })]
+	if strings.Count(fmt.Sprint(f.Notes), context.Canceled.Error()) != 2 {
+		t.Errorf("its keys and its login: %+v", f)
+	}
+}

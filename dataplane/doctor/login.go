@@ -1,15 +1,17 @@
 package doctor
 
 import (
+	"context"
+
 	"github.com/waybill-gateway/waybill/dataplane/browser"
 	"github.com/waybill-gateway/waybill/internal/codeflow"
 )
 
 // checkLogin discovers where a provider signs people in. Only a sign-in can try its secret.
-func (v view) checkLogin(f *Finding) {
+func (v view) checkLogin(ctx context.Context, f *Finding) {
 	login, err := v.snapshot.Providers.Login(f.Name)
 	if err == nil {
-		err = login.Probe()
+		err = login.Probe(ctx)
 	}
 	if err != nil {
 		f.note(Failed, "cannot discover where people sign in: %v", err)

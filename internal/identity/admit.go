@@ -24,18 +24,18 @@ const (
 type provider struct {
 	*waybillv1.IdentityProvider
 	created      int64
-	keys         *keySource
+	source       *keySource
 	subjectClaim string
 	required     []string // the names of the required claims, sorted
 	kept         []string // every claim that admit or a policy reads
 }
 
-func newProvider(from Provider, keys *keySource) *provider {
+func newProvider(from Provider, source *keySource) *provider {
 	spec := from.Spec
 	p := &provider{
 		IdentityProvider: spec,
 		created:          from.Created,
-		keys:             keys,
+		source:           source,
 		subjectClaim:     cmp.Or(spec.GetSubjectClaim(), "sub"),
 		required:         slices.Sorted(maps.Keys(spec.GetRequiredClaims())),
 	}

@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,8 +46,8 @@ func newFetcher(origin keyOrigin) (*fetcher, error) {
 	}}, nil
 }
 
-func (f *fetcher) fetch() (*keySet, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), fetchTimeout)
+func (f *fetcher) fetchKeys(ctx context.Context) (*keySet, error) {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	location, declared := f.url, true
 	if location == "" {
@@ -90,6 +91,26 @@ func (f *fetcher) metadata(ctx context.Context) (*Metadata, error) {
 		return nil, fmt.Errorf("the document is for the issuer %.256q; the provider's must be exactly the same", document.Issuer)
 	}
 	return document, nil
+}
+
+// fetchEndpoints returns metadata that is fit for signing people in.
+func (f *fetcher) fetchEndpoints(ctx context.Context) (*Metadata, error) {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	metadata, err := f.metadata(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for field, location := range map[string]string{
+		"authorization_endpoint": metadata.AuthorizationURL,
+		"token_endpoint":         metadata.TokenURL,
+		"userinfo_endpoint":      cmp.Or(metadata.UserInfoURL, f.issuer), // it may be left out
+	} {
+		if _, err := f.checkEndpoint(field, location); err != nil {
+			return nil, err
+		}
+	}
+	return metadata, nil
 }
 
 // checkEndpoint refuses a URL in an issuer's metadata that is less safe than the

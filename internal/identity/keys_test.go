@@ -58,6 +58,16 @@ func TestOutage(t *testing.T) {
 	expect(t, p, jwt, 7*time.Hour, "")
 }
 
+func TestAnOutageThatIsLongOverKeepsNoWithdrawnKeyAlive(t *testing.T) {
+	server := serve(t, httptest.NewServer, jwks(rsaKey))
+	p, jwt := providers(spec(`"jwksUrl":%q`, server.URL)), sign(rsaKey, nil)
+	expect(t, p, jwt, 0, "")
+	server.body.Store("")
+	expect(t, p, jwt, time.Hour, "")
+	server.body.Store(jwks(newKey("next", "sig")))
+	expect(t, p, jwt, 5*time.Hour, receipt.InvalidToken)
+}
+
 func TestDiscoversLocalIssuer(t *testing.T) {
 	issuer := must.Get(localidp.Start())
 	defer issuer.Close()

@@ -1,14 +1,12 @@
 package identity
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
-	"sync"
 	"time"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
@@ -61,22 +59,24 @@ func (p *Providers) Login(name string) (Login, error) {
 }
 
 // HTTPClient returns a client that trusts the provider's CA and follows no redirect.
-func (l Login) HTTPClient() *http.Client { return l.provider.keys.fetcher.client }
+func (l Login) HTTPClient() *http.Client { return l.provider.source.fetcher.client }
 
-// Metadata returns the issuer's, whose endpoints are as safe to use as the issuer.
-// Every exchange with the issuer begins here, so from here on the request counts as waiting for it.
+// Metadata returns the issuer's metadata, whose endpoints are as safe to use as the issuer.
+// Every step of a sign-in calls it first, so it takes the request's place among those
+// that may wait for this issuer.
 func (l Login) Metadata(ctx context.Context) (*Metadata, error) {
-	source := l.provider.keys
+	source := l.provider.source
 	if refusal := quota.AwaitProvider(ctx, source.issuer); refusal != nil {
 		return nil, refusal
 	}
-	return source.endpoints.get(source)
-}
-
-// Probe fetches the issuer's metadata afresh, and says what is wrong with it.
-func (l Login) Probe() error {
-	_, err := l.provider.keys.fetcher.fetchEndpoints()
-	return err
+	metadata := source.metadata.ready(time.Now())
+	if metadata == nil {
+		metadata, _ = source.metadata.refresh(ctx, nil, time.Now())
+	}
+	if metadata == nil {
+		return nil, receipt.Refuse(receipt.ProviderUnavailable, "the endpoints of issuer %q could not be discovered; the server's log says why", source.issuer)
+	}
+	return metadata, nil
 }
 
 // Claims are what a provider says of a person.
@@ -92,7 +92,7 @@ func (l Login) Verify(ctx context.Context, idToken string, now time.Time) (Claim
 	if err != nil {
 		return nil, err
 	}
-	if refusal := l.provider.keys.verify(ctx, t, now); refusal != nil {
+	if refusal := l.provider.source.verify(ctx, t, now); refusal != nil {
 		return nil, refusal
 	}
 	issuer, _ := t.claims["iss"].(string)
@@ -124,49 +124,4 @@ func (l Login) Admit(claims Claims) (Assertion, error) {
 	}
 	mayAct, err := (&token{claims: claims}).mayAct(principal.Issuer)
 	return Assertion{Principal: principal, MayAct: mayAct, RequiredActor: l.provider.GetRequiredActor()}, err
-}
-
-// An endpointCache holds an issuer's metadata. Strangers can begin a sign-in, so
-// they must not be able to make each one a request to the issuer.
-type endpointCache struct {
-	mu       sync.Mutex
-	metadata *Metadata // the last that was good
-	fetched  time.Time
-	due      time.Time
-}
-
-func (c *endpointCache) get(source *keySource) (*Metadata, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Now().After(c.due) {
-		if metadata, err := source.fetcher.fetchEndpoints(); err != nil {
-			source.logger.Warn("could not discover where an issuer signs people in", "error", err)
-			c.due = time.Now().Add(fetchInterval)
-		} else {
-			c.metadata, c.fetched, c.due = metadata, time.Now(), time.Now().Add(refreshAfter)
-		}
-	}
-	if time.Since(c.fetched) >= keepFor {
-		return nil, receipt.Refuse(receipt.ProviderUnavailable, "the endpoints of issuer %q could not be discovered; the server's log says why", source.issuer)
-	}
-	return c.metadata, nil
-}
-
-func (f *fetcher) fetchEndpoints() (*Metadata, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), fetchTimeout)
-	defer cancel()
-	metadata, err := f.metadata(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for field, location := range map[string]string{
-		"authorization_endpoint": metadata.AuthorizationURL,
-		"token_endpoint":         metadata.TokenURL,
-		"userinfo_endpoint":      cmp.Or(metadata.UserInfoURL, f.issuer), // it may be left out
-	} {
-		if _, err := f.checkEndpoint(field, location); err != nil {
-			return nil, err
-		}
-	}
-	return metadata, nil
 }

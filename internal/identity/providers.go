@@ -139,10 +139,10 @@ func signers(ctx context.Context, candidates []*provider, token *token, now time
 	var refusal *receipt.Refusal
 	checked := map[*keySource]*receipt.Refusal{}
 	for _, candidate := range candidates {
-		failure, done := checked[candidate.keys]
+		failure, done := checked[candidate.source]
 		if !done {
-			failure = candidate.keys.verify(ctx, token, now)
-			checked[candidate.keys] = failure
+			failure = candidate.source.verify(ctx, token, now)
+			checked[candidate.source] = failure
 		}
 		switch {
 		case failure == nil:
