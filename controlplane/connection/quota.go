@@ -16,7 +16,8 @@ const (
 	tallyKind = "connect"
 )
 
-// tallyOf has a space before the slash, so it is no author of a sign-in.
+// tallyOf names whose tally a session is. No provider's name has a space, so this is
+// never the author of a real sign-in.
 func tallyOf(author string) string { return tallyKind + " " + author }
 
 func (k *Keeper) checkQuota(ctx context.Context, author string) error {

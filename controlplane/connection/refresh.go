@@ -20,9 +20,7 @@ const (
 	leaseLife = 3 * codeflow.Timeout
 	// restAfterFailure is how long a provider that failed is left alone.
 	restAfterFailure = time.Second
-	// patience is how long a call waits for a refresh, which goes on without it.
-	patience     = 3 * time.Second
-	pollInterval = 25 * time.Millisecond
+	pollInterval     = 25 * time.Millisecond
 	// maxLoan is how long a replica may use a token without asking again.
 	maxLoan = time.Minute
 	// expiryMargin leaves time to commit a receipt and send the request.
@@ -40,7 +38,7 @@ func (k *Keeper) Lend(ctx context.Context, gateway string, key store.ConnectionK
 	} else if err != nil {
 		return "", 0, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, codeflow.RefreshWait)
 	defer cancel()
 	for {
 		row, t, err := k.load(ctx, s, key)
@@ -126,9 +124,12 @@ func (k *Keeper) refresh(ctx context.Context, s server, row store.Connection, t 
 
 // lapse deletes a connection that its provider will not renew, and logs that.
 func (k *Keeper) lapse(ctx context.Context, row store.Connection) error {
+	if same, err := unchanged(ctx, k.DB.Reader, row); !same {
+		return err // It was deleted or connected anew during the refresh, so nothing is lost.
+	}
 	event := &waybillv1.AccountEvent{Author: row.Provider + "/" + row.Subject, Action: "lost the connection", To: row.Server}
 	return k.Log.NoteAccount(ctx, ledger.AnyVersion, event, func(tx store.Tx) error {
-		if same, err := unchanged(ctx, tx, row); !same {
+		if same, err := unchanged(ctx, tx.Reader, row); !same {
 			return err
 		}
 		return tx.DeleteConnections(ctx, store.ConnectionFilter{Server: row.Server, Issuer: row.Issuer, Subject: row.Subject})
@@ -139,7 +140,7 @@ func (k *Keeper) lapse(ctx context.Context, row store.Connection) error {
 // refresh never brings back a connection that was deleted meanwhile.
 func (k *Keeper) swap(ctx context.Context, row, next store.Connection) (swapped bool, err error) {
 	err = k.DB.Write(ctx, func(tx store.Tx) (err error) {
-		if swapped, err = unchanged(ctx, tx, row); !swapped {
+		if swapped, err = unchanged(ctx, tx.Reader, row); !swapped {
 			return err
 		}
 		return tx.PutConnection(ctx, next)
@@ -147,8 +148,8 @@ func (k *Keeper) swap(ctx context.Context, row, next store.Connection) (swapped 
 	return swapped && err == nil, err
 }
 
-func unchanged(ctx context.Context, tx store.Tx, row store.Connection) (bool, error) {
-	stored, err := tx.Connection(ctx, row.ConnectionKey)
+func unchanged(ctx context.Context, reader *store.Reader, row store.Connection) (bool, error) {
+	stored, err := reader.Connection(ctx, row.ConnectionKey)
 	if errors.Is(err, store.ErrNotFound) {
 		return false, nil
 	}

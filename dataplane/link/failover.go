@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// patience is how long one of several controllers may keep an answer waiting. It is
-	// longer than a heartbeat, and than a stalled controller can hold up the others. It
-	// leaves a call, which waits 5 s, the time to get past two.
+	// patience is how long one of several controllers may keep silent before the next is
+	// tried. It must outlast a heartbeat, and the time for which one stalled controller can
+	// block the others. Yet a call, which waits 5 s, must have time to reach a third.
 	patience = 2 * time.Second
 	// maxDoublings bounds how patience grows while every controller is slower than it.
 	maxDoublings = 3
@@ -55,6 +55,8 @@ type errand struct {
 	*controllers
 	// url is that of the last controller tried.
 	url string
+	// allowance is added to patience, for a question that makes the controller wait for someone else.
+	allowance time.Duration
 	// silences counts the attempts that were given up since the last answer.
 	silences int
 	// watchdog gives the attempt up. It is nil where there is nowhere else to go.
@@ -96,7 +98,7 @@ func (e *errand) superseded() bool { return e.urls[e.current.Load()] != e.url }
 // expect starts the wait for an answer. An attempt begins with one.
 func (e *errand) expect() {
 	if e.watchdog != nil {
-		e.watchdog.Reset(patience << min(e.silences/len(e.urls), maxDoublings))
+		e.watchdog.Reset(e.allowance + patience<<min(e.silences/len(e.urls), maxDoublings))
 	}
 }
 

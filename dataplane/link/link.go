@@ -14,7 +14,6 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/waybill-gateway/waybill/dataplane/witness"
-	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
@@ -73,7 +72,7 @@ func Open(config Config) *Link {
 		cancel:        cancel,
 	}
 	l.feed.open(config.Logger)
-	l.witness = witness.New(l.proveExtension, config.Logger)
+	l.witness = witness.New(l.controller.ProveExtension, config.Logger)
 	l.workers.Go(func() { l.witness.Run(ctx) })
 	l.workers.Go(func() { l.persist(ctx, "snapshots", l.watch) })
 	l.workers.Go(func() { l.persist(ctx, "receipts", l.commit) })
@@ -97,6 +96,9 @@ func (l *Link) Close() {
 
 // Wait returns how long a call waits for a controller.
 func (l *Link) Wait() time.Duration { return l.config.Wait }
+
+// Forks returns how many times the log was found not to extend a checkpoint that this replica saw.
+func (l *Link) Forks() int64 { return l.witness.Forks() }
 
 // persist runs a stream again and again.
 func (l *Link) persist(ctx context.Context, name string, stream func(context.Context, *errand) error) {
@@ -131,50 +133,5 @@ func sleep(ctx context.Context, pause time.Duration) bool {
 		return false
 	case <-time.After(pause/2 + rand.N(pause/2)):
 		return true
-	}
-}
-
-// TaskOrigin returns the receipt of the call that began a task, or nil if the log has none.
-func (l *Link) TaskOrigin(ctx context.Context, taskID string, ownership *waybillv1.Ownership) (*waybillv1.Receipt, error) {
-	response, err := ask(ctx, l, l.controller.GetTaskOrigin, &waybillv1.GetTaskOriginRequest{TaskId: taskID, Ownership: ownership})
-	if err != nil && connect.CodeOf(err) != connect.CodeNotFound {
-		return nil, ErrUnavailable
-	}
-	return response.GetReceipt(), nil
-}
-
-// Attributes returns the bytes that are stored beside a receipt, or nil if the log has none.
-func (l *Link) Attributes(ctx context.Context, receiptID string) ([]byte, error) {
-	response, err := ask(ctx, l, l.controller.GetAttributes, &waybillv1.GetAttributesRequest{ReceiptId: receiptID})
-	if err != nil && connect.CodeOf(err) != connect.CodeNotFound {
-		return nil, ErrUnavailable
-	}
-	return response.GetAttributes(), nil
-}
-
-// Requests returns the access requests and grants that bear on a call.
-func (l *Link) Requests(ctx context.Context, request *waybillv1.LookUpRequestsRequest) (*waybillv1.LookUpRequestsResponse, error) {
-	response, err := ask(ctx, l, l.controller.LookUpRequests, request)
-	if err != nil {
-		return nil, ErrUnavailable
-	}
-	return response, nil
-}
-
-// ask makes a read-only call, and repeats it for as long as calls wait. A caller
-// that leaves does not stop it, or the decision that needs it would go unrecorded.
-func ask[Request, Response any](ctx context.Context, l *Link, call func(context.Context, *Request) (*Response, error), request *Request) (*Response, error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.config.Wait)
-	defer cancel()
-	e := errand{controllers: l.controllers}
-	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
-		var response *Response
-		err := e.attempt(ctx, func(ctx context.Context) (err error) {
-			response, err = call(ctx, request)
-			return err
-		})
-		if settled(err) || !sleep(ctx, pause) {
-			return response, err
-		}
 	}
 }

@@ -2,12 +2,17 @@ package codeflow
 
 import (
 	"net/url"
+	"time"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 )
 
 // ConnectionsPath is where, under a gateway's URL, people connect to its MCP servers.
 const ConnectionsPath = "/connections/"
+
+// RefreshWait is how long a controller keeps a replica waiting while it refreshes a
+// person's token. After that the call is refused, and the refresh goes on.
+const RefreshWait = 3 * time.Second
 
 // ForServer returns the client of an MCP server's personal credential, without the
 // Secret and HTTP that only a grant needs.

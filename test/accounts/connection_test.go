@@ -371,3 +371,18 @@ func TestARefreshDoesNotUndoADeletion(t *testing.T) {
 	v.contains(<-reply, "connection_required")
 	v.equal("connections", v.listed(v.Admin), "")
 }
+
+func TestAConnectionThatWasDeletedIsNotLoggedAsLost(t *testing.T) {
+	v := newVendor(t, rig.Options{})
+	v.connect("dana")
+	v.provider.RemovePerson("dana")
+	token, reply := v.expire(), make(chan string)
+	v.gate.Lock()
+	go func() { reply <- v.call(token) }()
+	rig.Eventually(t, "the refresh begins", func() bool { return v.refreshes.Load() == 1 })
+	_, err := v.as(v.Admin).DeleteConnection(t.Context(), &waybillv1.DeleteConnectionRequest{Server: "notes", Person: "corp/dana"})
+	v.gate.Unlock()
+	v.equal("the deletion", err, nil)
+	v.contains(<-reply, "connection_required")
+	v.equal("events", v.events(), "corp/dana connected notes\n")
+}

@@ -51,3 +51,14 @@ func TestTwoControllersShareSignInsAndRefreshes(t *testing.T) {
 	must.Get(v.as(v.Admin).DeleteConnection(t.Context(), &waybillv1.DeleteConnectionRequest{Server: "notes", Person: "corp/dana"}))
 	v.everywhere(gatewayToken, "connection_required")
 }
+
+func TestASlowProviderIsNotTakenForASilentController(t *testing.T) {
+	v := newVendor(t, rig.Options{Database: postgres.URL(t), Peer: true})
+	v.connect("dana")
+	token := v.expire()
+	v.gate.Lock()
+	reply := v.call(token)
+	v.gate.Unlock()
+	v.contains(reply, "has not renewed the person's token in time")
+	v.equal("the receipt", v.LastReceipt().GetReason(), "credential_unavailable")
+}
