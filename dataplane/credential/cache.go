@@ -48,10 +48,6 @@ type refresh struct {
 	failure *receipt.Refusal
 }
 
-func newCache(issue func(context.Context) (lease, *receipt.Refusal)) *cache {
-	return &cache{issue: issue, now: time.Now, timeout: refreshTimeout}
-}
-
 func (c *cache) get(ctx context.Context) (stamp, error) {
 	current, pending := c.look()
 	if current != nil {
@@ -63,8 +59,7 @@ func (c *cache) get(ctx context.Context) (stamp, error) {
 	case <-pending.done:
 	}
 	if pending.failure != nil {
-		own := *pending.failure // Each call adds its own receipt's id.
-		return nil, &own
+		return nil, pending.failure
 	}
 	return pending.stamp, nil
 }

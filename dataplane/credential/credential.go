@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"time"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -59,10 +60,8 @@ func New(spec *waybillv1.Credential, secrets map[string]string, sign Signer, ca 
 	default:
 		return nil, errors.New("the credential names no source")
 	}
-	if err := from.trust(ca); err != nil {
-		return nil, err
-	}
-	return &Source{cache: newCache(from.issue)}, nil
+	issue := func(ctx context.Context) (lease, *receipt.Refusal) { return from.issue(ctx, ca) }
+	return &Source{cache: &cache{issue: issue, now: time.Now, timeout: refreshTimeout}}, nil
 }
 
 // Authorize sets the headers that authenticate a request, which must have its

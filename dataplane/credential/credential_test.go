@@ -284,6 +284,35 @@ func TestOAuthEndpoint(t *testing.T) {
 	}
 }
 
+func TestTryingTheSecretInTheFormHidesNoCause(t *testing.T) {
+	type answer struct {
+		status int
+		code   string
+	}
+	refused, badScope := answer{401, "invalid_client"}, answer{400, "invalid_scope"}
+	for _, c := range []struct {
+		toBasic, toForm answer
+		cause           string
+	}{
+		{badScope, refused, "HTTP 400 (invalid_scope)"},
+		{answer{503, ""}, refused, "HTTP 503"},
+		{refused, badScope, "HTTP 400 (invalid_scope)"},
+	} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			given := c.toForm
+			if _, _, basic := r.BasicAuth(); basic {
+				given = c.toBasic
+			}
+			w.WriteHeader(given.status)
+			fmt.Fprintf(w, `{"error":%q}`, given.code)
+		}))
+		wantFailure(t, newSource(t, &waybillv1.Credential{Source: &waybillv1.Credential_Oauth{Oauth: &waybillv1.OAuthCredential{
+			TokenUrl: server.URL, ClientId: "id", ClientSecret: vendors.SecretName,
+		}}}, secrets, sign, ""), c.cause)
+		server.Close()
+	}
+}
+
 func TestStoredHeader(t *testing.T) {
 	source := func(spec *waybillv1.HeaderCredential) *credential.Source {
 		return newSource(t, &waybillv1.Credential{Source: &waybillv1.Credential_Header{Header: spec}},

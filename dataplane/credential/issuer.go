@@ -8,8 +8,8 @@ import (
 	"io"
 	"net/http"
 	"regexp"
-	"sync"
 
+	"github.com/waybill-gateway/waybill/internal/codeflow"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/trust"
 )
@@ -23,33 +23,20 @@ type issuer struct {
 	public bool
 	// fetch asks a vendor's library for a lease, to be fetched with client.
 	fetch func(ctx context.Context, client *http.Client) (lease, error)
-
-	transport func() *http.Transport
-}
-
-// trust makes the issuer believe ca as well as the system's roots, since a
-// private server often takes tokens from a public endpoint.
-func (i *issuer) trust(ca string) error {
-	config, err := trust.TLSConfig(ca)
-	if err != nil {
-		return err
-	}
-	i.transport = sync.OnceValue(func() *http.Transport {
-		if i.public {
-			config.RootCAs = nil
-		} else {
-			config = trust.SystemAnd(ca)
-		}
-		// Refreshes are rare, and a source that is dropped must leave nothing open.
-		return &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}
-	})
-	return nil
 }
 
 // issue fetches a lease. The libraries' errors quote replies, which may echo a
 // secret, so a failure is worded from what the transport saw instead.
-func (i *issuer) issue(ctx context.Context) (lease, *receipt.Refusal) {
-	seen := &witness{next: i.transport(), trouble: "was not asked, since the gateway could not sign a token for it"}
+//
+// It believes ca as well as the system's roots, since a private server often takes
+// tokens from a public endpoint.
+func (i issuer) issue(ctx context.Context, ca string) (lease, *receipt.Refusal) {
+	if i.public {
+		ca = ""
+	}
+	// Refreshes are rare, and a source that is dropped must leave nothing open.
+	transport := &http.Transport{TLSClientConfig: trust.SystemAnd(ca), DisableKeepAlives: true}
+	seen := &witness{next: transport, trouble: "was not asked, since the gateway could not sign a token for it"}
 	issued, err := i.fetch(ctx, &http.Client{Transport: seen})
 	switch {
 	case err != nil && ctx.Err() != nil:
@@ -76,6 +63,9 @@ type witness struct {
 	next http.RoundTripper
 	// trouble is what went wrong, should the fetch fail now.
 	trouble string
+	// final is set once trouble is known not to lie in how the secret was sent. The OAuth
+	// library tries the other way after any failure, and a refusal of that would hide it.
+	final bool
 }
 
 func (w *witness) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -93,10 +83,13 @@ func (w *witness) RoundTrip(request *http.Request) (*http.Response, error) {
 		return response, nil
 	}
 	defer response.Body.Close()
-	w.trouble = fmt.Sprintf("answered HTTP %d", response.StatusCode)
-	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes))
-	if code := errorCodes.Find(body); code != nil {
-		w.trouble += fmt.Sprintf(" (%s)", code)
+	if !w.final {
+		body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes))
+		code := string(errorCodes.Find(body))
+		w.trouble, w.final = fmt.Sprintf("answered HTTP %d", response.StatusCode), !codeflow.RefusesClient(response.StatusCode, code)
+		if code != "" {
+			w.trouble += " (" + code + ")"
+		}
 	}
 	return nil, errors.New(w.trouble)
 }

@@ -96,7 +96,7 @@ func (c *Client) grant(ctx context.Context, form url.Values) (*oauth2.Token, err
 	token, err := config.Token(ctx)
 	// Some servers take the secret only in the form. The library's own second try
 	// follows any failure, and so could spend a single-use grant twice.
-	if c.Secret != "" && refusesClient(err) {
+	if reply, ok := errors.AsType[*oauth2.RetrieveError](err); ok && c.Secret != "" && RefusesClient(reply.Response.StatusCode, reply.ErrorCode) {
 		config.AuthStyle = oauth2.AuthStyleInParams
 		token, err = config.Token(ctx)
 	}
@@ -110,10 +110,11 @@ func (c *Client) grant(ctx context.Context, form url.Values) (*oauth2.Token, err
 	return token, nil
 }
 
-func refusesClient(err error) bool {
-	reply, ok := errors.AsType[*oauth2.RetrieveError](err)
-	return ok && !deadGrant.MatchString(reply.ErrorCode) &&
-		(reply.Response.StatusCode == http.StatusBadRequest || reply.Response.StatusCode == http.StatusUnauthorized)
+// RefusesClient reports whether a token endpoint's error could be about the way that
+// the client sent its secret.
+func RefusesClient(status int, code string) bool {
+	return (status == http.StatusBadRequest || status == http.StatusUnauthorized) &&
+		!deadGrant.MatchString(code) && code != "invalid_scope" && code != "invalid_target"
 }
 
 func (c *Client) explain(err error) *receipt.Refusal {

@@ -29,6 +29,7 @@ func TestARefreshTellsADeadGrantFromAPassingFault(t *testing.T) {
 		"Slack's dead grant":    {200, json, `{"ok":false,"error":"invalid_refresh_token"}`, receipt.InvalidToken, "invalid_refresh_token"},
 		"GitHub's wrong secret": {200, form, `error=incorrect_client_credentials`, receipt.ProviderUnavailable, "incorrect_client_credentials"},
 		"Slack's wrong secret":  {200, json, `{"ok":false,"error":"bad_client_secret"}`, receipt.ProviderUnavailable, "bad_client_secret"},
+		"a wrong resource":      {400, json, `{"error":"invalid_target"}`, receipt.ProviderUnavailable, "invalid_target"},
 		"an unknown error":      {500, json, `{"error":"hunter2"}`, receipt.ProviderUnavailable, "HTTP 500"},
 		"a bound token":         {200, json, `{"access_token":"a","token_type":"DPoP"}`, receipt.ProviderUnavailable, "no usable bearer token"},
 	} {
