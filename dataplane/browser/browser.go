@@ -81,8 +81,6 @@ func NewFlow[T any](d *Desk, name string, arrive func(http.ResponseWriter, *http
 
 // Options say how to sign a browser in.
 type Options struct {
-	// Provider is the one to use. Without it, the person chooses if there are several.
-	Provider string
 	// Offline asks the provider for a refresh token.
 	Offline bool
 }
@@ -97,14 +95,11 @@ type signIn struct {
 // SignIn answers r, a GET, by sending the browser to a provider. If the person must
 // choose one, r is made again with the parameter "provider".
 func (f Flow[T]) SignIn(w http.ResponseWriter, r *http.Request, current *snapshot.Snapshot, options Options, value T) {
-	if options.Provider == "" {
-		var chosen bool
-		if options.Provider, chosen = page.ChooseProvider(w, r, current.Login.Providers()); !chosen {
-			return
-		}
+	provider, chosen := page.ChooseProvider(w, r, current.Login.Providers())
+	if !chosen {
+		return
 	}
-
-	location, attempt, err := current.Login.Begin(r.Context(), oidc.Request{Provider: options.Provider, RedirectURI: current.URL + CallbackPath, Offline: options.Offline})
+	location, attempt, err := current.Login.Begin(r.Context(), oidc.Request{Provider: provider, RedirectURI: current.URL + CallbackPath, Offline: options.Offline})
 	var carried []byte
 	if err == nil {
 		carried, err = json.Marshal(value)

@@ -9,8 +9,8 @@ import (
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
-// StepLifetime is how long a person has for one step, such as signing in or consenting.
-const StepLifetime = 10 * time.Minute
+// stepLifetime is how long a person has for one step, such as signing in or consenting.
+const stepLifetime = 10 * time.Minute
 
 const (
 	// maxCookies bounds the steps that one browser has open. The oldest give way.
@@ -29,7 +29,7 @@ type kept struct {
 // random and URL-safe. It travels apart, as an OAuth state or a form's field, so
 // that only the browser which began a step can finish it.
 func (d *Desk) Keep(w http.ResponseWriter, r *http.Request, current *snapshot.Snapshot, purpose, key string, value any) error {
-	sealed, err := current.Tokens.Seal(cookiePurpose(purpose, key), kept{d.now().Add(StepLifetime).Unix(), value})
+	sealed, err := current.Tokens.Seal(cookiePurpose(purpose, key), kept{d.now().Add(stepLifetime).Unix(), value})
 	if err != nil {
 		return err
 	}
@@ -46,7 +46,7 @@ func (d *Desk) Keep(w http.ResponseWriter, r *http.Request, current *snapshot.Sn
 	for _, name := range open[:max(len(open)+1-maxCookies, 0)] {
 		setCookie(w, name, "", -1)
 	}
-	setCookie(w, prefix+key, sealed, int(StepLifetime.Seconds()))
+	setCookie(w, prefix+key, sealed, int(stepLifetime.Seconds()))
 	return nil
 }
 
@@ -59,7 +59,7 @@ func (d *Desk) Take(w http.ResponseWriter, r *http.Request, current *snapshot.Sn
 	}
 	setCookie(w, cookie.Name, "", -1)
 	if d.now().Unix() >= found.Expiry {
-		return receipt.Refuse(receipt.TokenExpired, "this step took over %.0f minutes; start again", StepLifetime.Minutes())
+		return receipt.Refuse(receipt.TokenExpired, "this step took over %.0f minutes; start again", stepLifetime.Minutes())
 	}
 	return nil
 }
