@@ -134,7 +134,7 @@ func array(values [][]byte) []byte {
 func (q *request) input(variable string) []byte {
 	switch {
 	case variable != "metadata" && !q.readContents():
-		return []byte{}
+		return []byte{} // which is unreadable, where nil is absent
 	case variable == policy.Envelope:
 		return q.envelopeInput()
 	case !q.op.sends:
