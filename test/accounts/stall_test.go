@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/waybill-gateway/waybill/controlplane/signin"
 	"github.com/waybill-gateway/waybill/dataplane"
@@ -72,9 +73,10 @@ func TestAStalledProviderKeepsNoOtherAdminFromSigningIn(t *testing.T) {
 			for range overAShare {
 				strangers.Go(func() { pages <- c.stalled(w) })
 			}
+			// Those that come all at once may find no room on the way in, so each is replaced.
 			page := <-pages
-			for left := overAShare - 1; left > 0 && !strings.Contains(page, tooManyWaiting); left-- {
-				page = <-pages
+			for limit := time.Now().Add(rig.Patience); !strings.Contains(page, tooManyWaiting) && time.Now().Before(limit); page = <-pages {
+				strangers.Go(func() { pages <- c.stalled(w) })
 			}
 			w.contains(page, tooManyWaiting)
 			w.contains(c.healthy(w), "corp/dana", "Sign out")
