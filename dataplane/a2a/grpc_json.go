@@ -83,14 +83,19 @@ func countFields(wire []byte, descriptor protoreflect.MessageDescriptor, depth i
 // firstField returns the bytes of the field that wire begins with, or nil if it is broken.
 // Only a known field that has a length comes with its descriptor and its payload.
 func firstField(wire []byte, descriptor protoreflect.MessageDescriptor) (field protoreflect.FieldDescriptor, whole, payload []byte) {
-	number, wireType, size := protowire.ConsumeField(wire)
+	number, wireType, tagSize := protowire.ConsumeTag(wire)
+	var size int
+	switch {
+	case tagSize < 0:
+		size = tagSize
+	case wireType == protowire.BytesType:
+		payload, size = protowire.ConsumeBytes(wire[tagSize:])
+		field = descriptor.Fields().ByNumber(number)
+	default:
+		size = protowire.ConsumeFieldValue(number, wireType, wire[tagSize:])
+	}
 	if size < 0 {
 		return nil, nil, nil
 	}
-	if wireType == protowire.BytesType {
-		_, _, tagSize := protowire.ConsumeTag(wire)
-		payload, _ = protowire.ConsumeBytes(wire[tagSize:])
-		field = descriptor.Fields().ByNumber(number)
-	}
-	return field, wire[:size], payload
+	return field, wire[:tagSize+size], payload
 }
