@@ -27,11 +27,16 @@ const flushTimeout = 3 * time.Second
 // StartTraces returns a tracer if the standard OTEL_ variables ask for traces, and
 // otherwise nil. Call stop once the last call has ended.
 func StartTraces(ctx context.Context, logger *slog.Logger) (_ trace.Tracer, stop func(), err error) {
-	// The library reports a setting that it cannot use only to its log, and goes on without it.
-	otel.SetLogger(logr.FromSlogHandler(errorsOnly{logger.Handler()}))
+	log := errorsOnly{logger.Handler()}
+	settings := &settingsLog{errorsOnly: log}
+	otel.SetLogger(logr.FromSlogHandler(settings))
 	exporter, err := newExporter(ctx)
+	otel.SetLogger(logr.FromSlogHandler(log))
 	if exporter == nil || err != nil {
 		return nil, func() {}, err
+	} else if settings.err != nil {
+		_ = exporter.Shutdown(ctx)
+		return nil, nil, settings.err
 	}
 	service, err := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", "waybill")), resource.WithTelemetrySDK(), resource.WithFromEnv())
 	if err != nil {
@@ -54,6 +59,25 @@ func StartTraces(ctx context.Context, logger *slog.Logger) (_ trace.Tracer, stop
 type errorsOnly struct{ slog.Handler }
 
 func (errorsOnly) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelError }
+
+// A settingsLog turns the library's complaints about its settings into an error. The library
+// would go on without a setting, and so trust the system's CAs in place of one that it cannot read.
+type settingsLog struct {
+	errorsOnly
+	err error
+}
+
+// Handle leaves out the cause, which may quote a key that was given in place of its file.
+func (l *settingsLog) Handle(_ context.Context, record slog.Record) error {
+	variable := "an OTEL_EXPORTER_OTLP_ variable"
+	for attr := range record.Attrs {
+		if attr.Key == "environment variable" {
+			variable = attr.Value.String()
+		}
+	}
+	l.err = fmt.Errorf("%s cannot be used: failed to %s", variable, record.Message)
+	return nil
+}
 
 // newExporter returns nil if traces are off. Unlike the specification's default, they
 // are off until an exporter or an endpoint is named.

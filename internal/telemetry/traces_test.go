@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/waybill-gateway/waybill/internal/telemetry"
-	"github.com/waybill-gateway/waybill/test/must"
 )
 
 func TestAnEndpointThatIsNoURLStopsTheStart(t *testing.T) {
@@ -26,16 +25,30 @@ func TestAnEndpointThatIsNoURLStopsTheStart(t *testing.T) {
 	}
 }
 
-func TestASettingThatIsPassedOverIsInTheServersOwnLog(t *testing.T) {
+func TestASettingThatCannotBeUsedStopsTheStartAndIsNotRepeated(t *testing.T) {
 	collector := httptest.NewServer(http.NotFoundHandler())
 	defer collector.Close()
-	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.URL)
-	t.Setenv("OTEL_EXPORTER_OTLP_HEADERS", "Authorization: Bearer hunter2")
-	var log bytes.Buffer
-	_, stop, err := telemetry.StartTraces(t.Context(), slog.New(slog.NewJSONHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})))
-	must.Succeed(t, err)
-	stop()
-	if text := log.String(); strings.Count(text, "\n") != 1 || !strings.Contains(text, "OTEL_EXPORTER_OTLP_HEADERS") || strings.Contains(text, "hunter2") {
-		t.Errorf("the log is %s", text)
+	for _, protocol := range []string{"http/protobuf", "grpc"} {
+		for _, c := range []struct{ variable, value, want string }{
+			{"HEADERS", "Authorization: Bearer hunter2", "OTEL_EXPORTER_OTLP_HEADERS cannot be used"},
+			{"TIMEOUT", "5s", "OTEL_EXPORTER_OTLP_TIMEOUT cannot be used"},
+			{"CERTIFICATE", "missing.pem", "read tls ca cert file"},
+			{"CERTIFICATE", "traces.go", "create tls cert pool"},
+			{"CLIENT_KEY", "hunter2", "read tls client key"},
+		} {
+			t.Run(protocol+" "+c.variable, func(t *testing.T) {
+				t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.URL)
+				t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
+				t.Setenv("OTEL_EXPORTER_OTLP_"+c.variable, c.value)
+				if c.variable == "CLIENT_KEY" {
+					t.Setenv("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", "traces.go")
+				}
+				var log bytes.Buffer
+				_, _, err := telemetry.StartTraces(t.Context(), slog.New(slog.NewJSONHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})))
+				if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") || log.Len() > 0 {
+					t.Errorf("the error is %v, and the log %s", err, &log)
+				}
+			})
+		}
 	}
 }
