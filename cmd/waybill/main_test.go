@@ -32,6 +32,7 @@ func TestMistakesGetAClearError(t *testing.T) {
 		{"", "replica-tokens create a --to-file /dev/stdout", "must be a plain file"},
 		{"", "receipts verify --save-checkpoint /dev/null", "must be a plain file"},
 		{"", "receipts list --follow --cursor-file .", "must be a plain file"},
+		{"", "receipts list --follow --limit 5", "[follow limit]"},
 		{"WAYBILL_FILENAME=from-variable", "apply", "from-variable"},
 		{"WAYBILL_FILENAME=from-variable", "apply -f from-flag", "from-flag"},
 		{"WAYBILL_PRUNE=perhaps", "apply -f x", "WAYBILL_PRUNE: "},

@@ -25,7 +25,8 @@ exactly: no character is a pattern. STATUS is what became of an allowed call, an
 With -o json, each line is a receipt with its index, commitTime, status and result.
 
 --follow prints decisions oldest first as they are committed, and waits out a
-controller that is away. It starts at the cursor, or --since, or else now.`,
+controller that is away. It starts at the cursor, or --since, or else now. It
+connects again after 30 s of silence, or after --timeout if you set a longer one.`,
 		Example: `  waybill receipts list --resource incident/4711 --outcome allow
   waybill receipts list --involving dana --since 24h --limit 0
   waybill receipts list --follow --cursor-file siem.cursor -o json`,
@@ -34,6 +35,7 @@ controller that is away. It starts at the cursor, or --since, or else now.`,
 	admin, format, filter := addAdminFlags(command), addListFormat(command), addFilterFlags(command)
 	limit := command.Flags().Uint("limit", 50, "list at most `N` decisions, or 0 for all")
 	following := addFollowFlags(command)
+	command.MarkFlagsMutuallyExclusive("follow", "limit")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		client, err := dial(admin, waybillv1connect.NewReceiptServiceClient)
@@ -42,7 +44,9 @@ controller that is away. It starts at the cursor, or --since, or else now.`,
 		}
 		printPage := decisionPrinter(command.OutOrStdout(), *format)
 		if following.on {
-			admin.timeout = followSilence
+			if admin.timeout < followSilence || !command.Flag("timeout").Changed {
+				admin.timeout = followSilence
+			}
 			return following.follow(command, client, filter, printPage)
 		} else if following.cursor != "" || following.cursorFile != "" {
 			return errors.New("a cursor is for --follow")
