@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"connectrpc.com/connect"
 
@@ -177,6 +178,15 @@ func (v *visit) readForm() error {
 		return err // It outgrew its room.
 	} else if err != nil {
 		return connect.NewError(connect.CodeInvalidArgument, err)
+	}
+	// The API's strings hold only UTF-8.
+	for name, values := range v.r.Form {
+		if !utf8.ValidString(name + " " + strings.Join(values, " ")) {
+			return refuse(connect.CodeInvalidArgument, "a field is not UTF-8 text")
+		}
+	}
+	if !utf8.ValidString(v.r.URL.Path) {
+		return refuse(connect.CodeInvalidArgument, "the address is not UTF-8 text")
 	}
 	return nil
 }

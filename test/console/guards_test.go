@@ -181,6 +181,16 @@ func TestAFormFromElsewhereChangesNothing(t *testing.T) {
 	w.expect(ada.submit("bridges/_add", form(bridge, ada.formToken), "Sec-Fetch-Site: same-origin"), http.StatusOK, "Saved.")
 }
 
+func TestBytesThatAreNotTextAreABadRequest(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	admin := w.visitor(w.adminToken())
+	for _, path := range []string{"receipts/%ff", "policies/%c3/edit", "receipts?resource=%ff", "map?%ff=1", "receipts?subject=%c3&subject=%a9"} {
+		w.expect(admin.open(path), http.StatusBadRequest, "not UTF-8")
+	}
+	w.expect(admin.submit("revocations/_add", form("reason=%%ff&form-token=%s", admin.formToken)), http.StatusBadRequest, "not UTF-8")
+}
+
 func TestTheCookieIsSafeAndHoldsNoCredential(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
