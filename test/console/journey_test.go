@@ -242,6 +242,9 @@ func TestTheLiveTailSaysWhenItSkipsRows(t *testing.T) {
 		for range times {
 			w.callTool(dana, "read", invoice, 0)
 		}
+		// A page that was fetched amid the calls would bridge the gap, so the pause outlasts it.
+		now := run(b, chromedp.Evaluate[float64]("performance.now()"))
+		b.await("a later fetch", fmt.Sprintf(`performance.getEntriesByType("resource").some((e) => e.initiatorType == "fetch" && e.startTime > %f)`, now))
 		run(b, chromedp.Evaluate[bool]("document.activeElement.blur(), true"))
 		b.await(invoice, fmt.Sprintf(`document.querySelector("#rows tbody tr").innerText.includes(%q)`, invoice))
 		return run(b, chromedp.Evaluate[bool](`document.getElementById("rows-skipped").checkVisibility()`))
