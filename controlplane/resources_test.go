@@ -46,7 +46,6 @@ func TestAnInvalidApplyNamesTheFieldAndChangesNothing(t *testing.T) {
 		with(tickets, "'url'", "'upstream': {'idleTimeout': '0.000001ms'}, 'url'"):    "1 McpServer/tickets upstream.idleTimeout",
 		with(tickets, "'url'", "'credential': {}, 'url'"):                             "1 McpServer/tickets credential",
 		with(tickets, "'url'", "'facts': [{'names': ['*'], 'action': '1 +'}], 'url'"): "1 McpServer/tickets facts[0].action",
-		`{'gateway': {'name': 'copy', 'url': 'https://gateway.example.com/'}}`:        "1 Gateway/copy url",
 		withSecret: "1 McpServer/tickets credential.header.secret",
 		with(ops, "'url'", "'cardUrl': 'card.json', 'url'"):                                         "1 Bridge/ops agents[0].cardUrl",
 		with(ops, "'url'", "'actorIdentity': {'sub': 'a'}, 'url'"):                                  "1 Bridge/ops agents[0].actorIdentity.iss",

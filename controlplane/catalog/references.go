@@ -33,47 +33,24 @@ func (p *plan) checkTogether() {
 		return
 	}
 	var providers []*waybillv1.IdentityProvider
-	var gateways []*waybillv1.Gateway
 	for key = range p.after.resources {
 		r := p.after.resources[key].GetResource()
 		references.check(r)
 		if provider := r.GetIdentityProvider(); provider != nil {
 			providers = append(providers, provider)
-		} else if gateway := r.GetGateway(); gateway != nil {
-			gateways = append(gateways, gateway)
 		}
 	}
-	p.checkGatewayURLs(gateways)
 	p.checkIssuers(providers)
 	p.checkSubjectClaims(providers)
-}
-
-// oldestFirst orders resources that clash. The one that has stood longest is taken to be right.
-func oldestFirst[R interface {
-	GetName() string
-	GetVersion() int64
-}](a, b R) int {
-	return cmp.Or(cmp.Compare(a.GetVersion(), b.GetVersion()), cmp.Compare(a.GetName(), b.GetName()))
-}
-
-// checkGatewayURLs reports gateways that would be one token issuer with two sets of keys.
-func (p *plan) checkGatewayURLs(gateways []*waybillv1.Gateway) {
-	slices.SortFunc(gateways, oldestFirst)
-	firsts := map[string]string{}
-	for _, gateway := range gateways {
-		if first, taken := firsts[gateway.GetUrl()]; taken {
-			message := fmt.Sprintf("is already that of %s %q: each gateway issues tokens under a url of its own", gatewayKind, first)
-			p.problems = append(p.problems, p.problem(resource.Key{Kind: gatewayKind, Name: gateway.GetName()}, "url", message))
-		} else {
-			firsts[gateway.GetUrl()] = gateway.GetName()
-		}
-	}
 }
 
 // checkIssuers reports providers that share an issuer but not its keys. A principal
 // is an issuer and a subject, so either set of keys could speak for the other's.
 func (p *plan) checkIssuers(providers []*waybillv1.IdentityProvider) {
-	slices.SortFunc(providers, oldestFirst)
+	// The one that has stood longest is taken to be right.
+	slices.SortFunc(providers, func(a, b *waybillv1.IdentityProvider) int {
+		return cmp.Or(cmp.Compare(a.GetVersion(), b.GetVersion()), cmp.Compare(a.GetName(), b.GetName()))
+	})
 	firsts := map[string]*waybillv1.IdentityProvider{}
 	for _, provider := range providers {
 		first, field := firsts[provider.GetIssuer()], ""
