@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -150,7 +149,7 @@ type Effect struct {
 func EffectOf(entry *waybillv1.Entry, requests []*waybillv1.AccessRequest) (*Effect, error) {
 	r := entry.GetReceipt()
 	for _, request := range requests {
-		if r.GetOutcome() != receipt.Deny || !slices.Contains(r.GetRequestIds(), request.GetId()) || uuid.Validate(request.GetId()) != nil {
+		if r.GetOutcome() != receipt.Deny || !slices.Contains(r.GetRequestIds(), request.GetId()) || !receipt.IsID(request.GetId()) {
 			return nil, fmt.Errorf("request %.36q is not one that its receipt was denied for", request.GetId())
 		}
 		// PostgreSQL cannot index a long one, which would fail every gateway's records with it.

@@ -5,10 +5,8 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
-	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/waybill-gateway/waybill/controlplane/approval"
@@ -66,7 +64,7 @@ func (r *record) read(gateway string, submission *waybillv1.Submission) (err err
 	if err != nil {
 		return err
 	}
-	if r.id = common.GetId(); !isID(r.id) {
+	if r.id = common.GetId(); !receipt.IsID(r.id) {
 		return errors.New("its id is not a UUID in lower case")
 	}
 	if common.GetGateway() != gateway {
@@ -95,9 +93,4 @@ func checkReceipt(r *waybillv1.Receipt, attributes []byte) error {
 		return errors.New("its attributes do not match their hash")
 	}
 	return nil
-}
-
-// isID admits one spelling of each UUID.
-func isID(id string) bool {
-	return len(id) == 36 && uuid.Validate(id) == nil && strings.ToLower(id) == id
 }

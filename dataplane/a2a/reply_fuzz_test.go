@@ -1,13 +1,13 @@
 package a2a
 
 import (
+	"encoding/json/jsontext"
 	"net/url"
 	"reflect"
 	"strings"
 	"testing"
 
 	a2apb "github.com/a2aproject/a2a-go/v2/a2apb/v1"
-	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 

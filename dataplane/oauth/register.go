@@ -1,9 +1,8 @@
 package oauth
 
 import (
+	"encoding/json/v2"
 	"net/http"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/waybill-gateway/waybill/internal/clients"
 	"github.com/waybill-gateway/waybill/internal/receipt"

@@ -12,10 +12,9 @@ package strictjson
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"math"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )

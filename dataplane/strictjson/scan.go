@@ -2,8 +2,7 @@ package strictjson
 
 import (
 	"bytes"
-
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 )
 
 // The functions here find their way in text that Parse has found valid, so they

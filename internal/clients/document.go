@@ -2,6 +2,7 @@ package clients
 
 import (
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -10,8 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/waybill-gateway/waybill/internal/quota"
 	"github.com/waybill-gateway/waybill/internal/receipt"

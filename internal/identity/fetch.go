@@ -3,6 +3,7 @@ package identity
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -11,8 +12,6 @@ import (
 	"os"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/waybill-gateway/waybill/internal/textfile"
 	"github.com/waybill-gateway/waybill/internal/trust"

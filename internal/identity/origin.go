@@ -2,11 +2,10 @@ package identity
 
 import (
 	"cmp"
+	"encoding/json/v2"
 	"errors"
 	"net/url"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/chain"

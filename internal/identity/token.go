@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/json"
+	"encoding/json/jsontext"
 	"errors"
 	"math"
 	"slices"
@@ -11,7 +12,6 @@ import (
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/waybill-gateway/waybill/internal/chain"
 	"github.com/waybill-gateway/waybill/internal/receipt"

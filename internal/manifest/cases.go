@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 )

@@ -1,12 +1,12 @@
 package manifest
 
 import (
+	"encoding/json/v2"
 	"fmt"
 	"math"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 )
 
 // nodeCost is what a node counts towards maxExpandedBytes, besides its text.

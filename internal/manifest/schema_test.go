@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/google/jsonschema-go/jsonschema"
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/waybill-gateway/waybill/internal/manifest"
 	"github.com/waybill-gateway/waybill/test/must"

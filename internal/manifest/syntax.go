@@ -2,19 +2,18 @@ package manifest
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json/jsontext"
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/waybill-gateway/waybill/internal/textfile"
 )
@@ -125,26 +124,23 @@ func restoreBangs(node *yaml.Node, bangs map[position]bool) {
 	}
 }
 
-// The YAML parser gives its errors only as text.
-var (
-	yamlErrorText = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-)
-
 func yamlError(name string, text []byte, err error) *Error {
-	parts := yamlErrorText.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(parts[1])
-	message := parts[2]
-	if anchor := unknownAnchor.FindStringSubmatch(message); anchor != nil {
-		line = lineAt(text, max(0, bytes.Index(text, []byte("*"+anchor[1]))))
+	line, message, context := 1, err.Error(), ""
+	if fault, ok := errors.AsType[*yaml.LoadError](err); ok {
+		line, message = fault.Mark.Line, fault.Message
+		if began := fault.ContextMark.Line; began != 0 && began != line {
+			context = fmt.Sprintf(" (%s, from line %d)", fault.ContextMsg, began)
+		}
+	}
+	switch {
+	case message == "did not find expected alphabetic or numeric character":
+		message = `put quotes around a value that starts with "*", "&" or "!"`
+	case message == "found character that cannot start any token":
+		message += "; indent with spaces, not tabs, and put quotes around a value that starts with @, % or `"
+	case strings.HasPrefix(message, "unknown anchor"):
 		message += `; put quotes around a pattern that starts with "*"`
 	}
-	switch message {
-	case "did not find expected alphabetic or numeric character":
-		message = `put quotes around a value that starts with "*", "&" or "!"`
-	case "found character that cannot start any token":
-		message += "; indent with spaces, not tabs, and put quotes around a value that starts with @, % or `"
-	}
+	message += context
 	if offset := bytes.IndexRune(text, '\u00a0'); offset >= 0 {
 		message += fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space", lineAt(text, offset))
 	}
@@ -208,11 +204,11 @@ func (s *jsonSource) node() (*yaml.Node, error) {
 		node.Kind = yaml.MappingNode
 	case '[':
 		node.Kind = yaml.SequenceNode
-	case '"':
-		node.Tag, node.Style = "!!str", yaml.DoubleQuotedStyle
-		fallthrough
 	default:
-		node.Kind, node.Value = yaml.ScalarNode, token.String()
+		node.Kind, node.Value, node.Tag = yaml.ScalarNode, token.String(), tagOf(token)
+		if token.Kind() == '"' {
+			node.Style = yaml.DoubleQuotedStyle
+		}
 		return node, nil
 	}
 	for next := s.decoder.PeekKind(); next != '}' && next != ']'; next = s.decoder.PeekKind() {
@@ -224,4 +220,18 @@ func (s *jsonSource) node() (*yaml.Node, error) {
 	}
 	_, err = s.decoder.ReadToken()
 	return node, err
+}
+
+func tagOf(scalar jsontext.Token) string {
+	switch kind := scalar.Kind(); {
+	case kind == '"':
+		return "!!str"
+	case kind == 'n':
+		return "!!null"
+	case kind != '0':
+		return "!!bool"
+	case strings.ContainsAny(scalar.String(), ".eE"):
+		return "!!float"
+	}
+	return "!!int"
 }

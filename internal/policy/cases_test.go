@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v4"
 	"google.golang.org/protobuf/encoding/protojson"
 
 	pb "github.com/waybill-gateway/waybill/gen/waybill/v1"
@@ -51,7 +51,9 @@ func applied(d policy.Decision) string {
 func TestCases(t *testing.T) {
 	for _, path := range must.Get(filepath.Glob("testdata/*.yaml")) {
 		var file struct{ Policies, Cases []json.RawMessage }
-		must.Do(json.Unmarshal(must.Get(yaml.YAMLToJSON(must.Get(os.ReadFile(path)))), &file))
+		var document any
+		must.Do(yaml.Load(must.Get(os.ReadFile(path)), &document))
+		must.Do(json.Unmarshal(must.Get(json.Marshal(document)), &file))
 		specs := make([]*pb.Policy, len(file.Policies))
 		for i, text := range file.Policies {
 			specs[i] = new(pb.Policy)

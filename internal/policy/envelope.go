@@ -3,13 +3,12 @@ package policy
 import (
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
-
-	"github.com/go-json-experiment/json"
 )
 
 // Envelope is the entry of `show` for all that an agent is sent besides a message's

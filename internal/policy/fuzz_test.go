@@ -3,6 +3,7 @@ package policy
 import (
 	"bytes"
 	"encoding/json"
+	"encoding/json/jsontext"
 	"math/big"
 	"slices"
 	"testing"
@@ -10,7 +11,6 @@ import (
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 func FuzzExpressionsSeeWhatEncodingJSONSees(f *testing.F) {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"math"
@@ -10,7 +11,6 @@ import (
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
-	"github.com/go-json-experiment/json"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 )

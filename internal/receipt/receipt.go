@@ -5,9 +5,10 @@ package receipt
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"strings"
 	"time"
+	"uuid"
 
-	"github.com/google/uuid"
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
@@ -78,7 +79,13 @@ const (
 // NewID returns an id for a log entry or a chain. Ids are ordered by time, which
 // keeps an index of them cheap to append to.
 func NewID() string {
-	return uuid.Must(uuid.NewV7()).String()
+	return uuid.NewV7().String()
+}
+
+// IsID admits one spelling of each UUID.
+func IsID(id string) bool {
+	_, err := uuid.Parse(id)
+	return err == nil && len(id) == 36 && strings.ToLower(id) == id
 }
 
 // Digest returns "sha256:" and the hex digest of data.

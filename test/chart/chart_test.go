@@ -20,7 +20,7 @@ import (
 	"syscall"
 	"testing"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/postgres"
