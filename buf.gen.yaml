@@ -16,4 +16,4 @@ plugins:
     opt: paths=source_relative
   - local: [go, tool, protoc-gen-connect-go]
     out: gen
-    opt: [paths=source_relative, simple]
+    opt: paths=source_relative

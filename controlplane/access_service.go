@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/waybill-gateway/waybill/controlplane/signin"
@@ -45,7 +45,7 @@ func (s accessService) GetCaller(ctx context.Context, _ *waybillv1.GetCallerRequ
 func (s accessService) SignOut(ctx context.Context, _ *waybillv1.SignOutRequest) (*waybillv1.SignOutResponse, error) {
 	v := visitOf(ctx)
 	if !signin.IsToken(v.credential) {
-		return nil, connect.NewError(connect.CodeFailedPrecondition, errors.New("only a token from signing in can be signed out"))
+		return nil, connect.NewError(connect.CodeFailedPrecondition, "only a token from signing in can be signed out")
 	}
 	return &waybillv1.SignOutResponse{}, s.desk.End(ctx, v.author, v.credential)
 }

@@ -12,12 +12,13 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/must"
 )
 
 func (h *harness) activity() api.ActivityServiceClient {
-	return api.NewActivityServiceClient(h.client(controlplane.AdminTokenFile), h.url)
+	return api.NewActivityServiceClient(apiclient.At(h.client(controlplane.AdminTokenFile), h.url))
 }
 
 // toolCalls commits calls by one actor to one tool, in one batch.

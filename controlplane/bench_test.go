@@ -12,6 +12,7 @@ import (
 	"time"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/must"
 )
@@ -58,7 +59,7 @@ func (h *harness) batch(first int) *waybillv1.CommitRequest {
 func (h *harness) load(first, calls int) time.Duration {
 	const batchesAhead = 64
 	stream := must.Get(h.replica.Commit(h.Context()))
-	defer hangUp(stream)
+	defer stream.Close()
 	var spent time.Duration
 	for n := first; n < first+calls; {
 		var requests []*waybillv1.CommitRequest
@@ -110,11 +111,9 @@ func BenchmarkFullLog(b *testing.B) {
 	run("id", func() { must.Get(h.receipts.GetReceipt(b.Context(), &waybillv1.GetReceiptRequest{Id: oldest.GetId()})) })
 	run("owner", func() { h.holder(h.replica, "nobody", receipt.NewID()) })
 	run("read", func() {
-		stream := must.Get(h.log.ReadLog(b.Context(), &waybillv1.ReadLogRequest{}))
-		for stream.Receive() {
-			_ = stream.Msg()
+		for _, err := range apiclient.Messages(h.log.ReadLog(b.Context(), &waybillv1.ReadLogRequest{})) {
+			must.Do(err)
 		}
-		must.Do(stream.Err())
 	})
 	run("restart", h.restart)
 }
@@ -130,12 +129,10 @@ func BenchmarkApplyAmong10000Policies(b *testing.B) {
 	b.Logf("all at once: %v of CPU", cpuTime()-began)
 	snapshots := must.Get(h.replica.WatchSnapshots(b.Context(), &waybillv1.WatchSnapshotsRequest{}))
 	defer snapshots.Close()
-	snapshots.Receive()
+	must.Get(snapshots.Receive())
 	began = cpuTime()
 	for n := 0; b.Loop(); n++ {
-		for version := h.apply(with(reading, "get_*", fmt.Sprint("get_", n))); snapshots.Msg().GetVersion() < version; {
-			snapshots.Receive()
-		}
+		next(snapshots, h.apply(with(reading, "get_*", fmt.Sprint("get_", n))))
 	}
 	b.ReportMetric(float64(cpuTime()-began)/float64(b.N), "cpu-ns/op")
 }

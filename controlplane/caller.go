@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	"github.com/waybill-gateway/waybill/controlplane/signin"
@@ -77,7 +77,7 @@ func (c *Controller) permit(ctx context.Context, state *catalog.State) error {
 // except from within a change, which holds the catalog's lock and so must supply it.
 func (c *Controller) authorize(ctx context.Context, v *visit, state *catalog.State) error {
 	if v.credential == "" {
-		return connect.NewError(connect.CodeUnauthenticated, errors.New("every call needs the header Authorization: Bearer TOKEN"))
+		return connect.NewError(connect.CodeUnauthenticated, "every call needs the header Authorization: Bearer TOKEN")
 	}
 	head, err := c.log.Head(ctx)
 	if err != nil {
@@ -93,7 +93,7 @@ func (c *Controller) authorize(ctx context.Context, v *visit, state *catalog.Sta
 	}
 	roles, served := access[v.procedure]
 	if !served {
-		return connect.NewError(connect.CodeUnimplemented, errors.New("no such procedure"))
+		return connect.NewError(connect.CodeUnimplemented, "no such procedure")
 	}
 	if !slices.ContainsFunc(roles, v.holds) {
 		return permissionDenied("%s needs the role %s, which %s does not have", v.procedure, roles[0], v.author)
@@ -115,7 +115,7 @@ func (c *Controller) recheck(ctx context.Context) error {
 func (c *Controller) lookUpToken(ctx context.Context, v *visit) error {
 	token, err := c.db.Token(ctx, receipt.Hash(v.credential))
 	if errors.Is(err, store.ErrNotFound) {
-		return connect.NewError(connect.CodeUnauthenticated, errors.New("the token is not one of this controller's, or has been revoked"))
+		return connect.NewError(connect.CodeUnauthenticated, "the token is not one of this controller's, or has been revoked")
 	}
 	v.author, v.roles, v.gateway = token.Name, []role{role(token.Role)}, token.Gateway
 	return err

@@ -1,31 +1,33 @@
 package controlplane
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"strings"
 
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connecthttp"
+	"connectrpc.com/connect/v2/connectproto"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// Connect's own codecs drop what they do not know. In a policy that widens access:
-// a misspelt `resources`, or one with nothing in it, would cover every resource.
-
-type binaryCodec struct{}
-
-func (binaryCodec) Name() string { return "proto" }
-
-func (binaryCodec) Marshal(message any) ([]byte, error) {
-	return proto.Marshal(message.(proto.Message))
+// strictCodecs replaces Connect's own, which drop what they do not know. In a policy that widens
+// access: a misspelt `resources`, or one with nothing in it, would cover every resource.
+func strictCodecs(spec connect.Spec) []connecthttp.Option {
+	if !strings.HasPrefix(spec.Procedure, "/waybill.") {
+		return nil
+	}
+	return []connecthttp.Option{connecthttp.WithCodecs(binaryCodec{connectproto.NewBinaryCodec()}, jsonCodec{connectproto.NewJSONCodec()})}
 }
 
-func (binaryCodec) MarshalAppend(dst []byte, message any) ([]byte, error) {
-	return proto.MarshalOptions{}.MarshalAppend(dst, message.(proto.Message))
-}
+type binaryCodec struct{ *connectproto.BinaryCodec }
 
-func (binaryCodec) Unmarshal(data []byte, message any) error {
-	if err := proto.Unmarshal(data, message.(proto.Message)); err != nil {
+func (c binaryCodec) UnmarshalRead(ctx context.Context, source io.Reader, message any) error {
+	if err := c.BinaryCodec.UnmarshalRead(ctx, source, message); err != nil {
 		return err
 	}
 	return refuseUnknown(message.(proto.Message).ProtoReflect())
@@ -58,16 +60,13 @@ func refuseUnknown(message protoreflect.Message) (err error) {
 	return err
 }
 
-// A jsonCodec is its own name.
-type jsonCodec string
+type jsonCodec struct{ *connectproto.JSONCodec }
 
-func (c jsonCodec) Name() string { return string(c) }
-
-func (jsonCodec) Marshal(message any) ([]byte, error) {
-	return protojson.Marshal(message.(proto.Message))
-}
-
-func (jsonCodec) Unmarshal(data []byte, message any) error {
+func (jsonCodec) UnmarshalRead(_ context.Context, source io.Reader, message any) error {
+	data, err := io.ReadAll(source)
+	if err != nil {
+		return err
+	}
 	if err := protojson.Unmarshal(data, message.(proto.Message)); err != nil {
 		return err
 	}

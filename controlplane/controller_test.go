@@ -11,14 +11,21 @@ import (
 	"strings"
 	"testing"
 
-	"connectrpc.com/connect"
-	"connectrpc.com/grpcreflect"
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/grpcreflect/v2"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/waybill-gateway/waybill/controlplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/test/must"
 )
 
@@ -192,7 +199,7 @@ func TestInternalErrorsKeepTheirText(t *testing.T) {
 func TestReflectionAndHealth(t *testing.T) {
 	t.Parallel()
 	h := start(t)
-	stream := grpcreflect.NewClient(h.admin, h.url).NewStream(t.Context())
+	stream := grpcreflect.NewClient(apiclient.At(h.admin, h.url)).NewStream(t.Context())
 	defer stream.Close()
 	services := must.Get(stream.ListServices())
 	for _, service := range services {
@@ -200,5 +207,29 @@ func TestReflectionAndHealth(t *testing.T) {
 	}
 	if status, got := h.post("/grpc.health.v1.Health/Check", "application/json", "{}"); status != http.StatusOK || !strings.Contains(got, "SERVING") || len(services) < 6 {
 		t.Errorf("health: %d %s; services: %v", status, got, services)
+	}
+}
+
+func TestAGRPCClientWatchesHealth(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	controller, url, stop := serveController(t.Context(), controlplane.Config{DataDir: dir})
+	conn := must.Get(grpc.NewClient(strings.TrimPrefix(url, "http://"), grpc.WithTransportCredentials(insecure.NewCredentials())))
+	defer conn.Close()
+	client := healthv1.NewHealthClient(conn)
+	token := strings.TrimSpace(string(must.Get(os.ReadFile(filepath.Join(dir, controlplane.AdminTokenFile)))))
+	ctx := metadata.AppendToOutgoingContext(t.Context(), "authorization", "Bearer "+token)
+	if _, err := client.Check(ctx, &healthv1.HealthCheckRequest{Service: "other.Service"}); status.Code(err) != codes.NotFound {
+		t.Errorf("an unknown service: %v", err)
+	}
+	watch := must.Get(client.Watch(ctx, &healthv1.HealthCheckRequest{Service: api.LogServiceName}))
+	before := must.Get(watch.Recv()).GetStatus()
+	controller.Retire()
+	if after := must.Get(watch.Recv()).GetStatus(); before != healthv1.HealthCheckResponse_SERVING || after != healthv1.HealthCheckResponse_NOT_SERVING {
+		t.Errorf("got %v and then %v", before, after)
+	}
+	must.Do(stop())
+	if _, err := watch.Recv(); status.Code(err) != codes.Unavailable {
+		t.Errorf("the watch ended with %v", err)
 	}
 }

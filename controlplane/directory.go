@@ -5,7 +5,7 @@ import (
 	"errors"
 	"sync"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	"github.com/waybill-gateway/waybill/controlplane/signin"
@@ -84,9 +84,9 @@ func (c *Controller) signIn(ctx context.Context, v *visit, state *catalog.State)
 	principal, began, err := c.identify(ctx, v, d)
 	if refusal, ok := errors.AsType[*receipt.Refusal](err); ok {
 		if refusal.Reason == receipt.ProviderUnavailable {
-			return connect.NewError(connect.CodeUnavailable, err)
+			return connect.NewError(connect.CodeUnavailable, err.Error()).WithCause(err)
 		}
-		return connect.NewError(connect.CodeUnauthenticated, err)
+		return connect.NewError(connect.CodeUnauthenticated, err.Error()).WithCause(err)
 	} else if err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (c *Controller) signIn(ctx context.Context, v *visit, state *catalog.State)
 		return permissionDenied("%w", err)
 	}
 	if d.revocations.CheckPrincipal(principal.Identity, began) != nil {
-		return connect.NewError(connect.CodeUnauthenticated, errors.New("a revocation has ended the sign-in; sign in again"))
+		return connect.NewError(connect.CodeUnauthenticated, "a revocation has ended the sign-in; sign in again")
 	}
 	for _, binding := range d.bindings {
 		if policy.Matches(binding.GetSubject(), &principal) {

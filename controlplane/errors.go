@@ -3,11 +3,10 @@ package controlplane
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
-	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connectproto"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/waybill-gateway/waybill/controlplane/approval"
@@ -42,53 +41,53 @@ func (c *Controller) word(procedure string, err error) error {
 		return err
 	}
 	if refused, ok := errors.AsType[*catalog.RefusedError](err); ok {
-		return withProblems(connect.NewError(faultCodes[refused.Fault], refused), refused.Problems)
+		return withProblems(connect.NewError(faultCodes[refused.Fault], refused.Error()), refused.Problems)
 	}
 	switch {
 	case errors.Is(err, catalog.ErrNotFound), errors.Is(err, ledger.ErrNotFound), errors.Is(err, approval.ErrNotFound):
-		return connect.NewError(connect.CodeNotFound, err)
+		return connect.NewError(connect.CodeNotFound, err.Error())
 	case errors.Is(err, catalog.ErrExists):
-		return connect.NewError(connect.CodeAlreadyExists, err)
+		return connect.NewError(connect.CodeAlreadyExists, err.Error())
 	case errors.Is(err, catalog.ErrTooSoon), errors.Is(err, approval.ErrWrongState):
-		return connect.NewError(connect.CodeFailedPrecondition, err)
+		return connect.NewError(connect.CodeFailedPrecondition, err.Error())
 	case errors.Is(err, ledger.ErrOutOfRange):
-		return connect.NewError(connect.CodeOutOfRange, err)
+		return connect.NewError(connect.CodeOutOfRange, err.Error())
 	case errors.Is(err, context.Canceled):
-		return connect.NewError(connect.CodeCanceled, context.Canceled)
+		return connect.NewError(connect.CodeCanceled, context.Canceled.Error())
 	case errors.Is(err, context.DeadlineExceeded):
-		return connect.NewError(connect.CodeDeadlineExceeded, context.DeadlineExceeded)
+		return connect.NewError(connect.CodeDeadlineExceeded, context.DeadlineExceeded.Error())
 	}
 	c.logger.Error("call failed", "procedure", procedure, "error", err)
 	switch {
 	case errors.Is(err, ledger.ErrDamaged):
-		return connect.NewError(connect.CodeDataLoss, ledger.ErrDamaged)
+		return connect.NewError(connect.CodeDataLoss, ledger.ErrDamaged.Error())
 	case errors.Is(err, index.ErrDamaged):
-		return connect.NewError(connect.CodeDataLoss, fmt.Errorf("%w: run `waybill receipts verify`", index.ErrDamaged))
+		return connect.Errorf(connect.CodeDataLoss, "%v: run `waybill receipts verify`", index.ErrDamaged)
 	case errors.Is(err, store.ErrUnreachable):
-		return connect.NewError(connect.CodeUnavailable, fmt.Errorf("%w; the controller's output says why", store.ErrUnreachable))
+		return connect.Errorf(connect.CodeUnavailable, "%v; the controller's output says why", store.ErrUnreachable)
 	case errors.Is(err, ledger.ErrUnavailable):
-		return connect.NewError(connect.CodeUnavailable, fmt.Errorf("%w; the controller's output says why", ledger.ErrUnavailable))
+		return connect.Errorf(connect.CodeUnavailable, "%v; the controller's output says why", ledger.ErrUnavailable)
 	}
-	return connect.NewError(connect.CodeInternal, errors.New("internal error; the controller's output says more"))
+	return connect.NewError(connect.CodeInternal, "internal error; the controller's output says more")
 }
 
 func withProblems(worded *connect.Error, problems []*waybillv1.Problem) error {
-	if detail, err := connect.NewErrorDetail(&waybillv1.Problems{Problems: problems}); err == nil {
-		worded.AddDetail(detail)
+	if detail, err := connectproto.NewErrorDetail(&waybillv1.Problems{Problems: problems}); err == nil {
+		return worded.WithDetail(detail)
 	}
 	return worded
 }
 
 func errDraining() error {
-	return connect.NewError(connect.CodeUnavailable, errors.New("the controller is shutting down"))
+	return connect.NewError(connect.CodeUnavailable, "the controller is shutting down")
 }
 
 func invalidArgument(format string, args ...any) error {
-	return connect.NewError(connect.CodeInvalidArgument, fmt.Errorf(format, args...))
+	return connect.Errorf(connect.CodeInvalidArgument, format, args...)
 }
 
 func permissionDenied(format string, args ...any) error {
-	return connect.NewError(connect.CodePermissionDenied, fmt.Errorf(format, args...))
+	return connect.Errorf(connect.CodePermissionDenied, format, args...)
 }
 
 // checkRules returns the error for a request that breaks the API's rules.
@@ -101,72 +100,5 @@ func checkRules(request any) error {
 	}) {
 		return nil
 	}
-	return withProblems(connect.NewError(connect.CodeInvalidArgument, errors.New(strings.Join(broken, "; "))), problems)
-}
-
-// edge is the interceptor of every handler. It checks requests against the API's
-// rules and callers against the newest state, supervises streams, and words errors.
-type edge struct{ *Controller }
-
-func (e edge) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
-	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
-		if err := checkRules(request.Any()); err != nil {
-			return nil, err
-		}
-		for {
-			// The body may have come long after the header.
-			if err := e.recheck(ctx); err != nil {
-				return nil, e.answer(ctx, err)
-			}
-			// A change that another overtook, perhaps at another controller, is made anew.
-			if response, err := next(ctx, request); !errors.Is(err, ledger.ErrAmended) {
-				sendBy(ctx, time.Now().Add(sendTimeout))
-				return response, e.answer(ctx, err)
-			}
-		}
-	}
-}
-
-func (e edge) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
-	return func(ctx context.Context, conn connect.StreamingHandlerConn) error {
-		ctx, release := e.supervise(ctx)
-		if conn.Spec().StreamType == connect.StreamTypeServer {
-			conn = checkedConn{conn, ctx, e.Controller}
-		}
-		err := next(ctx, conn)
-		switch reason := release(); {
-		case err != nil && e.draining.Err() != nil:
-			return errDraining()
-		case err != nil && reason != nil:
-			err = reason
-		}
-		return e.answer(ctx, err)
-	}
-}
-
-func (edge) WrapStreamingClient(next connect.StreamingClientFunc) connect.StreamingClientFunc {
-	return next
-}
-
-// A checkedConn takes only a valid request, and sends only while its caller has the right.
-type checkedConn struct {
-	connect.StreamingHandlerConn
-	ctx        context.Context
-	controller *Controller
-}
-
-func (c checkedConn) Send(response any) error {
-	if err := c.controller.recheck(c.ctx); err != nil {
-		return err
-	}
-	sendBy(c.ctx, time.Now().Add(sendTimeout))
-	defer sendBy(c.ctx, time.Time{})
-	return c.StreamingHandlerConn.Send(response)
-}
-
-func (c checkedConn) Receive(request any) error {
-	if err := c.StreamingHandlerConn.Receive(request); err != nil {
-		return err
-	}
-	return checkRules(request)
+	return withProblems(connect.NewError(connect.CodeInvalidArgument, strings.Join(broken, "; ")), problems)
 }

@@ -7,23 +7,24 @@ import (
 	"testing"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 	"golang.org/x/mod/sumdb/tlog"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/must"
 )
 
 // read returns every response of ReadLog, merged.
 func (h *harness) read(since, until *timestamppb.Timestamp) *waybillv1.ReadLogResponse {
-	stream, whole := must.Get(h.log.ReadLog(h.Context(), &waybillv1.ReadLogRequest{Since: since, Until: until})), new(waybillv1.ReadLogResponse)
-	for stream.Receive() {
-		proto.Merge(whole, stream.Msg())
+	whole := new(waybillv1.ReadLogResponse)
+	for part, err := range apiclient.Messages(h.log.ReadLog(h.Context(), &waybillv1.ReadLogRequest{Since: since, Until: until})) {
+		proto.Merge(whole, must.Get(part, err))
 	}
-	return must.Get(whole, stream.Err())
+	return whole
 }
 
 func split(joined []byte) (hashes []tlog.Hash) {

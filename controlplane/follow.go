@@ -4,10 +4,9 @@ import (
 	"context"
 	"time"
 
-	"connectrpc.com/connect"
-
 	"github.com/waybill-gateway/waybill/controlplane/ledger"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 )
 
 const (
@@ -22,13 +21,13 @@ const (
 type follower struct {
 	receiptService
 	filter *waybillv1.ReceiptFilter
-	stream *connect.ServerStream[waybillv1.FollowReceiptsResponse]
+	stream api.ReceiptServiceFollowReceiptsServerStream
 	// position is the first that has not been looked at.
 	position int64
 	lastSent time.Time
 }
 
-func (s receiptService) FollowReceipts(ctx context.Context, request *waybillv1.FollowReceiptsRequest, stream *connect.ServerStream[waybillv1.FollowReceiptsResponse]) error {
+func (s receiptService) FollowReceipts(ctx context.Context, request *waybillv1.FollowReceiptsRequest, stream api.ReceiptServiceFollowReceiptsServerStream) error {
 	f := &follower{receiptService: s, filter: request.GetFilter(), stream: stream}
 	if err := f.start(ctx, request.GetCursor()); err != nil {
 		return err

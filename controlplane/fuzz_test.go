@@ -1,8 +1,11 @@
 package controlplane
 
 import (
+	"strings"
 	"testing"
 
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connectproto"
 	"google.golang.org/protobuf/proto"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
@@ -16,16 +19,15 @@ func FuzzWhatTheAPIAcceptsSurvivesARoundTrip(f *testing.F) {
 		if readPageToken(text, &place) == nil && (readPageToken(pageToken(place), &samePlace) != nil || samePlace != place) {
 			t.Fatalf("the token %q is for %d, and then for %d", text, place, samePlace)
 		}
-		for _, codec := range []interface {
-			Marshal(any) ([]byte, error)
-			Unmarshal([]byte, any) error
-		}{jsonCodec("json"), binaryCodec{}} {
+		for _, codec := range []connect.Codec{jsonCodec{connectproto.NewJSONCodec()}, binaryCodec{connectproto.NewBinaryCodec()}} {
 			read, again := new(waybillv1.ApplyResourcesRequest), new(waybillv1.ApplyResourcesRequest)
-			if codec.Unmarshal([]byte(text), read) != nil {
+			if codec.UnmarshalRead(t.Context(), strings.NewReader(text), read) != nil {
 				continue
 			}
-			if written, err := codec.Marshal(read); err != nil || codec.Unmarshal(written, again) != nil || !proto.Equal(read, again) {
-				t.Fatalf("%q came back as %q: %v", text, written, err)
+			var written strings.Builder
+			err := codec.MarshalWrite(t.Context(), &written, read)
+			if err != nil || codec.UnmarshalRead(t.Context(), strings.NewReader(written.String()), again) != nil || !proto.Equal(read, again) {
+				t.Fatalf("%q came back as %q: %v", text, written.String(), err)
 			}
 		}
 	})

@@ -9,13 +9,14 @@ import (
 	"testing"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/must"
 )
@@ -99,7 +100,7 @@ func TestNoReplicaProcedureReachesAnotherGateway(t *testing.T) {
 		"Confirm": func() {
 			h.snapshot(h.replica, "near")
 			must.Get(far.Confirm(ctx, &waybillv1.ConfirmRequest{Instance: "near", Version: 1 << 40, Leaving: true}))
-			revoked := must.Get(api.NewRevocationServiceClient(h.admin, h.url).Revoke(ctx, &waybillv1.RevokeRequest{Chain: receipt.NewID(), Reason: "a drill", Wait: durationpb.New(time.Millisecond)}))
+			revoked := must.Get(api.NewRevocationServiceClient(apiclient.At(h.admin, h.url)).Revoke(ctx, &waybillv1.RevokeRequest{Chain: receipt.NewID(), Reason: "a drill", Wait: durationpb.New(time.Millisecond)}))
 			if first := revoked.GetReplicas()[0]; first.GetGateway() != "default" || first.GetConfirmed() {
 				t.Errorf("another gateway's replica spoke for one of ours: %v", revoked.GetReplicas())
 			}

@@ -15,7 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connecthttp"
 	_ "github.com/jackc/pgx/v5/stdlib"
 	"golang.org/x/mod/sumdb/note"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -62,13 +63,18 @@ func startOn(t testing.TB, database string) *harness {
 func (h *harness) now() time.Time { return time.Now().Add(time.Duration(h.ahead.Load())) }
 
 func serve(ctx context.Context, config controlplane.Config) (url string, stop func() error) {
+	_, url, stop = serveController(ctx, config)
+	return url, stop
+}
+
+func serveController(ctx context.Context, config controlplane.Config) (controller *controlplane.Controller, url string, stop func() error) {
 	config.GatewayURL, config.Logger = "https://gateway.example.com", slog.New(slog.DiscardHandler)
-	controller := must.Get(controlplane.Open(ctx, config))
+	controller = must.Get(controlplane.Open(ctx, config))
 	port := must.Get(listener.Listen(listener.Config{Address: "127.0.0.1:0"}))
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	served := make(chan error)
 	go func() { served <- port.Serve(ctx, controller, config.Logger) }()
-	return port.URL(), func() error {
+	return controller, port.URL(), func() error {
 		cancel()
 		return errors.Join(<-served, controller.Close())
 	}
@@ -81,12 +87,12 @@ func (h *harness) open() {
 func (h *harness) connect(url string, stop func() error) {
 	admin, replica := h.client(controlplane.AdminTokenFile), h.client(controlplane.ReplicaTokenFile)
 	h.url, h.admin = url, admin
-	h.resources = api.NewResourceServiceClient(admin, url)
-	h.secrets = api.NewSecretServiceClient(admin, url)
-	h.receipts = api.NewReceiptServiceClient(admin, url, connect.WithGRPC())
-	h.log = api.NewLogServiceClient(admin, url)
-	h.policies = api.NewPolicyServiceClient(admin, url)
-	h.replica = api.NewReplicaServiceClient(replica, url)
+	h.resources = api.NewResourceServiceClient(apiclient.At(admin, url))
+	h.secrets = api.NewSecretServiceClient(apiclient.At(admin, url))
+	h.receipts = api.NewReceiptServiceClient(connect.NewClient(connecthttp.NewTransport(admin, url, connecthttp.WithGRPC())))
+	h.log = api.NewLogServiceClient(apiclient.At(admin, url))
+	h.policies = api.NewPolicyServiceClient(apiclient.At(admin, url))
+	h.replica = api.NewReplicaServiceClient(apiclient.At(replica, url))
 	h.stop = sync.OnceFunc(func() {
 		admin.CloseIdleConnections()
 		replica.CloseIdleConnections()
@@ -167,13 +173,9 @@ func result(r *waybillv1.Receipt, status string) *waybillv1.Submission {
 	}}}
 }
 
-func hangUp(stream *connect.BidiStreamForClientSimple[waybillv1.CommitRequest, waybillv1.CommitResponse]) {
-	_, _ = stream.CloseRequest(), stream.CloseResponse()
-}
-
 func commitAs(ctx context.Context, replica api.ReplicaServiceClient, submissions ...*waybillv1.Submission) (*waybillv1.CommitResponse, error) {
 	stream := must.Get(replica.Commit(ctx))
-	defer hangUp(stream)
+	defer stream.Close()
 	_ = stream.Send(&waybillv1.CommitRequest{Submissions: submissions}) // Receive has the reason
 	return stream.Receive()
 }

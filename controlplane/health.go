@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"connectrpc.com/grpchealth"
+	grpchealth "google.golang.org/grpc/health"
 
 	"github.com/waybill-gateway/waybill/controlplane/ledger"
 	"github.com/waybill-gateway/waybill/controlplane/store"
@@ -25,8 +25,7 @@ var (
 
 // health is what /readyz and gRPC health say. Anyone may read its errors.
 type health struct {
-	grpc     *grpchealth.StaticChecker
-	services []string
+	grpc *grpchealth.Server
 
 	mu       sync.Mutex
 	logFault error
@@ -46,21 +45,13 @@ func (c *Controller) Health() error {
 // Retire fails Health. Calls and streams go on.
 func (c *Controller) Retire() { c.health.change(func() { c.health.retiring = true }) }
 
-// watch returns a checker for gRPC services. Call it once, before any change.
-func (h *health) watch(services []string) grpchealth.Checker {
-	h.grpc, h.services = grpchealth.NewStaticChecker(services...), append([]string{""}, services...)
-	return h.grpc
-}
-
 func (h *health) change(change func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	status := grpchealth.StatusServing
 	if change(); h.retiring || h.logFault != nil {
-		status = grpchealth.StatusNotServing
-	}
-	for _, service := range h.services {
-		h.grpc.SetStatus(service, status)
+		h.grpc.Shutdown()
+	} else {
+		h.grpc.Resume()
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	"github.com/waybill-gateway/waybill/internal/http1"
 	"github.com/waybill-gateway/waybill/internal/listener"
@@ -29,7 +29,7 @@ func (c *Controller) enter(w http.ResponseWriter, r *http.Request, v *visit) (le
 	listener.Vouch(r.Context())
 	switch {
 	case v.holds(replica) && listener.Crowded(r.Context()):
-		return nil, wordOverload(quota.ErrCrowded)
+		return nil, wordOverload(w, quota.ErrCrowded)
 	case v.holds(replica):
 		return func() {}, nil
 	}
@@ -40,7 +40,7 @@ func (c *Controller) enter(w http.ResponseWriter, r *http.Request, v *visit) (le
 func (c *Controller) enterPage(w http.ResponseWriter, r *http.Request, author string, maxBytes int64, serve http.HandlerFunc) error {
 	if author == "" {
 		if refusal := c.quota.ServeUnknown(w, r, maxBytes, serve); refusal != nil {
-			return wordOverload(refusal)
+			return wordOverload(w, refusal)
 		}
 		return nil
 	}
@@ -55,9 +55,9 @@ func (c *Controller) enterPage(w http.ResponseWriter, r *http.Request, author st
 func (c *Controller) findRoom(w http.ResponseWriter, r *http.Request, who [sha256.Size]byte, maxBytes int64) (leave func(), err error) {
 	ticket := new(quota.Ticket)
 	if refusal := c.quota.EnterRPC(ticket, quota.Caller(who[:]), r, maxBytes, time.Now); refusal != nil {
-		return nil, wordOverload(refusal)
+		return nil, wordOverload(w, refusal)
 	}
-	r.Body = wordedBody{r.Body}
+	r.Body = wordedBody{r.Body, w}
 	if r.ProtoMajor == 2 {
 		// HTTP/1 bodies have this limit from their connection.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(http1.IdleTimeout))
@@ -65,23 +65,25 @@ func (c *Controller) findRoom(w http.ResponseWriter, r *http.Request, who [sha25
 	return ticket.Leave, nil
 }
 
-func wordOverload(refusal *receipt.Refusal) error {
+func wordOverload(w http.ResponseWriter, refusal *receipt.Refusal) error {
 	code := connect.CodeUnavailable
 	if refusal.Reason == receipt.RateLimited {
 		code = connect.CodeResourceExhausted
 	}
-	worded := connect.NewError(code, refusal)
-	refusal.SetRetryAfter(worded.Meta())
-	return worded
+	refusal.SetRetryAfter(w.Header())
+	return connect.NewError(code, refusal.Error())
 }
 
 // A wordedBody gives Connect the error for a body that outgrows its room.
-type wordedBody struct{ io.ReadCloser }
+type wordedBody struct {
+	io.ReadCloser
+	w http.ResponseWriter
+}
 
 func (b wordedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if refusal, ok := errors.AsType[*receipt.Refusal](err); ok {
-		err = wordOverload(refusal)
+		err = wordOverload(b.w, refusal)
 	}
 	return n, err
 }

@@ -4,9 +4,8 @@ import (
 	"context"
 	"time"
 
-	"connectrpc.com/connect"
-
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 )
 
 // maxClockSkew is how far ahead of the controller's clock an admin's may be.
@@ -27,7 +26,7 @@ func (s logService) ListChanges(ctx context.Context, request *waybillv1.ListChan
 	return &waybillv1.ListChangesResponse{Entries: entries}, err
 }
 
-func (s logService) ReadLog(ctx context.Context, request *waybillv1.ReadLogRequest, stream *connect.ServerStream[waybillv1.ReadLogResponse]) error {
+func (s logService) ReadLog(ctx context.Context, request *waybillv1.ReadLogRequest, stream api.LogServiceReadLogServerStream) error {
 	head, run, err := s.page(ctx, request.GetSince(), request.GetUntil(), "")
 	if err != nil {
 		return err

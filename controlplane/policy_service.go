@@ -6,12 +6,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"connectrpc.com/connect"
-
 	"github.com/waybill-gateway/waybill/controlplane/activity"
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	"github.com/waybill-gateway/waybill/controlplane/ledger"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 	"github.com/waybill-gateway/waybill/internal/replay"
 )
 
@@ -93,7 +92,7 @@ func (s *policyService) recorded(ctx context.Context, head *ledger.Head, entry *
 	return recorded, err
 }
 
-func (s *policyService) ReplayReceipts(ctx context.Context, request *waybillv1.ReplayReceiptsRequest, stream *connect.ServerStream[waybillv1.ReplayReceiptsResponse]) error {
+func (s *policyService) ReplayReceipts(ctx context.Context, request *waybillv1.ReplayReceiptsRequest, stream api.PolicyServiceReplayReceiptsServerStream) error {
 	live, proposed, err := s.configs(ctx, request.GetProposal())
 	if err != nil {
 		return err

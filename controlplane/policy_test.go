@@ -4,12 +4,13 @@ import (
 	"testing"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/must"
 )
@@ -47,12 +48,11 @@ func TestAProposalIsTriedButNeverApplied(t *testing.T) {
 	newest := h.responderReads(version)
 	narrower := &waybillv1.Proposal{Resources: parse(with(reading, "responders", "admins"))}
 
-	stream := must.Get(h.policies.ReplayReceipts(t.Context(), &waybillv1.ReplayReceiptsRequest{Proposal: narrower}))
 	var report *waybillv1.ReplayReceiptsResponse
-	for stream.Receive() {
-		report = stream.Msg()
+	for newer, err := range apiclient.Messages(h.policies.ReplayReceipts(t.Context(), &waybillv1.ReplayReceiptsRequest{Proposal: narrower})) {
+		report = must.Get(newer, err)
 	}
-	if must.Get(report, stream.Err()).GetFlipped() != 2 || report.GetGroups()[0].GetExampleReceiptId() != newest.GetId() {
+	if report.GetFlipped() != 2 || report.GetGroups()[0].GetExampleReceiptId() != newest.GetId() {
 		t.Errorf("replayed as %v", report)
 	}
 

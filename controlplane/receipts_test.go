@@ -7,10 +7,11 @@ import (
 	"testing"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/must"
 )
@@ -53,17 +54,18 @@ func TestNewReceiptsDoNotShiftPages(t *testing.T) {
 // follow returns the resources of the next count decisions, or of all until the
 // stream ends, and the last cursor.
 func (h *harness) follow(request *waybillv1.FollowReceiptsRequest, count int, meanwhile func()) (resources, cursor string, err error) {
-	stream := must.Get(h.receipts.FollowReceipts(h.Context(), request))
-	defer stream.Close()
-	for stream.Receive() {
+	for page, err := range apiclient.Messages(h.receipts.FollowReceipts(h.Context(), request)) {
+		if err != nil {
+			return resources, cursor, err
+		}
 		if cursor == "" && meanwhile != nil {
 			meanwhile()
 		}
-		if resources, cursor = resources+resourcesOf(stream.Msg().GetDecisions()), stream.Msg().GetCursor(); len(resources) >= count {
+		if resources, cursor = resources+resourcesOf(page.GetDecisions()), page.GetCursor(); len(resources) >= count {
 			break
 		}
 	}
-	return resources, cursor, stream.Err()
+	return resources, cursor, nil
 }
 
 func TestFollowingMissesAndRepeatsNothing(t *testing.T) {

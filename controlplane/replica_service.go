@@ -6,11 +6,10 @@ import (
 	"io"
 	"time"
 
-	"connectrpc.com/connect"
-
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	"github.com/waybill-gateway/waybill/controlplane/ledger"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
 )
 
 // heartbeat is the longest that a stream of snapshots stays silent.
@@ -18,7 +17,7 @@ const heartbeat = time.Second
 
 type replicaService struct{ *Controller }
 
-func (s replicaService) WatchSnapshots(ctx context.Context, request *waybillv1.WatchSnapshotsRequest, stream *connect.ServerStream[waybillv1.WatchSnapshotsResponse]) error {
+func (s replicaService) WatchSnapshots(ctx context.Context, request *waybillv1.WatchSnapshotsRequest, stream api.ReplicaServiceWatchSnapshotsServerStream) error {
 	gateway := gatewayOf(ctx)
 	s.logger.Debug("replica connected", "gateway", gateway, "replica", request.GetReplica())
 	see, err := s.roster.join(ctx, request)
@@ -64,7 +63,7 @@ func (s replicaService) Confirm(ctx context.Context, request *waybillv1.ConfirmR
 	return &waybillv1.ConfirmResponse{}, nil
 }
 
-func (s replicaService) Commit(ctx context.Context, stream *connect.BidiStream[waybillv1.CommitRequest, waybillv1.CommitResponse]) error {
+func (s replicaService) Commit(ctx context.Context, stream api.ReplicaServiceCommitServerStream) error {
 	gateway := gatewayOf(ctx)
 	for lag := new(ledger.Lag); ; {
 		request, err := stream.Receive()

@@ -11,11 +11,12 @@ import (
 	"testing"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 	"google.golang.org/protobuf/proto"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/resource"
 	"github.com/waybill-gateway/waybill/test/must"
@@ -26,8 +27,8 @@ func TestACallIsLoggedProvedAndKeptOverARestart(t *testing.T) {
 	h := start(t)
 	version := h.apply(corp, ops, tickets, reading)
 	snapshots := must.Get(h.replica.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{}))
-	if !snapshots.Receive() || snapshots.Msg().GetVersion() != version || len(snapshots.Msg().GetResources()) != 5 {
-		t.Fatalf("first snapshot: %v, %v", snapshots.Msg(), snapshots.Err())
+	if first := must.Get(snapshots.Receive()); first.GetVersion() != version || len(first.GetResources()) != 5 {
+		t.Fatalf("first snapshot: %v", first)
 	}
 	snapshots.Close()
 
@@ -136,11 +137,11 @@ func TestBadSubmissionsAreRefusedOneByOne(t *testing.T) {
 // secondGateway makes the Gateway "far", and returns a client for one of its replicas.
 func (h *harness) secondGateway() api.ReplicaServiceClient {
 	h.apply(`{'gateway': {'name': 'far', 'url': 'https://far.example.com'}}`)
-	made := must.Get(api.NewReplicaTokenServiceClient(h.admin, h.url).CreateReplicaToken(h.Context(), &waybillv1.CreateReplicaTokenRequest{Name: "far-1", Gateway: "far"}))
+	made := must.Get(api.NewReplicaTokenServiceClient(apiclient.At(h.admin, h.url)).CreateReplicaToken(h.Context(), &waybillv1.CreateReplicaTokenRequest{Name: "far-1", Gateway: "far"}))
 	must.Do(os.WriteFile(filepath.Join(h.dir, "far.token"), []byte(made.GetToken()), 0o600))
 	client := h.client("far.token")
 	h.Cleanup(client.CloseIdleConnections)
-	return api.NewReplicaServiceClient(client, h.url)
+	return api.NewReplicaServiceClient(apiclient.At(client, h.url))
 }
 
 func TestAReplicaWritesAndReadsOnlyItsOwnGateway(t *testing.T) {
@@ -169,7 +170,7 @@ func TestAReplicaWritesAndReadsOnlyItsOwnGateway(t *testing.T) {
 
 	// A gateway's tokens go with it, even on open streams, and its namesake gets none back.
 	snapshots, commits := must.Get(far.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{})), must.Get(far.Commit(t.Context()))
-	defer hangUp(commits)
+	defer commits.Close()
 	must.Do(commits.Send(&waybillv1.CommitRequest{}))
 	must.Get(commits.Receive())
 	must.Get(h.resources.DeleteResource(t.Context(), &waybillv1.DeleteResourceRequest{Kind: "Gateway", Name: "far"}))
@@ -178,32 +179,32 @@ func TestAReplicaWritesAndReadsOnlyItsOwnGateway(t *testing.T) {
 	h.wantCode(err, connect.CodeUnauthenticated, "")
 	_, err = commits.Receive()
 	h.wantCode(err, connect.CodeUnauthenticated, "")
-	for snapshots.Receive() {
-		if snapshots.Msg().GetVersion() != call.GetPolicyVersion() {
-			t.Fatalf("a deleted gateway's replica got version %d", snapshots.Msg().GetVersion())
+	for update, ended := range apiclient.Messages(snapshots, nil) {
+		if err = ended; err == nil && update.GetVersion() != call.GetPolicyVersion() {
+			t.Fatalf("a deleted gateway's replica got version %d", update.GetVersion())
 		}
 	}
-	h.wantCode(snapshots.Err(), connect.CodeUnauthenticated, "")
+	h.wantCode(err, connect.CodeUnauthenticated, "")
 }
 
 // next returns the update that reaches a version, and a summary of it.
-func next(stream *connect.ServerStreamForClient[waybillv1.WatchSnapshotsResponse], version int64) (*waybillv1.WatchSnapshotsResponse, string) {
-	for stream.Receive() && stream.Msg().GetVersion() < version {
-		continue
+func next(stream api.ReplicaServiceWatchSnapshotsClientStream, version int64) (*waybillv1.WatchSnapshotsResponse, string) {
+	update := must.Get(stream.Receive())
+	for update.GetVersion() < version {
+		update = must.Get(stream.Receive())
 	}
-	must.Do(stream.Err())
 	var parts []string
-	for _, item := range stream.Msg().GetResources() {
+	for _, item := range update.GetResources() {
 		parts = append(parts, fmt.Sprintf("+%s@%d", resource.Ref(item.GetResource()).Name, item.GetCreated()))
 	}
-	for _, ref := range stream.Msg().GetRemoved() {
+	for _, ref := range update.GetRemoved() {
 		parts = append(parts, "-"+ref.GetName())
 	}
-	for name, value := range stream.Msg().GetKeyring().GetSecrets() {
+	for name, value := range update.GetKeyring().GetSecrets() {
 		parts = append(parts, name+"="+value)
 	}
 	slices.Sort(parts)
-	return stream.Msg(), strings.Join(parts, " ")
+	return update, strings.Join(parts, " ")
 }
 
 const withSecret = `{'mcpServer': {'name': 'tickets', 'gateway': 'default', 'url': 'https://tickets.internal/mcp', 'credential': {'header': {'secret': 'key'}}}}`
@@ -247,16 +248,17 @@ func TestDrainEndsIdleStreams(t *testing.T) {
 	h := start(t)
 	snapshots := must.Get(h.replica.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{}))
 	commits := must.Get(h.replica.Commit(t.Context()))
-	defer hangUp(commits)
+	defer commits.Close()
 	must.Do(commits.Send(&waybillv1.CommitRequest{}))
 	if version := must.Get(commits.Receive()).GetPolicyVersion(); version != 1 {
 		t.Errorf("an empty batch gives version %d", version)
 	}
 	h.stop()
-	for snapshots.Receive() {
-		continue
+	var err error
+	for err == nil {
+		_, err = snapshots.Receive()
 	}
-	h.wantCode(snapshots.Err(), connect.CodeUnavailable, "shutting down")
-	_, err := commits.Receive()
+	h.wantCode(err, connect.CodeUnavailable, "shutting down")
+	_, err = commits.Receive()
 	h.wantCode(err, connect.CodeUnavailable, "shutting down")
 }

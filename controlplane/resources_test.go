@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"

@@ -27,7 +27,7 @@ func TestChangesAndASlowReplicaDoNotStarveEachOther(t *testing.T) {
 	})
 
 	stream := must.Get(h.replica.Commit(t.Context()))
-	defer hangUp(stream)
+	defer stream.Close()
 	commits := func(version int64) bool {
 		_ = stream.Send(&waybillv1.CommitRequest{Submissions: []*waybillv1.Submission{submission(h.allow(version))}})
 		return must.Get(stream.Receive()).GetAcknowledgements()[0].GetStatus() == waybillv1.CommitStatus_COMMIT_STATUS_COMMITTED

@@ -9,6 +9,7 @@ import (
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/test/must"
 )
 
@@ -44,7 +45,7 @@ func TestRevocationsForReuseAreBoundedAndSweptOnceTheirChainsAreOver(t *testing.
 func TestAReuseNeverMakesAnAdminsRevocationExpire(t *testing.T) {
 	t.Parallel()
 	h := start(t)
-	admin := api.NewRevocationServiceClient(h.admin, h.url)
+	admin := api.NewRevocationServiceClient(apiclient.At(h.admin, h.url))
 	revoke := func(chain string) string {
 		request := &waybillv1.RevokeRequest{Chain: chain, Reason: "stolen", Wait: durationpb.New(time.Millisecond)}
 		return must.Get(admin.Revoke(t.Context(), request)).GetRevocations()[0].GetName()

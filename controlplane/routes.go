@@ -5,9 +5,9 @@ import (
 	"net/http"
 	"strings"
 
-	"connectrpc.com/connect"
-	"connectrpc.com/grpchealth"
-	"connectrpc.com/grpcreflect"
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connecthttp"
+	"connectrpc.com/grpcreflect/v2"
 
 	"github.com/waybill-gateway/waybill/controlplane/console"
 	"github.com/waybill-gateway/waybill/controlplane/signin"
@@ -20,39 +20,27 @@ import (
 const maxRequestBytes = 32 << 20
 
 func (c *Controller) newRoutes() http.Handler {
-	common := connect.WithHandlerOptions(
-		quota.LimitMessages(maxRequestBytes),
-		connect.WithInterceptors(edge{c}),
-	)
-	strict := connect.WithHandlerOptions(common,
-		connect.WithCodec(binaryCodec{}), connect.WithCodec(jsonCodec("json")), connect.WithCodec(jsonCodec("json; charset=utf-8")))
+	server := connect.NewServer(c.edge)
+	api.RegisterResourceServiceHandler(server, resourceService{c})
+	api.RegisterSecretServiceHandler(server, secretService{c})
+	api.RegisterReceiptServiceHandler(server, receiptService{c})
+	api.RegisterActivityServiceHandler(server, activityService{c})
+	api.RegisterConsoleServiceHandler(server, consoleService{c})
+	api.RegisterLogServiceHandler(server, logService{c})
+	api.RegisterPolicyServiceHandler(server, newPolicyService(c))
+	api.RegisterRevocationServiceHandler(server, revocationService{c})
+	api.RegisterAccessServiceHandler(server, accessService{c})
+	api.RegisterApprovalServiceHandler(server, approvalService{c})
+	api.RegisterKeyServiceHandler(server, keyService{c})
+	api.RegisterReplicaTokenServiceHandler(server, replicaTokenService{c})
+	api.RegisterRosterServiceHandler(server, rosterService{c})
+	api.RegisterConnectionServiceHandler(server, connectionService{c})
+	api.RegisterReplicaServiceHandler(server, replicaService{c})
+	c.health.register(server)
+	grpcreflect.Register(server)
 
-	services := []string{
-		api.ResourceServiceName, api.SecretServiceName, api.ReceiptServiceName, api.LogServiceName, api.PolicyServiceName,
-		api.AccessServiceName, api.RevocationServiceName, api.ApprovalServiceName, api.ConnectionServiceName,
-		api.ActivityServiceName, api.ConsoleServiceName,
-		api.KeyServiceName, api.ReplicaTokenServiceName, api.RosterServiceName, api.ReplicaServiceName,
-	}
-	reflector := grpcreflect.NewStaticReflector(append(services, grpchealth.HealthV1ServiceName)...)
 	mux := http.NewServeMux()
-	mux.Handle(api.NewResourceServiceHandler(resourceService{c}, strict))
-	mux.Handle(api.NewSecretServiceHandler(secretService{c}, strict))
-	mux.Handle(api.NewReceiptServiceHandler(receiptService{c}, strict))
-	mux.Handle(api.NewActivityServiceHandler(activityService{c}, strict))
-	mux.Handle(api.NewConsoleServiceHandler(consoleService{c}, strict))
-	mux.Handle(api.NewLogServiceHandler(logService{c}, strict))
-	mux.Handle(api.NewPolicyServiceHandler(newPolicyService(c), strict))
-	mux.Handle(api.NewRevocationServiceHandler(revocationService{c}, strict))
-	mux.Handle(api.NewAccessServiceHandler(accessService{c}, strict))
-	mux.Handle(api.NewApprovalServiceHandler(approvalService{c}, strict))
-	mux.Handle(api.NewKeyServiceHandler(keyService{c}, strict))
-	mux.Handle(api.NewReplicaTokenServiceHandler(replicaTokenService{c}, strict))
-	mux.Handle(api.NewRosterServiceHandler(rosterService{c}, strict))
-	mux.Handle(api.NewConnectionServiceHandler(connectionService{c}, strict))
-	mux.Handle(api.NewReplicaServiceHandler(replicaService{c}, strict))
-	mux.Handle(grpchealth.NewHandler(c.health.watch(services), common))
-	mux.Handle(grpcreflect.NewHandlerV1(reflector, common))
-	mux.Handle(grpcreflect.NewHandlerV1Alpha(reflector, common))
+	connecthttp.Mount(mux, server, append(quota.LimitMessages(maxRequestBytes), connecthttp.WithConditionalOptions(strictCodecs))...)
 	listener.MountProbes(mux, c.Health)
 	return mux
 }
@@ -67,7 +55,7 @@ func (c *Controller) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	c.serving.RLock()
 	defer c.serving.RUnlock()
 	if c.closers == nil {
-		_ = connect.NewErrorWriter().Write(w, request, errDraining())
+		_ = connecthttp.NewErrorWriter().Write(w, request, errDraining())
 		return
 	}
 	if path := request.URL.Path; path == "/healthz" || path == "/readyz" {
@@ -84,12 +72,12 @@ func (c *Controller) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		if connect.CodeOf(err) == connect.CodeUnauthenticated {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 		}
-		_ = connect.NewErrorWriter().Write(w, request, c.answer(ctx, err))
+		_ = connecthttp.NewErrorWriter().Write(w, request, c.answer(ctx, err))
 		return
 	}
 	leave, err := c.enter(w, request, v)
 	if err != nil {
-		_ = connect.NewErrorWriter().Write(w, request, c.answer(ctx, err))
+		_ = connecthttp.NewErrorWriter().Write(w, request, c.answer(ctx, err))
 		return
 	}
 	defer leave()

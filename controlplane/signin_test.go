@@ -11,11 +11,12 @@ import (
 	"testing"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	"github.com/waybill-gateway/waybill/controlplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/revocation"
 	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
@@ -28,7 +29,7 @@ const roleBindings = `
 
 // rights says what a client is told when it reads, and when it writes.
 func rights(t *testing.T, r *rig.Rig, client *http.Client) string {
-	secrets := api.NewSecretServiceClient(client, r.ControllerURL)
+	secrets := api.NewSecretServiceClient(apiclient.At(client, r.ControllerURL))
 	_, read := secrets.ListSecrets(t.Context(), &waybillv1.ListSecretsRequest{})
 	_, write := secrets.SetSecret(t.Context(), &waybillv1.SetSecretRequest{Name: "key", Value: "one"})
 	word := func(err error) string {
@@ -107,14 +108,12 @@ func TestAStreamEndsWithItsRoleOrItsJWT(t *testing.T) {
 	} {
 		r := rig.New(t)
 		r.Apply(roleBindings)
-		stream := must.Get(api.NewReceiptServiceClient(r.SignedIn(r.AdminJWT("ada", "audit")), r.ControllerURL).FollowReceipts(t.Context(), &waybillv1.FollowReceiptsRequest{}))
-		if !stream.Receive() {
-			t.Fatal(stream.Err())
-		}
+		stream := must.Get(api.NewReceiptServiceClient(apiclient.At(r.SignedIn(r.AdminJWT("ada", "audit")), r.ControllerURL)).FollowReceipts(t.Context(), &waybillv1.FollowReceiptsRequest{}))
+		must.Get(stream.Receive())
 		lose(r)
 		r.PersonToken("dana")
-		if stream.Receive() || connect.CodeOf(stream.Err()) != want {
-			t.Errorf("the stream gave %v and %v, want %v", stream.Msg(), stream.Err(), want)
+		if page, err := stream.Receive(); connect.CodeOf(err) != want {
+			t.Errorf("the stream gave %v and %v, want %v", page, err, want)
 		}
 		_ = stream.Close()
 	}
@@ -144,7 +143,7 @@ func TestRotatingTheAdminToken(t *testing.T) {
 	file := filepath.Join(r.DataDir, controlplane.AdminTokenFile)
 	old := must.Get(os.ReadFile(file))
 	stolen := r.SignedIn(string(old))
-	must.Get(api.NewAccessServiceClient(stolen, r.ControllerURL).RotateAdminToken(t.Context(), &waybillv1.RotateAdminTokenRequest{}))
+	must.Get(api.NewAccessServiceClient(apiclient.At(stolen, r.ControllerURL)).RotateAdminToken(t.Context(), &waybillv1.RotateAdminTokenRequest{}))
 	if change := r.Changes()[0].GetChange(); change.GetAuthor() != "admin.token" || change.GetResources()[0].GetRef().GetKind() != "Token" {
 		t.Errorf("logged %v", change)
 	}
@@ -172,7 +171,7 @@ func TestAnAdminCannotOutrunItsOwnRevocation(t *testing.T) {
 	for i := range 5 {
 		subject := fmt.Sprint("thief", i)
 		name := revocation.Name(&waybillv1.Revocation{Revoked: &waybillv1.Revocation_Principal{Principal: &waybillv1.Principal{Issuer: r.People.URL(), Subject: subject}}})
-		client := api.NewRevocationServiceClient(r.SignedIn(r.AdminJWT(subject, "platform")), r.ControllerURL)
+		client := api.NewRevocationServiceClient(apiclient.At(r.SignedIn(r.AdminJWT(subject, "platform")), r.ControllerURL))
 		var started, lifting sync.WaitGroup
 		var lifted atomic.Bool
 		for range 8 {

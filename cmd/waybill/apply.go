@@ -6,13 +6,13 @@ import (
 	"io"
 	"strings"
 
-	"connectrpc.com/connect"
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/spf13/cobra"
 
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/manifest"
 	"github.com/waybill-gateway/waybill/internal/resource"
 	"github.com/waybill-gateway/waybill/internal/termtext"
@@ -88,14 +88,8 @@ func loadPath(command *cobra.Command, path string) ([]manifest.Document, error) 
 // locateProblems returns the problems that a controller's error lists, each at
 // its place in the documents sent, or nil if it lists none.
 func locateProblems(err error, documents []manifest.Document) error {
-	var problems []*waybillv1.Problem
-	if refusal, ok := errors.AsType[*connect.Error](err); ok {
-		for _, detail := range refusal.Details() {
-			value, _ := detail.Value()
-			listed, _ := value.(*waybillv1.Problems)
-			problems = append(problems, listed.GetProblems()...)
-		}
-	} else if refusal, ok := errors.AsType[*catalog.RefusedError](err); ok {
+	problems := apiclient.Problems(err)
+	if refusal, ok := errors.AsType[*catalog.RefusedError](err); ok {
 		problems = refusal.Problems
 	}
 	var located []error

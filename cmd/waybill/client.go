@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 	"github.com/spf13/cobra"
 
 	"github.com/waybill-gateway/waybill/controlplane"
@@ -116,10 +116,10 @@ func addAdminFlags(command *cobra.Command) *adminFlags {
 }
 
 // dial returns a client of one service, given its generated constructor.
-func dial[Client any](f *adminFlags, newClient func(connect.HTTPClient, string, ...connect.ClientOption) Client) (none Client, _ error) {
+func dial[Client any](f *adminFlags, newClient func(*connect.Client) Client) (none Client, _ error) {
 	client, err := f.httpClient()
 	if err != nil {
 		return none, err
 	}
-	return newClient(client, f.url(), connect.WithInterceptors(interceptor{f})), nil
+	return newClient(apiclient.At(client, f.url(), f.intercept)), nil
 }

@@ -7,74 +7,74 @@ import (
 	"io"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	"github.com/waybill-gateway/waybill/internal/apiclient"
 )
 
-// An interceptor gives each answer, or message of a stream, --timeout to come, and
-// adds advice to the errors.
-type interceptor struct{ *adminFlags }
+var errNoAnswer = errors.New("no answer from a controller")
 
-func (i interceptor) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
-	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
-		ctx, cancel := context.WithTimeout(ctx, i.timeout)
-		defer cancel()
-		response, err := next(ctx, request)
-		return response, i.advise(err)
+func (f *adminFlags) noAnswer(err error) error {
+	return fmt.Errorf("%w at %s (see --controller): %w", errNoAnswer, f.url(), err)
+}
+
+// intercept gives each answer, or message of a stream, --timeout to come, and adds advice to the errors.
+func (f *adminFlags) intercept(next connect.ClientFunc) connect.ClientFunc {
+	return func(ctx context.Context, spec connect.Spec) (connect.ClientStream, error) {
+		call := timedCall{flags: f}
+		call.info, _ = connect.CallInfoForClientContext(ctx)
+		if spec.StreamType == connect.StreamTypeUnary {
+			// The controller is told of a deadline, and so gives up too.
+			ctx, call.cancel = context.WithTimeout(ctx, f.timeout)
+		} else {
+			ctx, call.cancel = context.WithCancel(ctx)
+		}
+		var err error
+		if call.ClientStream, err = next(ctx, spec); err != nil {
+			call.cancel()
+			return nil, f.noAnswer(err)
+		}
+		return call, nil
 	}
 }
 
-func (i interceptor) WrapStreamingClient(next connect.StreamingClientFunc) connect.StreamingClientFunc {
-	return func(ctx context.Context, spec connect.Spec) connect.StreamingClientConn {
-		ctx, cancel := context.WithCancel(ctx)
-		return timedStream{next(ctx, spec), i, cancel}
+type timedCall struct {
+	connect.ClientStream
+	flags  *adminFlags
+	info   *connect.CallInfo
+	cancel context.CancelFunc
+}
+
+func (c timedCall) Send(message any) error    { return c.await(c.ClientStream.Send, message) }
+func (c timedCall) Receive(message any) error { return c.await(c.ClientStream.Receive, message) }
+
+// Close has nothing to add to what Receive said.
+func (c timedCall) Close() error {
+	c.cancel()
+	_ = c.ClientStream.Close()
+	return nil
+}
+
+func (c timedCall) await(step func(any) error, message any) error {
+	timer := time.AfterFunc(c.flags.timeout, c.cancel)
+	err := step(message)
+	if !timer.Stop() {
+		return c.flags.noAnswer(connect.NewError(connect.CodeDeadlineExceeded, context.DeadlineExceeded.Error()))
 	}
-}
-
-func (interceptor) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
-	return next
-}
-
-func (i interceptor) advise(err error) error {
 	switch code := connect.CodeOf(err); {
-	case err == nil || code == connect.CodeCanceled || errors.Is(err, apiclient.ErrTokenFile):
+	case err == nil || errors.Is(err, io.EOF) || code == connect.CodeCanceled || errors.Is(err, apiclient.ErrTokenFile):
 	case code == connect.CodeUnauthenticated || code == connect.CodePermissionDenied:
-		tokenFile, _ := i.tokenPath()
-		return fmt.Errorf("the controller at %s refused the token in %s: %w", i.url(), tokenFile, err)
-	case !connect.IsWireError(err):
-		return i.noAnswer(err)
+		tokenFile, _ := c.flags.tokenPath()
+		return fmt.Errorf("the controller at %s refused the token in %s: %w", c.flags.url(), tokenFile, err)
+	case !c.answered(err):
+		return c.flags.noAnswer(err)
 	}
 	return err
 }
 
-func (f *adminFlags) noAnswer(err error) error {
-	return fmt.Errorf("no answer from a controller at %s (see --controller): %w", f.url(), err)
-}
-
-type timedStream struct {
-	connect.StreamingClientConn
-	interceptor
-	cancel context.CancelFunc
-}
-
-func (s timedStream) Send(message any) error { return s.await(s.StreamingClientConn.Send, message) }
-func (s timedStream) Receive(message any) error {
-	return s.await(s.StreamingClientConn.Receive, message)
-}
-
-func (s timedStream) CloseResponse() error {
-	defer s.cancel()
-	return s.StreamingClientConn.CloseResponse()
-}
-
-func (s timedStream) await(step func(any) error, message any) error {
-	timer := time.AfterFunc(s.timeout, s.cancel)
-	err := step(message)
-	if !timer.Stop() {
-		err = connect.NewError(connect.CodeDeadlineExceeded, context.DeadlineExceeded)
-	} else if errors.Is(err, io.EOF) {
-		return err
-	}
-	return s.advise(err)
+// answered reports whether an error is the controller's word. A failed connection has a
+// cause, which no error brings over the wire, and another server's page is of another type.
+func (c timedCall) answered(err error) bool {
+	kind := c.info.ResponseHeader().Get("Content-Type")
+	return errors.Unwrap(err) == nil && (kind == "application/json" || kind == "application/connect+proto")
 }

@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 	"github.com/spf13/cobra"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"

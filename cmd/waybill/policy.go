@@ -10,6 +10,7 @@ import (
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/manifest"
 	"github.com/waybill-gateway/waybill/internal/narrate"
 	"github.com/waybill-gateway/waybill/internal/receipt"
@@ -52,19 +53,12 @@ arguments, its message or a URI's query.`,
 			return err
 		}
 		request.Proposal.Resources = manifest.Resources(documents)
-		stream, err := client.ReplayReceipts(command.Context(), request)
-		if err != nil {
-			return err
-		}
-		defer stream.Close()
 		var report *waybillv1.ReplayReceiptsResponse
 		progress := newProgress(command.ErrOrStderr())
-		for stream.Receive() {
-			report = stream.Msg()
+		for report, err = range apiclient.Messages(client.ReplayReceipts(command.Context(), request)) {
 			progress.draw(fmt.Sprintf("%d calls replayed, %d flipped", report.GetReplayed(), report.GetFlipped()))
 		}
-		progress.erase()
-		if err := stream.Err(); err != nil {
+		if progress.erase(); err != nil {
 			return cmp.Or(locateProblems(err, documents), err)
 		}
 		if *format == formatJSON {

@@ -9,11 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 	"github.com/spf13/cobra"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/durable"
 	"github.com/waybill-gateway/waybill/internal/termtext"
 )
@@ -57,8 +58,7 @@ func (f *follower) follow(command *cobra.Command, client waybillv1connect.Receip
 	}()
 	for ctx.Err() == nil {
 		err := f.stream(ctx, client, filter, printPage)
-		_, fromCall := errors.AsType[*connect.Error](err)
-		lost := fromCall && (!connect.IsWireError(err) || connect.CodeOf(err) == connect.CodeUnavailable)
+		lost := errors.Is(err, errNoAnswer) || connect.CodeOf(err) == connect.CodeUnavailable
 		switch {
 		case ctx.Err() != nil:
 			return nil
@@ -79,13 +79,10 @@ func (f *follower) follow(command *cobra.Command, client waybillv1connect.Receip
 // stream moves the cursor only past what it has printed, so a crash may repeat
 // decisions but never skips one.
 func (f *follower) stream(ctx context.Context, client waybillv1connect.ReceiptServiceClient, filter *waybillv1.ReceiptFilter, printPage func([]*waybillv1.Decision) error) error {
-	stream, err := client.FollowReceipts(ctx, &waybillv1.FollowReceiptsRequest{Filter: filter, Cursor: f.cursor})
-	if err != nil {
-		return err
-	}
-	defer stream.Close()
-	for stream.Receive() {
-		page := stream.Msg()
+	for page, err := range apiclient.Messages(client.FollowReceipts(ctx, &waybillv1.FollowReceiptsRequest{Filter: filter, Cursor: f.cursor})) {
+		if err != nil {
+			return err
+		}
 		if len(page.GetDecisions()) > 0 {
 			if err := printPage(page.GetDecisions()); err != nil {
 				return err
@@ -98,5 +95,5 @@ func (f *follower) stream(ctx context.Context, client waybillv1connect.ReceiptSe
 			}
 		}
 	}
-	return stream.Err()
+	return nil
 }

@@ -3,14 +3,11 @@ package console
 import (
 	"bytes"
 	"context"
-	"errors"
 	"io"
 	"net/http"
 
-	"connectrpc.com/connect"
-
-	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 )
 
 // clients call the API as whoever their context names.
@@ -27,18 +24,17 @@ type clients struct {
 }
 
 func newClients(handler http.Handler) clients {
-	const address = "http://controller.invalid"
-	direct := inProcess{handler}
+	direct := apiclient.At(inProcess{handler}, "http://controller.invalid")
 	return clients{
-		access:      api.NewAccessServiceClient(direct, address),
-		activity:    api.NewActivityServiceClient(direct, address),
-		approvals:   api.NewApprovalServiceClient(direct, address),
-		policies:    api.NewPolicyServiceClient(direct, address),
-		receipts:    api.NewReceiptServiceClient(direct, address),
-		resources:   api.NewResourceServiceClient(direct, address),
-		revocations: api.NewRevocationServiceClient(direct, address),
-		roster:      api.NewRosterServiceClient(direct, address),
-		secrets:     api.NewSecretServiceClient(direct, address),
+		access:      api.NewAccessServiceClient(direct),
+		activity:    api.NewActivityServiceClient(direct),
+		approvals:   api.NewApprovalServiceClient(direct),
+		policies:    api.NewPolicyServiceClient(direct),
+		receipts:    api.NewReceiptServiceClient(direct),
+		resources:   api.NewResourceServiceClient(direct),
+		revocations: api.NewRevocationServiceClient(direct),
+		roster:      api.NewRosterServiceClient(direct),
+		secrets:     api.NewSecretServiceClient(direct),
 	}
 }
 
@@ -70,16 +66,3 @@ type answer struct {
 func (a *answer) Header() http.Header    { return a.header }
 func (a *answer) WriteHeader(status int) { a.status = status }
 func (a *answer) Flush()                 {}
-
-// problemsIn returns what the API found wrong with a request, field by field.
-func problemsIn(err error) []*waybillv1.Problem {
-	if refusal, ok := errors.AsType[*connect.Error](err); ok {
-		for _, detail := range refusal.Details() {
-			value, _ := detail.Value()
-			if problems, ok := value.(*waybillv1.Problems); ok {
-				return problems.GetProblems()
-			}
-		}
-	}
-	return nil
-}

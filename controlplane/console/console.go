@@ -6,7 +6,6 @@ package console
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io/fs"
 	"log/slog"
 	"net/http"
@@ -16,7 +15,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	"github.com/waybill-gateway/waybill/controlplane/store"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
@@ -167,9 +166,6 @@ func (v *visit) withForm(maxBytes int64, serve page) (failure error) {
 			failure = serve(v)
 		}
 	})
-	if refusal, ok := errors.AsType[*connect.Error](err); ok {
-		v.w.Header().Set("Retry-After", refusal.Meta().Get("Retry-After"))
-	}
 	return cmp.Or(err, failure)
 }
 
@@ -177,7 +173,7 @@ func (v *visit) readForm() error {
 	if err := v.r.ParseForm(); connect.CodeOf(err) != connect.CodeUnknown {
 		return err // It outgrew its room.
 	} else if err != nil {
-		return connect.NewError(connect.CodeInvalidArgument, err)
+		return connect.NewError(connect.CodeInvalidArgument, err.Error()).WithCause(err)
 	}
 	// The API's strings hold only UTF-8.
 	for name, values := range v.r.Form {
@@ -253,5 +249,5 @@ func linkWith(path string, query url.Values, pairs ...string) string {
 }
 
 func refuse(code connect.Code, message string) error {
-	return connect.NewError(code, errors.New(message))
+	return connect.NewError(code, message)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/controlplane/console/form"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/resource"
 )
 
@@ -124,7 +125,7 @@ func (k *kind) save(v *visit) error {
 	request.DryRun = unreadable || e.resource.GetPolicy() != nil && v.r.PostForm.Get("reviewed") != e.Fingerprint()
 	applied, err := v.api.resources.ApplyResources(v.ctx, request)
 	switch {
-	case problemsIn(err) != nil:
+	case apiclient.Problems(err) != nil:
 		e.blame(err)
 		return e.show(v, failureOf(err).status)
 	case err != nil:
@@ -146,7 +147,7 @@ func (k *kind) save(v *visit) error {
 
 // blame puts each of a refusal's problems beside its field.
 func (e *editor) blame(refusal error) {
-	for _, problem := range problemsIn(refusal) {
+	for _, problem := range apiclient.Problems(refusal) {
 		switch {
 		case resource.KeyOf(problem.GetRef()) != resource.Ref(e.resource):
 			e.Rest.Errors = append(e.Rest.Errors, problemText(problem))

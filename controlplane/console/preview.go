@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/internal/resource"
 )
@@ -49,26 +50,23 @@ func (v *visit) preview(change *waybillv1.Difference) (*preview, error) {
 	} else {
 		proposal.DeletedPolicies = []string{resource.Ref(change.GetBefore()).Name}
 	}
-	stream, err := v.api.policies.ReplayReceipts(v.ctx, &waybillv1.ReplayReceiptsRequest{
+	reports := apiclient.Messages(v.api.policies.ReplayReceipts(v.ctx, &waybillv1.ReplayReceiptsRequest{
 		Proposal:  proposal,
 		Filter:    &waybillv1.ReceiptFilter{Target: p.Place, Since: timestamppb.New(v.config.Now().Add(-recent))},
 		TimeLimit: readTime(p.Further),
-	})
-	if err != nil {
-		return nil, err
-	}
-	defer stream.Close()
-	for stream.Receive() {
-		p.ReplayReceiptsResponse = stream.Msg()
-	}
-	if err := stream.Err(); err != nil {
-		return nil, err
+	}))
+	for report, err := range reports {
+		if err != nil {
+			return nil, err
+		}
+		p.ReplayReceiptsResponse = report
 	}
 	p.Groups, p.Unlisted = p.Groups[:min(len(p.Groups), groupsShown)], p.GetFlipped()+p.GetUntold()
 	for _, group := range p.GetGroups() {
 		p.Unlisted -= group.GetCalls()
 	}
 	p.Cutoff = v.cutoffOf(p.GetCoverage())
+	var err error
 	p.Lines, err = diffLines(change)
 	return p, err
 }

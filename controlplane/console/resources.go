@@ -5,9 +5,10 @@ import (
 	"net/http"
 	"strconv"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/resource"
 )
 
@@ -99,7 +100,7 @@ func (k *kind) delete(v *visit) error {
 		if err == nil {
 			return v.done(k.Path, "deleted")
 		}
-		for _, problem := range problemsIn(err) {
+		for _, problem := range apiclient.Problems(err) {
 			view.Problems = append(view.Problems, problemText(problem))
 		}
 		if status = failureOf(err).status; view.Problems == nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/waybill-gateway/waybill/controlplane/console/form"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 )
 
 func (v *visit) revocations() error {
@@ -51,7 +52,7 @@ func (v *visit) revoke() error {
 		if err == nil {
 			return v.show("revoked", "Revoked", revoked)
 		}
-		for _, problem := range problemsIn(err) {
+		for _, problem := range apiclient.Problems(err) {
 			fields.Blame(problem.GetField(), problem.GetMessage())
 		}
 		if status = failureOf(err).status; !fields.Invalid() {

@@ -5,7 +5,7 @@ import (
 	"net/url"
 	"slices"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	"github.com/waybill-gateway/waybill/controlplane/console/form"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"

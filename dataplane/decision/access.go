@@ -5,7 +5,7 @@ import (
 	"context"
 	"net/http"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/internal/receipt"
@@ -25,22 +25,23 @@ var refusalCodes = map[int]connect.Code{
 }
 
 func (s service) RequestAccess(ctx context.Context, request *waybillv1.RequestAccessRequest) (response *waybillv1.RequestAccessResponse, err error) {
-	call, _ := connect.CallInfoForHandlerContext(ctx)
-	caller, err := s.gate.Authenticate(call.RequestHeader(), ruling.TargetOf(request.GetTarget()))
+	call := decoded(ctx)
+	caller, err := s.gate.Authenticate(call.request.Header, ruling.TargetOf(request.GetTarget()))
 	if err == nil {
 		response, err = s.gate.RequestAccess(ctx, caller, request)
 	}
 	if err == nil {
 		return response, nil
 	}
-	return nil, connectError(err)
+	return nil, connectError(call, err)
 }
 
-func connectError(err error) error {
+// connectError words a refusal, and sets its headers on w.
+func connectError(w http.ResponseWriter, err error) error {
 	refusal := receipt.AsRefusal(err, receipt.InternalError)
-	worded := connect.NewError(cmp.Or(refusalCodes[refusal.Reason.HTTPStatus()], connect.CodeInternal), refusal)
-	if refusal.SetRetryAfter(worded.Meta()); worded.Code() == connect.CodeUnauthenticated {
-		worded.Meta().Set("WWW-Authenticate", "Bearer")
+	code := cmp.Or(refusalCodes[refusal.Reason.HTTPStatus()], connect.CodeInternal)
+	if refusal.SetRetryAfter(w.Header()); code == connect.CodeUnauthenticated {
+		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
-	return worded
+	return connect.NewError(code, refusal.Error())
 }

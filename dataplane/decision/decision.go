@@ -6,7 +6,8 @@ import (
 	"context"
 	"net/http"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connecthttp"
 
 	"github.com/waybill-gateway/waybill/dataplane/gate"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
@@ -22,27 +23,29 @@ const maxRequestBytes = 64 << 10
 
 // Mount adds the services to mux.
 func Mount(mux *http.ServeMux, g *gate.Gate) {
-	mount := func(procedure, operation string, limit int64, handler http.Handler) {
-		serve := recordUndecoded(g, operation, handler).ServeHTTP
+	server := connect.NewServer()
+	waybillv1connect.RegisterDecisionServiceHandler(server, service{g})
+	waybillv1connect.RegisterGrantServiceHandler(server, service{g})
+	mount := func(procedure, operation string, limit int) {
+		limited := http.NewServeMux()
+		connecthttp.Mount(limited, server, quota.LimitMessages(limit)...)
+		serve := recordUndecoded(g, operation, limited).ServeHTTP
 		mux.HandleFunc(procedure, func(w http.ResponseWriter, r *http.Request) {
-			if err := g.ServeUnknown(w, r, limit, serve); err != nil {
-				_ = connect.NewErrorWriter().Write(w, r, connectError(err))
+			if err := g.ServeUnknown(w, r, int64(limit), serve); err != nil {
+				_ = connecthttp.NewErrorWriter().Write(w, r, connectError(w, err))
 			}
 		})
 	}
-	noting := connect.WithInterceptors(connect.UnaryInterceptorFunc(noteDecoded))
-	_, decisions := waybillv1connect.NewDecisionServiceHandler(service{g}, noting, quota.LimitMessages(maxRequestBytes))
-	mount(waybillv1connect.DecisionServiceAuthorizeProcedure, receipt.Authorize, maxRequestBytes, decisions)
-	_, grants := waybillv1connect.NewGrantServiceHandler(service{g}, noting, quota.LimitMessages(maxDescriptionBytes))
-	mount(waybillv1connect.GrantServiceRequestAccessProcedure, receipt.RequestAccess, maxDescriptionBytes, grants)
+	mount(waybillv1connect.DecisionServiceAuthorizeProcedure, receipt.Authorize, maxRequestBytes)
+	mount(waybillv1connect.GrantServiceRequestAccessProcedure, receipt.RequestAccess, maxDescriptionBytes)
 }
 
 type service struct{ gate *gate.Gate }
 
 func (s service) Authorize(ctx context.Context, request *waybillv1.AuthorizeRequest) (*waybillv1.AuthorizeResponse, error) {
-	call, _ := connect.CallInfoForHandlerContext(ctx)
+	call := decoded(ctx)
 	id, err := s.gate.Authorize(ctx, gate.Question{
-		Header: call.RequestHeader(),
+		Header: call.request.Header,
 		Proof:  request.GetReceipt(),
 		Facts:  policy.Facts{Skill: request.GetSkill(), Action: request.GetAction(), Resource: request.GetResource()},
 	})
@@ -52,7 +55,7 @@ func (s service) Authorize(ctx context.Context, request *waybillv1.AuthorizeRequ
 	}
 	switch refusal := receipt.AsRefusal(err, receipt.InternalError); refusal.Reason {
 	case receipt.MissingToken, receipt.InvalidToken, receipt.LogUnavailable, receipt.InternalError:
-		return nil, connectError(refusal)
+		return nil, connectError(call, refusal)
 	default:
 		return &waybillv1.AuthorizeResponse{
 			Outcome: receipt.Deny, Reason: string(refusal.Reason), Detail: refusal.Detail, ReceiptId: refusal.ReceiptID, RequestId: refusal.RequestID,

@@ -11,11 +11,12 @@ import (
 	"testing"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	"github.com/waybill-gateway/waybill/dataplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	waybill "github.com/waybill-gateway/waybill/sdk/go"
 	"github.com/waybill-gateway/waybill/test/rig"
@@ -76,7 +77,7 @@ func (f *fixture) hop(person, call string) pair {
 func (f *fixture) ask(hop pair, skill string) (*waybillv1.AuthorizeResponse, error) {
 	ctx, call := connect.NewClientContext(f.t.Context())
 	call.RequestHeader().Set("Authorization", hop.authorization)
-	return waybillv1connect.NewDecisionServiceClient(http.DefaultClient, f.URL).Authorize(ctx, &waybillv1.AuthorizeRequest{Receipt: hop.proof, Skill: skill})
+	return waybillv1connect.NewDecisionServiceClient(apiclient.At(http.DefaultClient, f.URL)).Authorize(ctx, &waybillv1.AuthorizeRequest{Receipt: hop.proof, Skill: skill})
 }
 
 // want checks the answer, a reason or an error's code, and the reason in its receipt.

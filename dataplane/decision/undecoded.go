@@ -4,37 +4,36 @@ import (
 	"context"
 	"net/http"
 
-	"connectrpc.com/connect"
-
 	"github.com/waybill-gateway/waybill/dataplane/gate"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
 // An exchange is a reply on its way. Connect refuses a request that it cannot decode
-// before any interceptor runs, so that is seen here: the reply begins with no message decoded.
+// before its handler runs, so that is seen here: the reply begins with no message decoded.
 type exchange struct {
 	http.ResponseWriter
+	request *http.Request
 	// record commits the refusal's receipt. It is nil once there is no need to.
 	record func() error
 }
 
 type exchangeKey struct{}
 
-// recordUndecoded gives a receipt to each request that next refuses unread. next must
-// have noteDecoded as an interceptor.
+// recordUndecoded gives a receipt to each request that next refuses unread. Each of
+// its handlers must call decoded.
 func recordUndecoded(g *gate.Gate, operation string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		e := &exchange{ResponseWriter: w, record: func() error { return g.RefuseUndecoded(r.Header, operation) }}
+		e := &exchange{ResponseWriter: w, request: r, record: func() error { return g.RefuseUndecoded(r.Header, operation) }}
 		next.ServeHTTP(e, r.WithContext(context.WithValue(r.Context(), exchangeKey{}, e)))
 		e.begin() // a gRPC error may be headers alone
 	})
 }
 
-func noteDecoded(next connect.UnaryFunc) connect.UnaryFunc {
-	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
-		ctx.Value(exchangeKey{}).(*exchange).record = nil
-		return next(ctx, request)
-	}
+// decoded returns the exchange of a request that has reached its handler, which now owes the receipt.
+func decoded(ctx context.Context) *exchange {
+	e := ctx.Value(exchangeKey{}).(*exchange)
+	e.record = nil
+	return e
 }
 
 func (e *exchange) begin() {

@@ -13,8 +13,8 @@ const harmlessSkew = 5 * time.Second
 // checkClock compares this machine's clock with the Date of a reply that has just
 // come, and reports whether they are known to agree. A replica dates each receipt,
 // and both the controller and a guard refuse one that has expired by their own clock.
-func (f *Finding) checkClock(reply http.Header, asked time.Time) bool {
-	theirs, err := http.ParseTime(reply.Get("Date"))
+func (f *Finding) checkClock(date string, asked time.Time) bool {
+	theirs, err := http.ParseTime(date)
 	if err != nil || f.clockChecked {
 		return false
 	}

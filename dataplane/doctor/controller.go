@@ -1,18 +1,18 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"net/http"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
@@ -20,7 +20,7 @@ const leaveTimeout = 2 * time.Second
 
 // checkController takes a snapshot from a controller, and compiles it.
 func checkController(ctx context.Context, f *Finding, client *http.Client, url string) view {
-	update, err := firstUpdate(ctx, f, waybillv1connect.NewReplicaServiceClient(client, url))
+	update, err := firstUpdate(ctx, f, waybillv1connect.NewReplicaServiceClient(apiclient.At(client, url)))
 	switch code := connect.CodeOf(err); {
 	case code == connect.CodeUnauthenticated || code == connect.CodePermissionDenied:
 		f.note(Failed, "it refuses the token, which must be a replica's: %v", err)
@@ -44,18 +44,14 @@ func checkController(ctx context.Context, f *Finding, client *http.Client, url s
 func firstUpdate(ctx context.Context, f *Finding, controller waybillv1connect.ReplicaServiceClient) (*waybillv1.WatchSnapshotsResponse, error) {
 	instance, asked := receipt.NewID(), time.Now()
 	defer leave(ctx, controller, instance)
-	stream, err := controller.WatchSnapshots(ctx, &waybillv1.WatchSnapshotsRequest{Replica: "doctor", Instance: instance})
-	if err != nil {
-		return nil, err
+	watching, call := connect.NewClientContext(ctx)
+	for update, err := range apiclient.Messages(controller.WatchSnapshots(watching, &waybillv1.WatchSnapshotsRequest{Replica: "doctor", Instance: instance})) {
+		if err == nil && f.checkClock(call.ResponseHeader().Get("Date"), asked) {
+			f.note(OK, "its clock agrees with this machine's")
+		}
+		return update, err
 	}
-	defer stream.Close()
-	if !stream.Receive() {
-		return nil, cmp.Or(stream.Err(), errors.New("it ended the stream"))
-	}
-	if f.checkClock(stream.ResponseHeader(), asked) {
-		f.note(OK, "its clock agrees with this machine's")
-	}
-	return stream.Msg(), nil
+	return nil, errors.New("it ended the stream")
 }
 
 // leave takes the doctor off the controller's roster, even if the check was cut short.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	"github.com/waybill-gateway/waybill/dataplane/a2a"
 	"github.com/waybill-gateway/waybill/dataplane/jsonrpc"
@@ -89,7 +89,7 @@ func (f *Finding) probe(ctx context.Context, route *snapshot.Route, way string, 
 		return nil
 	}
 	defer reply.Body.Close()
-	f.checkClock(reply.Header, asked)
+	f.checkClock(reply.Header.Get("Date"), asked)
 	var body []byte
 	if request.GRPC || jsonrpc.IsJSON(reply.Header) { // gRPC's status may follow the body.
 		body, _ = io.ReadAll(io.LimitReader(reply.Body, maxReplyBytes))

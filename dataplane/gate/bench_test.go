@@ -78,7 +78,7 @@ func newBench(b *testing.B, policies, count int) bench {
 	for some := range slices.Chunk(subjects, 1000) {
 		r.Revoke(&waybillv1.RevokeRequest{Provider: "corp", Subjects: some})
 	}
-	lee := waybillv1connect.NewApprovalServiceClient(r.SignedIn(r.AdminJWT("lee")), r.ControllerURL)
+	lee := waybillv1connect.NewApprovalServiceClient(apiclient.At(r.SignedIn(r.AdminJWT("lee")), r.ControllerURL))
 	var granting errgroup.Group
 	granting.SetLimit(16)
 	for i := range count {

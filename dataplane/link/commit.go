@@ -48,7 +48,7 @@ func (l *Link) commit(ctx context.Context, e *errand) error {
 		return err
 	}
 	// The request's body is a pipe that the transport reads until it is closed.
-	context.AfterFunc(ctx, func() { _ = stream.CloseRequest() })
+	context.AfterFunc(ctx, func() { _ = stream.Close() })
 	see := l.witness.Follow()
 	for {
 		e.rest()

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 )
 
 const (
@@ -33,7 +33,7 @@ type controllers struct {
 	current atomic.Int32
 }
 
-// Do implements connect.HTTPClient.
+// Do implements connecthttp.HTTPClient.
 func (c *controllers) Do(request *http.Request) (*http.Response, error) {
 	index, pinned := request.Context().Value(controllerKey{}).(int32)
 	if !pinned {
@@ -84,7 +84,7 @@ func (e *errand) attempt(ctx context.Context, do func(context.Context) error) er
 	e.current.CompareAndSwap(index, (index+1)%int32(len(e.urls)))
 	if errors.Is(context.Cause(attempt), errSilent) {
 		e.silences++
-		return connect.NewError(connect.CodeDeadlineExceeded, errSilent)
+		return connect.NewError(connect.CodeDeadlineExceeded, errSilent.Error()).WithCause(errSilent)
 	}
 	return err
 }

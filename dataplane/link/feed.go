@@ -1,7 +1,6 @@
 package link
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,10 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/release"
 )
 
@@ -76,19 +76,22 @@ func (l *Link) InTouch() bool {
 // watch follows one stream of snapshots. One that does not compile ends the
 // stream and leaves the last good one, on which the log accepts no receipt.
 func (l *Link) watch(ctx context.Context, e *errand) error {
-	stream, err := l.controller.WatchSnapshots(ctx, &waybillv1.WatchSnapshotsRequest{Replica: l.config.Replica, Instance: l.instance, Release: release.Version()})
-	if err != nil {
-		return err
-	}
+	request := &waybillv1.WatchSnapshotsRequest{Replica: l.config.Replica, Instance: l.instance, Release: release.Version()}
 	first := true
-	for ; stream.Receive(); first = false {
+	for update, err := range apiclient.Messages(l.controller.WatchSnapshots(ctx, request)) {
+		// A stream that is cut for its token may be followed by one with the token that replaced it.
+		if first && connect.CodeOf(err) == connect.CodeUnauthenticated {
+			return l.stall(errTokenRefused, err)
+		} else if err != nil {
+			return err
+		}
 		e.rest()
-		if fault := stream.Msg().GetLogFault(); fault != "" && e.superseded() {
+		if fault := update.GetLogFault(); fault != "" && e.superseded() {
 			// Readiness must follow the controller that records have moved to.
 			return errors.New(fault)
 		}
-		l.feed.logFault.Store(new(stream.Msg().GetLogFault()))
-		if update := stream.Msg(); first || update.GetVersion() != l.feed.latest.Load().snapshot.Version {
+		l.feed.logFault.Store(new(update.GetLogFault()))
+		if first || update.GetVersion() != l.feed.latest.Load().snapshot.Version {
 			next, err := l.feed.builder.Apply(update, first)
 			if err != nil {
 				return l.stall(fmt.Errorf("cannot enforce policy version %d, which may need a later release; the replica's log says why", update.GetVersion()), err)
@@ -106,10 +109,7 @@ func (l *Link) watch(ctx context.Context, e *errand) error {
 		}
 		e.answered()
 		e.expect()
+		first = false
 	}
-	// A stream that is cut for its token may be followed by one with the token that replaced it.
-	if first && connect.CodeOf(stream.Err()) == connect.CodeUnauthenticated {
-		return l.stall(errTokenRefused, stream.Err())
-	}
-	return cmp.Or(stream.Err(), errors.New("the controller ended the stream"))
+	return errors.New("the controller ended the stream")
 }

@@ -11,10 +11,11 @@ import (
 	"sync"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	"github.com/waybill-gateway/waybill/dataplane/witness"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
@@ -62,10 +63,9 @@ func Open(config Config) *Link {
 	ctx, cancel := context.WithCancel(context.Background())
 	controllers := &controllers{client: config.Client, urls: config.URLs}
 	l := &Link{
-		config:      config,
-		controllers: controllers,
-		// Compressing a batch would cost more than sending it.
-		controller:    waybillv1connect.NewReplicaServiceClient(controllers, anyController, connect.WithAcceptCompression("gzip", nil, nil)),
+		config:        config,
+		controllers:   controllers,
+		controller:    waybillv1connect.NewReplicaServiceClient(apiclient.At(controllers, anyController)),
 		queue:         queue{filled: make(chan struct{}, 1)},
 		instance:      receipt.NewID(),
 		confirmations: confirmations{due: make(chan struct{}, 1)},

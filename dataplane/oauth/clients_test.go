@@ -14,6 +14,7 @@ import (
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/manifest"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
@@ -136,16 +137,16 @@ func TestAnUnsafeClientIsNotApplied(t *testing.T) {
 	document := fmt.Sprintf(client, `metadataUrl: "https://app.example.com/c"`)
 	for yaml, says := range map[string]string{
 		fmt.Sprintf(client, ``): "must be set",
-		fmt.Sprintf(client, `redirectUris: ["http://app.example.com/cb"]`):                                                                                        "must be https, http on a loopback",
-		fmt.Sprintf(client, `redirectUris: ["JavaScript://x"]`):                                                                                                   "must be https, http on a loopback",
-		fmt.Sprintf(client, `redirectUris: ["/callback"]`):                                                                                                        "must be an absolute URI",
-		fmt.Sprintf(client, `redirectUris: ["https://*.example.com/cb"]`):                                                                                         "cannot be a pattern",
-		fmt.Sprintf(client, `redirectUris: ["https://a:b@example.com/cb"]`):                                                                                       "must not hold a user name",
-		fmt.Sprintf(client, `metadataUrl: "http://app.example.com/c"`):                                                                                            "must be an https URL with a path",
-		document + "\n---\n" + strings.Replace(document, "app,", "twin,", 1):                                                                                      "must name one client",
-		strings.Replace(document, "default", "missing", 1):                                                                                                        "does not exist",
-		fmt.Sprintf(policy, `subject: {any: true}, actor: {clients: [app]}`):                                                                                      `refers to Client "app"`,
-		fmt.Sprintf(policy, `subject: {clients: [desktop]}, actor: {any: true}`):                                                                                  "only ever an actor",
+		fmt.Sprintf(client, `redirectUris: ["http://app.example.com/cb"]`):       "must be https, http on a loopback",
+		fmt.Sprintf(client, `redirectUris: ["JavaScript://x"]`):                  "must be https, http on a loopback",
+		fmt.Sprintf(client, `redirectUris: ["/callback"]`):                       "must be an absolute URI",
+		fmt.Sprintf(client, `redirectUris: ["https://*.example.com/cb"]`):        "cannot be a pattern",
+		fmt.Sprintf(client, `redirectUris: ["https://a:b@example.com/cb"]`):      "must not hold a user name",
+		fmt.Sprintf(client, `metadataUrl: "http://app.example.com/c"`):           "must be an https URL with a path",
+		document + "\n---\n" + strings.Replace(document, "app,", "twin,", 1):     "must name one client",
+		strings.Replace(document, "default", "missing", 1):                       "does not exist",
+		fmt.Sprintf(policy, `subject: {any: true}, actor: {clients: [app]}`):     `refers to Client "app"`,
+		fmt.Sprintf(policy, `subject: {clients: [desktop]}, actor: {any: true}`): "only ever an actor",
 		`{kind: IdentityProvider, name: fake, issuer: "waybill:client", jwksUrl: "https://example.com/k", audiences: [a], subjects: ["*"], principalKind: agent}`: "reserved for Clients",
 	} {
 		documents, err := manifest.Parse("test.yaml", []byte(yaml))
@@ -164,7 +165,7 @@ func TestAnUnsafeClientIsNotApplied(t *testing.T) {
 
 func TestAClientsCallsCanBeExplainedAndChecked(t *testing.T) {
 	w := newWorld(t)
-	policies, tokens := waybillv1connect.NewPolicyServiceClient(w.Admin, w.ControllerURL), w.signIn()
+	policies, tokens := waybillv1connect.NewPolicyServiceClient(apiclient.At(w.Admin, w.ControllerURL)), w.signIn()
 	explained, err := policies.ExplainReceipt(t.Context(), &waybillv1.ExplainReceiptRequest{Id: w.call(tokens, "tickets", "read").GetId()})
 	if err != nil || explained.GetExplanation().GetOutcome() != receipt.Allow {
 		t.Errorf("the explanation is %v, %v", explained, err)

@@ -16,6 +16,7 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/quota"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/rig"
@@ -296,7 +297,7 @@ func TestASignInOutlastsEveryRotationButAnEmergency(t *testing.T) {
 	w := newWorld(t)
 	tokens := w.signIn()
 	rotate := func(emergency bool) {
-		if _, err := waybillv1connect.NewKeyServiceClient(w.Admin, w.ControllerURL).RotateKeys(t.Context(), &waybillv1.RotateKeysRequest{Gateway: "default", Emergency: emergency}); err != nil {
+		if _, err := waybillv1connect.NewKeyServiceClient(apiclient.At(w.Admin, w.ControllerURL)).RotateKeys(t.Context(), &waybillv1.RotateKeysRequest{Gateway: "default", Emergency: emergency}); err != nil {
 			t.Fatal(err)
 		}
 	}

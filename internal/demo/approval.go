@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
@@ -75,7 +75,7 @@ func (s *stage) answer(ctx context.Context, name, id string) error {
 		return err
 	}
 	defer client.CloseIdleConnections()
-	_, err = waybillv1connect.NewApprovalServiceClient(client, s.controllerURL).
+	_, err = waybillv1connect.NewApprovalServiceClient(apiclient.At(client, s.controllerURL)).
 		AnswerAccessRequest(ctx, &waybillv1.AnswerAccessRequestRequest{Id: id, Answer: receipt.RequestApproved})
 	return err
 }

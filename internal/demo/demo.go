@@ -67,8 +67,8 @@ func Run(ctx context.Context, config Config) (err error) {
 		// A server that stops waits a while for its clients to hang up.
 		defer client.CloseIdleConnections()
 		defer s.transport.CloseIdleConnections()
-		s.log = waybillv1connect.NewReceiptServiceClient(client, admin.URL())
-		if err := s.apply(ctx, waybillv1connect.NewResourceServiceClient(client, admin.URL())); err != nil {
+		s.log = waybillv1connect.NewReceiptServiceClient(apiclient.At(client, admin.URL()))
+		if err := s.apply(ctx, waybillv1connect.NewResourceServiceClient(apiclient.At(client, admin.URL()))); err != nil {
 			return fmt.Errorf("apply the demo's resources: %w", err)
 		}
 		if err := s.play(ctx); err != nil {

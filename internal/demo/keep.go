@@ -98,7 +98,7 @@ func (s *stage) consoleLink(ctx context.Context, name string) (string, error) {
 		return "", err
 	}
 	defer client.CloseIdleConnections()
-	link, err := waybillv1connect.NewConsoleServiceClient(client, s.controllerURL).CreateConsoleLink(ctx, new(waybillv1.CreateConsoleLinkRequest))
+	link, err := waybillv1connect.NewConsoleServiceClient(apiclient.At(client, s.controllerURL)).CreateConsoleLink(ctx, new(waybillv1.CreateConsoleLinkRequest))
 	return s.controllerURL + link.GetPath(), err
 }
 

@@ -7,6 +7,7 @@ import (
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/evidence"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
@@ -15,7 +16,7 @@ import (
 func FuzzOnlyTheBundleAsExportedVerifies(f *testing.F) {
 	gateway, exported := rig.New(f), new(bytes.Buffer)
 	gateway.PersonToken("dana")
-	log := waybillv1connect.NewLogServiceClient(gateway.Admin, gateway.ControllerURL)
+	log := waybillv1connect.NewLogServiceClient(apiclient.At(gateway.Admin, gateway.ControllerURL))
 	report, err := evidence.Export(f.Context(), log, new(waybillv1.ReadLogRequest), exported, evidence.Options{})
 	if err != nil {
 		f.Fatal(err)

@@ -16,6 +16,7 @@ import (
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
@@ -112,13 +113,11 @@ func Export(ctx context.Context, log waybillv1connect.LogServiceClient, request 
 // saved checkpoint that lies outside it.
 func readLog(ctx context.Context, log waybillv1connect.LogServiceClient, request *waybillv1.ReadLogRequest, saved []string) iter.Seq2[part, error] {
 	return ahead(ctx, func(ctx context.Context, yield func(part) bool) error {
-		stream, err := log.ReadLog(ctx, request)
-		if err != nil {
-			return err
-		}
-		defer stream.Close()
-		for stream.Receive() && yield(part{ReadLogResponse: stream.Msg()}) {
-			header := stream.Msg().GetHeader()
+		for message, err := range apiclient.Messages(log.ReadLog(ctx, request)) {
+			if err != nil || !yield(part{ReadLogResponse: message}) {
+				return err
+			}
+			header := message.GetHeader()
 			for _, checkpoint := range saved {
 				size, newest := receipt.ClaimedSize(checkpoint), receipt.ClaimedSize(header.GetCheckpoint())
 				if size <= 0 || size >= newest || header.GetStart() <= size && size <= header.GetStop() {
@@ -130,7 +129,7 @@ func readLog(ctx context.Context, log waybillv1connect.LogServiceClient, request
 				}
 			}
 		}
-		return stream.Err()
+		return nil
 	})
 }
 

@@ -1,20 +1,16 @@
 package quota
 
 import (
-	"compress/gzip"
 	"io"
 	"math"
 	"net/http"
 	"strings"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2/connecthttp"
 
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
-
-// Connect reads a message that is over its limit to the end, and inflates it to the end,
-// only to say how large it was. This file makes it stop at the limit.
 
 const (
 	// envelopeBytes is what gRPC and streams wrap a message in.
@@ -40,6 +36,7 @@ func (q *Quota) EnterRPC(t *Ticket, who Caller, r *http.Request, limit int64, no
 }
 
 // limitBody has a body fail once it is past one message of limit bytes, or unread if it says that it will be.
+// Connect would read such a message of a stream to its end before refusing it.
 func limitBody(r *http.Request, limit int64) {
 	most := limit
 	if kind := r.Header.Get("Content-Type"); strings.HasPrefix(kind, "application/grpc") || strings.HasPrefix(kind, "application/connect+") {
@@ -59,32 +56,6 @@ func (b failedBody) Read([]byte) (int, error) { return 0, b.err }
 
 // LimitMessages has a Connect handler refuse a message of over limit bytes, compressed or not.
 // It compresses no reply: that costs more than it saves, and delays every call.
-func LimitMessages(limit int64) connect.HandlerOption {
-	return connect.WithHandlerOptions(
-		connect.WithReadMaxBytes(int(limit)),
-		connect.WithCompressMinBytes(math.MaxInt32),
-		connect.WithCompression("gzip",
-			func() connect.Decompressor { return &inflater{limit: limit} },
-			func() connect.Compressor { return gzip.NewWriter(io.Discard) }),
-	)
-}
-
-// An inflater fails once it has given more than limit bytes of a message.
-type inflater struct {
-	gzip.Reader
-	limit, given int64
-}
-
-func (i *inflater) Reset(compressed io.Reader) error {
-	i.given = 0
-	return i.Reader.Reset(compressed)
-}
-
-func (i *inflater) Read(p []byte) (int, error) {
-	if i.given > i.limit {
-		return 0, &http.MaxBytesError{Limit: i.limit}
-	}
-	n, err := i.Reader.Read(p)
-	i.given += int64(n)
-	return n, err
+func LimitMessages(limit int) []connecthttp.Option {
+	return []connecthttp.Option{connecthttp.WithReadMaxBytes(limit), connecthttp.WithCompressMinBytes(math.MaxInt32)}
 }

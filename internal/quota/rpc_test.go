@@ -11,15 +11,25 @@ import (
 	"testing"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connecthttp"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 )
 
 func TestAnRPCIsPaidForAndReadOnlyUpToItsLimit(t *testing.T) {
 	const limit = 1 << 20
-	handler := connect.NewUnaryHandlerSimple("/test/Echo", func(_ context.Context, text *wrapperspb.StringValue) (*wrapperspb.StringValue, error) {
-		return text, nil
-	}, LimitMessages(limit))
+	server, handler := connect.NewServer(), http.NewServeMux()
+	server.Register(connect.Method{
+		Spec: connect.Spec{Procedure: "/test/Echo", StreamType: connect.StreamTypeUnary},
+		Handler: func(_ context.Context, _ connect.Spec, stream connect.ServerStream) error {
+			text := new(wrapperspb.StringValue)
+			if err := stream.Receive(text); err != nil {
+				return err
+			}
+			return stream.Send(text)
+		},
+	})
+	connecthttp.Mount(handler, server, LimitMessages(limit)...)
 	for name, test := range map[string]struct {
 		size                int
 		compressed, chunked bool

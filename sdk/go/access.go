@@ -64,7 +64,7 @@ func requestAccess(ctx context.Context, client *http.Client, gatewayURL string, 
 			return fmt.Errorf("waybill: describe the call: %w", err)
 		}
 	}
-	grants := waybillv1connect.NewGrantServiceClient(withoutRedirects(client), strings.TrimRight(gatewayURL, "/"))
+	grants := waybillv1connect.NewGrantServiceClient(servicesAt(withoutRedirects(client), strings.TrimRight(gatewayURL, "/")))
 	for {
 		switch answer, err := grants.RequestAccess(ctx, request); {
 		case err != nil:

@@ -8,6 +8,9 @@ import (
 	"net/url"
 	"time"
 
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connecthttp"
+
 	"github.com/waybill-gateway/waybill/internal/trust"
 )
 
@@ -40,4 +43,9 @@ func withoutRedirects(client *http.Client) *http.Client {
 	copied := *cmp.Or(client, http.DefaultClient)
 	copied.CheckRedirect = trust.NoRedirects
 	return &copied
+}
+
+// servicesAt returns a client for the gateway's Connect services.
+func servicesAt(client *http.Client, gatewayURL string) *connect.Client {
+	return connect.NewClient(connecthttp.NewTransport(client, gatewayURL, connecthttp.WithReadMaxBytes(maxReplyBytes)))
 }

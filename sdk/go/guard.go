@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"connectrpc.com/connect"
 	"golang.org/x/mod/sumdb/note"
 
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
@@ -81,7 +80,7 @@ func NewGuard(config GuardConfig) (*Guard, error) {
 	return &Guard{
 		config: config, prefix: strings.TrimRight(audience.EscapedPath(), "/"), keys: keys,
 		replays:   newReplayMemory(cmp.Or(config.ReplayCapacity, defaultReplayCapacity), config.Now),
-		decisions: waybillv1connect.NewDecisionServiceClient(client, config.GatewayURL, connect.WithReadMaxBytes(maxReplyBytes)),
+		decisions: waybillv1connect.NewDecisionServiceClient(servicesAt(client, config.GatewayURL)),
 	}, nil
 }
 

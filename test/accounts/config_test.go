@@ -12,6 +12,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/manifest"
 	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
@@ -19,7 +20,7 @@ import (
 
 func (w *world) asReplica(controllerURL string) waybillv1connect.ReplicaServiceClient {
 	token := must.Get(os.ReadFile(filepath.Join(w.DataDir, controlplane.ReplicaTokenFile)))
-	return waybillv1connect.NewReplicaServiceClient(w.SignedIn(string(token)), controllerURL)
+	return waybillv1connect.NewReplicaServiceClient(apiclient.At(w.SignedIn(string(token)), controllerURL))
 }
 
 func TestUnsafeSettingsAreRefused(t *testing.T) {
@@ -69,16 +70,15 @@ func TestAReplicaGetsOnlyWhatItsGatewayNeeds(t *testing.T) {
 	secrets := func(replica waybillv1connect.ReplicaServiceClient) string {
 		stream := must.Get(replica.WatchSnapshots(t.Context(), &waybillv1.WatchSnapshotsRequest{Replica: "r", Instance: "r"}))
 		defer stream.Close()
-		v.equal("a snapshot", stream.Receive(), true)
-		return fmt.Sprint(slices.Collect(maps.Keys(stream.Msg().GetKeyring().GetSecrets())))
+		return fmt.Sprint(slices.Collect(maps.Keys(must.Get(stream.Receive()).GetKeyring().GetSecrets())))
 	}
 	v.equal("its secrets", secrets(v.asReplica(v.ControllerURL)), "[login]")
 
 	v.connect("dana")
 	v.Apply(`{kind: Gateway, name: other, url: "https://other.invalid"}`)
-	created := must.Get(waybillv1connect.NewReplicaTokenServiceClient(v.Admin, v.ControllerURL).CreateReplicaToken(t.Context(),
+	created := must.Get(waybillv1connect.NewReplicaTokenServiceClient(apiclient.At(v.Admin, v.ControllerURL)).CreateReplicaToken(t.Context(),
 		&waybillv1.CreateReplicaTokenRequest{Name: "other", Gateway: "other"}))
-	other := waybillv1connect.NewReplicaServiceClient(v.SignedIn(created.GetToken()), v.ControllerURL)
+	other := waybillv1connect.NewReplicaServiceClient(apiclient.At(v.SignedIn(created.GetToken()), v.ControllerURL))
 	v.equal("the secrets of a gateway at which nobody signs in", secrets(other), "[]")
 	v.Apply(`{kind: Client, name: desktop, gateway: other, redirectUris: ["app://callback"]}`)
 	v.equal("its secrets once it has a Client", secrets(other), "[login]")

@@ -17,11 +17,12 @@ import (
 	"testing"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/localidp"
 	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
@@ -143,7 +144,7 @@ func (v *vendor) connect(person string) string {
 }
 
 func (v *vendor) as(client *http.Client) waybillv1connect.ConnectionServiceClient {
-	return waybillv1connect.NewConnectionServiceClient(client, v.ControllerURL)
+	return waybillv1connect.NewConnectionServiceClient(apiclient.At(client, v.ControllerURL))
 }
 
 func (v *vendor) listed(client *http.Client) (people string) {

@@ -9,6 +9,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/signin"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/postgres"
 	"github.com/waybill-gateway/waybill/test/rig"
@@ -26,7 +27,7 @@ func TestTwoControllersShareSignInsAndRefreshes(t *testing.T) {
 	l.client.TokenURL = v.Peer.URL + signin.TokenPath
 	_, err := l.redeem(code)
 	v.contains(fmt.Sprint("the code at the other controller: ", err), "invalid_grant")
-	must.Get(waybillv1connect.NewAccessServiceClient(v.SignedIn(token), v.Peer.URL).SignOut(t.Context(), &waybillv1.SignOutRequest{}))
+	must.Get(waybillv1connect.NewAccessServiceClient(apiclient.At(v.SignedIn(token), v.Peer.URL)).SignOut(t.Context(), &waybillv1.SignOutRequest{}))
 	v.equal("the token after signing out at the other", v.standing(token), "unauthenticated")
 
 	gatewayToken := v.connect("dana")

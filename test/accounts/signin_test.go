@@ -9,12 +9,13 @@ import (
 	"testing"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 	"golang.org/x/oauth2"
 
 	"github.com/waybill-gateway/waybill/controlplane/signin"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/codeflow"
 	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
@@ -57,7 +58,7 @@ func (w *world) signIn(person string) string {
 
 // standing returns who a token stands for and their roles, or the code of its refusal.
 func (w *world) standing(token string) string {
-	caller, err := waybillv1connect.NewAccessServiceClient(w.SignedIn(token), w.ControllerURL).GetCaller(w.t.Context(), &waybillv1.GetCallerRequest{})
+	caller, err := waybillv1connect.NewAccessServiceClient(apiclient.At(w.SignedIn(token), w.ControllerURL)).GetCaller(w.t.Context(), &waybillv1.GetCallerRequest{})
 	if err != nil {
 		return connect.CodeOf(err).String()
 	}

@@ -4,12 +4,13 @@ import (
 	"net/http"
 	"testing"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/waybill-gateway/waybill/controlplane/approval"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
@@ -24,7 +25,7 @@ func (w *world) tryAsking(token, members string) (*waybillv1.RequestAccessRespon
 	if err := protojson.Unmarshal([]byte("{"+members+"}"), request); err != nil {
 		return nil, err
 	}
-	return api.NewGrantServiceClient(http.DefaultClient, w.URL, bearing(token)).RequestAccess(w.t.Context(), request)
+	return api.NewGrantServiceClient(apiclient.At(http.DefaultClient, w.URL, bearing(token))).RequestAccess(w.t.Context(), request)
 }
 
 func (w *world) ask(token, members, wantState string) string {

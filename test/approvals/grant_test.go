@@ -11,11 +11,12 @@ import (
 	"testing"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	"github.com/waybill-gateway/waybill/controlplane/approval"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/localidp"
 	"github.com/waybill-gateway/waybill/internal/manifest"
 	"github.com/waybill-gateway/waybill/internal/receipt"
@@ -44,7 +45,7 @@ func TestAOneUseGrantLetsExactlyOneRacingCallThrough(t *testing.T) {
 	for _, decision := range w.Decisions() {
 		if r := decision.GetReceipt(); r.GetSkill() == "close" && r.GetOutcome() == receipt.Allow {
 			allowed = append(allowed, r.GetResource(), r.GetGrants()[0].GetId(), r.GetGrants()[0].GetApprover().GetSubject())
-			explained, err := api.NewPolicyServiceClient(w.Admin, w.ControllerURL).ExplainReceipt(t.Context(), &waybillv1.ExplainReceiptRequest{Id: r.GetId()})
+			explained, err := api.NewPolicyServiceClient(apiclient.At(w.Admin, w.ControllerURL)).ExplainReceipt(t.Context(), &waybillv1.ExplainReceiptRequest{Id: r.GetId()})
 			w.must(err)
 			w.want("explained", explained.GetExplanation().GetOutcome(), receipt.Allow)
 		}
@@ -116,10 +117,10 @@ func TestAGrantIsForExactlyWhatWasShown(t *testing.T) {
 	}
 	w.want("a shown token", strings.Contains(w.request(w.held(w.call(w.dana, `{"note":"`+w.dana+`"}`))).String(), w.dana), false)
 
-	log, err := api.NewLogServiceClient(w.Admin, w.ControllerURL).ReadLog(t.Context(), &waybillv1.ReadLogRequest{})
-	w.must(err)
-	for log.Receive() {
-		for _, entry := range log.Msg().GetEntries() {
+	log := api.NewLogServiceClient(apiclient.At(w.Admin, w.ControllerURL))
+	for part, err := range apiclient.Messages(log.ReadLog(t.Context(), &waybillv1.ReadLogRequest{})) {
+		w.must(err)
+		for _, entry := range part.GetEntries() {
 			w.want("a shown value in the log", bytes.Contains(append(entry.GetEntry(), entry.GetAttributes()...), []byte("s3cret")), false)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/manifest"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
@@ -24,14 +25,13 @@ func TestReplayOfAGuardedAgentsRealReceipts(t *testing.T) {
 	} {
 		documents, err := manifest.Parse("", fmt.Appendf(nil, `{kind: Policy, name: agents, effect: allow, %s, %s, %s}`, anyone, agents, scope))
 		w.must(err)
-		stream, err := api.NewPolicyServiceClient(w.Admin, w.ControllerURL).ReplayReceipts(t.Context(),
-			&waybillv1.ReplayReceiptsRequest{Proposal: &waybillv1.Proposal{Resources: manifest.Resources(documents)}})
-		w.must(err)
+		policies := api.NewPolicyServiceClient(apiclient.At(w.Admin, w.ControllerURL))
+		request := &waybillv1.ReplayReceiptsRequest{Proposal: &waybillv1.Proposal{Resources: manifest.Resources(documents)}}
 		var got string
-		for stream.Receive() {
-			got = fmt.Sprintf("%d flipped, %d untold", stream.Msg().GetFlipped(), stream.Msg().GetUntold())
+		for report, err := range apiclient.Messages(policies.ReplayReceipts(t.Context(), request)) {
+			w.must(err)
+			got = fmt.Sprintf("%d flipped, %d untold", report.GetFlipped(), report.GetUntold())
 		}
-		w.must(stream.Err())
 		w.want(scope, got, want)
 	}
 }

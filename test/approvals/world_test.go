@@ -13,11 +13,12 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	"github.com/waybill-gateway/waybill/dataplane/a2a"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/evidence"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/rig"
@@ -89,7 +90,7 @@ func (w *world) serve(reply http.ResponseWriter, request *http.Request) {
 // audit holds every test's log to an offline verifier, which decides each call again.
 func (w *world) audit() {
 	ctx, bundle := context.Background(), new(bytes.Buffer)
-	exported, err := evidence.Export(ctx, api.NewLogServiceClient(w.Admin, w.ControllerURL), &waybillv1.ReadLogRequest{}, bundle, evidence.Options{})
+	exported, err := evidence.Export(ctx, api.NewLogServiceClient(apiclient.At(w.Admin, w.ControllerURL)), &waybillv1.ReadLogRequest{}, bundle, evidence.Options{})
 	w.must(err)
 	report, err := evidence.VerifyBundle(ctx, bundle, evidence.Options{Key: exported.Key})
 	w.must(err)
@@ -175,9 +176,9 @@ func (w *world) held(got reply) string {
 // as returns a client for a credential, or for admin.token if that is empty.
 func (w *world) as(credential string) api.ApprovalServiceClient {
 	if credential == "" {
-		return api.NewApprovalServiceClient(w.Admin, w.ControllerURL)
+		return api.NewApprovalServiceClient(apiclient.At(w.Admin, w.ControllerURL))
 	}
-	return api.NewApprovalServiceClient(w.SignedIn(credential), w.ControllerURL)
+	return api.NewApprovalServiceClient(apiclient.At(w.SignedIn(credential), w.ControllerURL))
 }
 
 func (w *world) answer(credential, id, answer string) error {
@@ -211,20 +212,21 @@ func (w *world) list(credential, state string) (requests []*waybillv1.AccessRequ
 	}
 }
 
-func bearing(token string) connect.ClientOption {
-	return connect.WithInterceptors(connect.UnaryInterceptorFunc(func(next connect.UnaryFunc) connect.UnaryFunc {
-		return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
-			request.Header().Set("Authorization", "Bearer "+token)
-			return next(ctx, request)
+func bearing(token string) connect.ClientInterceptor {
+	return func(next connect.ClientFunc) connect.ClientFunc {
+		return func(ctx context.Context, spec connect.Spec) (connect.ClientStream, error) {
+			call, _ := connect.CallInfoForClientContext(ctx)
+			call.RequestHeader().Set("Authorization", "Bearer "+token)
+			return next(ctx, spec)
 		}
-	}))
+	}
 }
 
 // authorize asks as the guard of the hop that an upstream saw last.
 func (w *world) authorize(skill, resource string) *waybillv1.AuthorizeResponse {
 	w.t.Helper()
 	header := *w.last.Load()
-	client := api.NewDecisionServiceClient(http.DefaultClient, w.URL, bearing(strings.TrimPrefix(header.Get("Authorization"), "Bearer ")))
+	client := api.NewDecisionServiceClient(apiclient.At(http.DefaultClient, w.URL, bearing(strings.TrimPrefix(header.Get("Authorization"), "Bearer "))))
 	answer, err := client.Authorize(w.t.Context(), &waybillv1.AuthorizeRequest{Receipt: header.Get(receipt.ProofHeader), Skill: skill, Resource: resource})
 	w.must(err)
 	return answer

@@ -6,12 +6,13 @@ import (
 	"fmt"
 	"net/http"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/waybill-gateway/waybill/controlplane/index"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	waybill "github.com/waybill-gateway/waybill/sdk/go"
 )
@@ -58,8 +59,8 @@ func (s *stage) redeem(r *http.Request, body []byte) error {
 // authorize has the agent ask whether a call may run a skill.
 func (s *stage) authorize(r *http.Request, _ []byte) error {
 	ctx, call := connect.NewClientContext(r.Context())
-	call.RequestHeader()["Authorization"] = r.Header["Authorization"]
-	answer, err := waybillv1connect.NewDecisionServiceClient(s.client, s.gatewayURL).Authorize(ctx, &waybillv1.AuthorizeRequest{
+	call.RequestHeader().Set("Authorization", r.Header.Get("Authorization"))
+	answer, err := waybillv1connect.NewDecisionServiceClient(apiclient.At(s.client, s.gatewayURL)).Authorize(ctx, &waybillv1.AuthorizeRequest{
 		Receipt: r.Header.Get(receipt.ProofHeader), Skill: "close-incident", Resource: "incident/4711",
 	})
 	if err == nil && answer.GetOutcome() != receipt.Allow {

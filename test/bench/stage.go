@@ -194,7 +194,7 @@ func (s *stage) close() {
 
 // checkReceipts fails unless the log has, since a time, exactly the receipts that so many calls need.
 func (s *stage) checkReceipts(ctx context.Context, since time.Time, calls int) error {
-	log := waybillv1connect.NewReceiptServiceClient(s.admin, s.controllerURL)
+	log := waybillv1connect.NewReceiptServiceClient(apiclient.At(s.admin, s.controllerURL))
 	got := map[string]int{}
 	for request := (&waybillv1.ListReceiptsRequest{PageSize: 1000, Filter: &waybillv1.ReceiptFilter{Since: timestamppb.New(since)}}); ; {
 		page, err := log.ListReceipts(ctx, request)

@@ -12,6 +12,7 @@ import (
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/manifest"
 )
 
@@ -75,7 +76,7 @@ func (s *stage) timeAdmin(ctx context.Context) ([]timing, error) {
 		return nil, err
 	}
 	defer caller.close()
-	resources := waybillv1connect.NewResourceServiceClient(s.admin, s.controllerURL)
+	resources := waybillv1connect.NewResourceServiceClient(apiclient.At(s.admin, s.controllerURL))
 	command := func(args ...string) func(int) error {
 		return func(int) error { return s.command("", args...) }
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/signin"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
@@ -204,7 +205,7 @@ func TestTheCookieIsSafeAndHoldsNoCredential(t *testing.T) {
 		if !strings.HasSuffix(cookie.Raw, want) || cookie.Secure != strings.HasPrefix(cookie.Name, "__Host-") || response.Header.Get("Location") != "/console/" {
 			t.Errorf("at %q, signing in sets %s and leads to %s", host, cookie.Raw, response.Header.Get("Location"))
 		}
-		if _, err := waybillv1connect.NewAccessServiceClient(w.SignedIn(cookie.Value), w.ControllerURL).GetCaller(t.Context(), new(waybillv1.GetCallerRequest)); err == nil {
+		if _, err := waybillv1connect.NewAccessServiceClient(apiclient.At(w.SignedIn(cookie.Value), w.ControllerURL)).GetCaller(t.Context(), new(waybillv1.GetCallerRequest)); err == nil {
 			t.Error("the API takes the cookie")
 		}
 		for _, file := range must.Get(filepath.Glob(filepath.Join(w.DataDir, controlplane.DatabaseFile+"*"))) {
@@ -234,7 +235,7 @@ func TestASessionOutlastsARestartButNotItsCredential(t *testing.T) {
 			v.client.Jar.SetCookies(address, kept)
 		}},
 		"rotation": {w.adminToken, func(*visitor) {
-			must.Get(waybillv1connect.NewAccessServiceClient(w.SignedIn(w.adminToken()), w.ControllerURL).RotateAdminToken(t.Context(), new(waybillv1.RotateAdminTokenRequest)))
+			must.Get(waybillv1connect.NewAccessServiceClient(apiclient.At(w.SignedIn(w.adminToken()), w.ControllerURL)).RotateAdminToken(t.Context(), new(waybillv1.RotateAdminTokenRequest)))
 		}},
 		"a revocation": {func() string { return w.AdminJWT("aud") }, func(*visitor) {
 			w.Revoke(&waybillv1.RevokeRequest{Provider: "corp", Subjects: []string{"aud"}})

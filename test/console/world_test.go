@@ -18,6 +18,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
@@ -91,7 +92,7 @@ func (w *world) openRequest(invoice string) string {
 }
 
 func (w *world) approve(id string) {
-	client := waybillv1connect.NewApprovalServiceClient(w.SignedIn(w.AdminJWT("lee", "finance")), w.ControllerURL)
+	client := waybillv1connect.NewApprovalServiceClient(apiclient.At(w.SignedIn(w.AdminJWT("lee", "finance")), w.ControllerURL))
 	must.Get(client.AnswerAccessRequest(w.t.Context(), &waybillv1.AnswerAccessRequestRequest{Id: id, Answer: receipt.RequestApproved}))
 }
 
@@ -108,7 +109,7 @@ func (w *world) adminToken() string {
 
 // link returns one that signs in whoever holds a credential.
 func (w *world) link(credential string) string {
-	client := waybillv1connect.NewConsoleServiceClient(w.SignedIn(credential), w.ControllerURL)
+	client := waybillv1connect.NewConsoleServiceClient(apiclient.At(w.SignedIn(credential), w.ControllerURL))
 	return w.ControllerURL + must.Get(client.CreateConsoleLink(w.t.Context(), new(waybillv1.CreateConsoleLinkRequest))).GetPath()
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/postgres"
@@ -200,7 +201,7 @@ func TestChangesAtBothControllersAllSucceedAndBind(t *testing.T) {
 	for i, url := range []string{w.ControllerURL, w.Peer.URL} {
 		admins.Go(func() {
 			for n := range 10 {
-				if _, err := api.NewSecretServiceClient(w.Admin, url).SetSecret(t.Context(), &waybillv1.SetSecretRequest{Name: fmt.Sprint("s", i, "-", n), Value: "v"}); err != nil {
+				if _, err := api.NewSecretServiceClient(apiclient.At(w.Admin, url)).SetSecret(t.Context(), &waybillv1.SetSecretRequest{Name: fmt.Sprint("s", i, "-", n), Value: "v"}); err != nil {
 					t.Error(err)
 				}
 			}
@@ -224,9 +225,9 @@ func TestTheRosterHasTheReplicasOfEveryController(t *testing.T) {
 	w.RestartReplicas()
 	revoked := w.Revoke(&waybillv1.RevokeRequest{Provider: "corp", Subjects: []string{"dana"}})
 	rig.Eventually(t, "the old replicas to leave", func() bool {
-		return len(must.Get(api.NewRosterServiceClient(w.Admin, w.ControllerURL).ListReplicas(t.Context(), &waybillv1.ListReplicasRequest{})).GetReplicas()) == 2
+		return len(must.Get(api.NewRosterServiceClient(apiclient.At(w.Admin, w.ControllerURL)).ListReplicas(t.Context(), &waybillv1.ListReplicasRequest{})).GetReplicas()) == 2
 	})
-	roster := must.Get(api.NewRosterServiceClient(w.Admin, w.ControllerURL).ListReplicas(t.Context(), &waybillv1.ListReplicasRequest{}))
+	roster := must.Get(api.NewRosterServiceClient(apiclient.At(w.Admin, w.ControllerURL)).ListReplicas(t.Context(), &waybillv1.ListReplicasRequest{}))
 	for i, r := range roster.GetReplicas() {
 		if r.GetName() != fmt.Sprint("replica-", i) || r.GetPolicyVersion() != revoked.GetVersion() || r.GetRelease() == "" || !r.GetInTouch() || !revoked.GetReplicas()[i].GetConfirmed() {
 			t.Errorf("after %v: %v", revoked, r)

@@ -8,6 +8,7 @@ import (
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
@@ -29,12 +30,11 @@ type history struct {
 
 func (c *cluster) readLog() history {
 	h := history{receipts: map[string][]*waybillv1.Receipt{}, results: map[string]string{}}
-	stream, err := waybillv1connect.NewLogServiceClient(c.admin, c.controllers[0].url).ReadLog(c.ctx, &waybillv1.ReadLogRequest{})
-	c.must(err)
-	defer stream.Close()
+	log := waybillv1connect.NewLogServiceClient(apiclient.At(c.admin, c.controllers[0].url))
 	var version int64
-	for stream.Receive() {
-		for _, stored := range stream.Msg().GetEntries() {
+	for part, err := range apiclient.Messages(log.ReadLog(c.ctx, &waybillv1.ReadLogRequest{})) {
+		c.must(err)
+		for _, stored := range part.GetEntries() {
 			var entry waybillv1.Entry
 			c.must(proto.Unmarshal(stored.GetEntry(), &entry))
 			switch r := entry.GetReceipt(); {
@@ -50,7 +50,6 @@ func (c *cluster) readLog() history {
 			}
 		}
 	}
-	c.must(stream.Err())
 	return h
 }
 

@@ -151,7 +151,7 @@ func (c *cluster) apply(format string, args ...any) {
 		request.Resources = append(request.Resources, document.Resource)
 	}
 	controller := c.controllers[int(c.version.Load())%len(c.controllers)]
-	response, err := waybillv1connect.NewResourceServiceClient(c.admin, controller.url).ApplyResources(c.ctx, request)
+	response, err := waybillv1connect.NewResourceServiceClient(apiclient.At(c.admin, controller.url)).ApplyResources(c.ctx, request)
 	c.must(err)
 	c.version.Store(response.GetVersion())
 }

@@ -115,7 +115,7 @@ func (d *deployment) beginAfresh() {
 
 // audit verifies the log and a bundle of it, and then the log once more with its old entries pruned.
 func (d *deployment) audit() {
-	ctx, log := d.t.Context(), waybillv1connect.NewLogServiceClient(d.admin, d.controllerURL)
+	ctx, log := d.t.Context(), waybillv1connect.NewLogServiceClient(apiclient.At(d.admin, d.controllerURL))
 	var bundle bytes.Buffer
 	_, err := evidence.Export(ctx, log, new(waybillv1.ReadLogRequest), &bundle, d.trust())
 	check(d.t, err)
@@ -144,13 +144,13 @@ func (d *deployment) apply(yaml string, args ...any) {
 	for _, document := range must(manifest.Parse("test.yaml", fmt.Appendf(nil, yaml, args...))) {
 		request.Resources = append(request.Resources, document.Resource)
 	}
-	_, err := waybillv1connect.NewResourceServiceClient(d.admin, d.controllerURL).ApplyResources(d.t.Context(), request)
+	_, err := waybillv1connect.NewResourceServiceClient(apiclient.At(d.admin, d.controllerURL)).ApplyResources(d.t.Context(), request)
 	check(d.t, err)
 }
 
 func (d *deployment) expect(reason receipt.Reason, text string, got reply) {
 	d.t.Helper()
-	found, err := waybillv1connect.NewReceiptServiceClient(d.admin, d.controllerURL).GetReceipt(d.t.Context(), &waybillv1.GetReceiptRequest{Id: got.receiptID})
+	found, err := waybillv1connect.NewReceiptServiceClient(apiclient.At(d.admin, d.controllerURL)).GetReceipt(d.t.Context(), &waybillv1.GetReceiptRequest{Id: got.receiptID})
 	if recorded := found.GetDecision().GetReceipt(); recorded.GetReason() != string(reason) || !strings.Contains(got.body, text) {
 		d.t.Errorf("want %s and %q, got %s with the receipt %v (%v)", reason, text, got.body, recorded, err)
 	}

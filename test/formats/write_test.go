@@ -23,6 +23,7 @@ import (
 	"github.com/waybill-gateway/waybill/controlplane/vault"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	"github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/evidence"
 	"github.com/waybill-gateway/waybill/test/rig"
 )
@@ -114,7 +115,7 @@ func (h *history) recordAnswers() {
 
 func (h *history) export(dir, name string, run *waybillv1.ReadLogRequest) *evidence.Report {
 	var bundle bytes.Buffer
-	exported := must(evidence.Export(h.t.Context(), waybillv1connect.NewLogServiceClient(h.Admin, h.ControllerURL), run, &bundle, evidence.Options{Saved: []string{h.Earlier}}))
+	exported := must(evidence.Export(h.t.Context(), waybillv1connect.NewLogServiceClient(apiclient.At(h.Admin, h.ControllerURL)), run, &bundle, evidence.Options{Saved: []string{h.Earlier}}))
 	check(h.t, os.WriteFile(filepath.Join(dir, name), bundle.Bytes(), 0o600))
 	h.Confirmed[name] = must(evidence.VerifyBundle(h.t.Context(), &bundle, evidence.Options{Key: exported.Key})).Decisions.Confirmed
 	return exported

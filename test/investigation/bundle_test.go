@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"connectrpc.com/connect"
 	"golang.org/x/mod/sumdb/tlog"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
@@ -124,7 +123,7 @@ type withholdingLog struct {
 	part *waybillv1.ReadLogRequest
 }
 
-func (l withholdingLog) ReadLog(ctx context.Context, _ *waybillv1.ReadLogRequest) (*connect.ServerStreamForClient[waybillv1.ReadLogResponse], error) {
+func (l withholdingLog) ReadLog(ctx context.Context, _ *waybillv1.ReadLogRequest) (waybillv1connect.LogServiceReadLogClientStream, error) {
 	return l.LogServiceClient.ReadLog(ctx, l.part)
 }
 
@@ -135,7 +134,7 @@ func TestAPartOfTheLiveLogDoesNotPassForTheWhole(t *testing.T) {
 	client := must.Get(apiclient.New(w.DataDir+"/admin.token", ""))
 	defer client.CloseIdleConnections()
 	for _, part := range []*waybillv1.ReadLogRequest{{Since: middle}, {Until: middle}} {
-		_, err := evidence.VerifyLog(t.Context(), withholdingLog{waybillv1connect.NewLogServiceClient(client, w.ControllerURL), part}, evidence.Options{})
+		_, err := evidence.VerifyLog(t.Context(), withholdingLog{waybillv1connect.NewLogServiceClient(apiclient.At(client, w.ControllerURL)), part}, evidence.Options{})
 		if err == nil || !strings.Contains(err.Error(), "sent only entries") {
 			t.Errorf("%v: got %v", part, err)
 		}
@@ -174,12 +173,12 @@ func TestABundleShowsAReplicaThatIgnoredThePolicies(t *testing.T) {
 
 	client := must.Get(apiclient.New(w.DataDir+"/replica.token", ""))
 	defer client.CloseIdleConnections()
-	stream := must.Get(waybillv1connect.NewReplicaServiceClient(client, w.ControllerURL).Commit(t.Context()))
+	stream := must.Get(waybillv1connect.NewReplicaServiceClient(apiclient.At(client, w.ControllerURL)).Commit(t.Context()))
 	must.Do(stream.Send(&waybillv1.CommitRequest{Submissions: []*waybillv1.Submission{
 		{Record: &waybillv1.Submission_Receipt{Receipt: must.Get(proto.Marshal(r))}, Attributes: attributes},
 	}}))
 	must.Get(stream.Receive())
-	must.Do(errors.Join(stream.CloseRequest(), stream.CloseResponse()))
+	must.Do(stream.Close())
 
 	w.write("log.key", w.expect(0, "receipts key"))
 	w.expect(0, "receipts export --out log.tar")

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	"github.com/waybill-gateway/waybill/controlplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
@@ -50,7 +50,7 @@ func TestTwoControllersRotateOnceAndRevokeEverywhere(t *testing.T) {
 	defer admin.CloseIdleConnections()
 	defer replica.CloseIdleConnections()
 	keysAt := func(url string) (ids []string) {
-		for _, key := range must.Get(api.NewKeyServiceClient(admin, url).ListKeys(ctx, &waybillv1.ListKeysRequest{})).GetKeys() {
+		for _, key := range must.Get(api.NewKeyServiceClient(apiclient.At(admin, url)).ListKeys(ctx, &waybillv1.ListKeysRequest{})).GetKeys() {
 			ids = append(ids, key.GetId())
 		}
 		return ids
@@ -63,7 +63,7 @@ func TestTwoControllersRotateOnceAndRevokeEverywhere(t *testing.T) {
 		var asking sync.WaitGroup
 		for _, url := range urls {
 			asking.Go(func() {
-				_, err := api.NewKeyServiceClient(admin, url).RotateKeys(ctx, &waybillv1.RotateKeysRequest{Gateway: "default"})
+				_, err := api.NewKeyServiceClient(apiclient.At(admin, url)).RotateKeys(ctx, &waybillv1.RotateKeysRequest{Gateway: "default"})
 				if err != nil && connect.CodeOf(err) != connect.CodeFailedPrecondition {
 					t.Errorf("rotate at %s: %v", url, err)
 				}
@@ -78,26 +78,27 @@ func TestTwoControllersRotateOnceAndRevokeEverywhere(t *testing.T) {
 	ahead.Add(int64(31 * 24 * time.Hour))
 	rig.Eventually(t, "the schedule", func() bool { return keysAt(urls[0])[0] != before[0] })
 
-	snapshots := must.Get(api.NewReplicaServiceClient(replica, urls[1]).WatchSnapshots(ctx, &waybillv1.WatchSnapshotsRequest{}))
+	snapshots := must.Get(api.NewReplicaServiceClient(apiclient.At(replica, urls[1])).WatchSnapshots(ctx, &waybillv1.WatchSnapshotsRequest{}))
 	// Two heartbeats later, both controllers have looked at the schedule again.
 	for range 3 {
-		snapshots.Receive()
+		must.Get(snapshots.Receive())
 	}
 	if after := keysAt(urls[1]); !slices.Equal(after[1:], before[:2]) {
 		t.Errorf("the schedule took the keys from %v to %v", before, after)
 	}
 
-	commits := must.Get(api.NewReplicaServiceClient(replica, urls[1]).Commit(ctx))
-	defer func() { _, _ = commits.CloseRequest(), commits.CloseResponse() }()
+	commits := must.Get(api.NewReplicaServiceClient(apiclient.At(replica, urls[1])).Commit(ctx))
+	defer commits.Close()
 	must.Do(commits.Send(&waybillv1.CommitRequest{}))
 	must.Get(commits.Receive())
-	revoked := must.Get(api.NewReplicaTokenServiceClient(admin, urls[0]).RevokeReplicaToken(ctx, &waybillv1.RevokeReplicaTokenRequest{Name: controlplane.ReplicaTokenFile}))
-	for snapshots.Receive() {
-		if snapshots.Msg().GetVersion() >= revoked.GetVersion() {
+	revoked := must.Get(api.NewReplicaTokenServiceClient(apiclient.At(admin, urls[0])).RevokeReplicaToken(ctx, &waybillv1.RevokeReplicaTokenRequest{Name: controlplane.ReplicaTokenFile}))
+	update, ended := snapshots.Receive()
+	for ; ended == nil; update, ended = snapshots.Receive() {
+		if update.GetVersion() >= revoked.GetVersion() {
 			t.Fatal("a revoked token got a newer snapshot")
 		}
 	}
-	if _, err := commits.Receive(); connect.CodeOf(err) != connect.CodeUnauthenticated || connect.CodeOf(snapshots.Err()) != connect.CodeUnauthenticated {
-		t.Errorf("at the other controller, its streams ended with %v and %v", err, snapshots.Err())
+	if _, err := commits.Receive(); connect.CodeOf(err) != connect.CodeUnauthenticated || connect.CodeOf(ended) != connect.CodeUnauthenticated {
+		t.Errorf("at the other controller, its streams ended with %v and %v", err, ended)
 	}
 }

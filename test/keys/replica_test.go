@@ -10,11 +10,12 @@ import (
 	"strings"
 	"testing"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	"github.com/waybill-gateway/waybill/controlplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/must"
 	"github.com/waybill-gateway/waybill/test/rig"
@@ -30,8 +31,8 @@ func TestARevokedTokenCutsItsReplicaOffAndNoOther(t *testing.T) {
 	extra, dana := w.startReplica("default", "extra"), w.PersonToken("dana")
 	text := must.Get(os.ReadFile(extra.tokenFile))
 	stream := w.message(extra.url, dana, "SendStreamingMessage")
-	idle := must.Get(api.NewReplicaServiceClient(w.SignedIn(string(text)), w.ControllerURL).Commit(t.Context()))
-	defer func() { _, _ = idle.CloseRequest(), idle.CloseResponse() }()
+	idle := must.Get(api.NewReplicaServiceClient(apiclient.At(w.SignedIn(string(text)), w.ControllerURL)).Commit(t.Context()))
+	defer idle.Close()
 	must.Do(idle.Send(&waybillv1.CommitRequest{}))
 	must.Get(idle.Receive())
 

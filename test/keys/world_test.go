@@ -22,6 +22,7 @@ import (
 	"github.com/waybill-gateway/waybill/dataplane"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	waybill "github.com/waybill-gateway/waybill/sdk/go"
 	"github.com/waybill-gateway/waybill/test/must"
@@ -57,7 +58,7 @@ func newWorld(t *testing.T, options ...rig.Options) *world {
 	w.host = httptest.NewServer(http.HandlerFunc(w.serveUpstream))
 	t.Cleanup(w.host.Close)
 	w.Rig = rig.New(t, options...)
-	w.keys, w.tokens = api.NewKeyServiceClient(w.Admin, w.ControllerURL), api.NewReplicaTokenServiceClient(w.Admin, w.ControllerURL)
+	w.keys, w.tokens = api.NewKeyServiceClient(apiclient.At(w.Admin, w.ControllerURL)), api.NewReplicaTokenServiceClient(apiclient.At(w.Admin, w.ControllerURL))
 	w.guard = must.Get(waybill.NewGuard(waybill.GuardConfig{GatewayURL: w.URL, Audience: w.host.URL + "/triage", Now: w.Now, HTTPClient: &http.Client{Transport: w}}))
 	w.thawed.Store(true)
 	w.mcpStatus.Store(http.StatusOK)

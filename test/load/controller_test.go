@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 
 	"github.com/waybill-gateway/waybill/controlplane"
 	"github.com/waybill-gateway/waybill/controlplane/approval"
@@ -52,11 +52,11 @@ func TestOneAdminsStreamsAreBoundedAndStopNoCall(t *testing.T) {
 		if err != nil || open > 256 {
 			t.Fatalf("with %d streams: %v", open, err)
 		}
-		if stream.Receive() {
+		if _, err = stream.Receive(); err == nil {
 			continue
 		}
-		if connect.CodeOf(stream.Err()) != connect.CodeResourceExhausted || open < 250 {
-			t.Fatalf("stream %d: %v", open, stream.Err())
+		if connect.CodeOf(err) != connect.CodeResourceExhausted || open < 250 {
+			t.Fatalf("stream %d: %v", open, err)
 		}
 		break
 	}

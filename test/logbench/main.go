@@ -98,8 +98,8 @@ func (b *bench) connect(ctx context.Context) error {
 	if err := errors.Join(adminErr, replicaErr, err); err != nil {
 		return err
 	}
-	b.receipts, b.replica = waybillv1connect.NewReceiptServiceClient(admin, b.url), waybillv1connect.NewReplicaServiceClient(replica, b.url)
-	applied, err := waybillv1connect.NewResourceServiceClient(admin, b.url).ApplyResources(ctx, &waybillv1.ApplyResourcesRequest{Resources: manifest.Resources(documents)})
+	b.receipts, b.replica = waybillv1connect.NewReceiptServiceClient(apiclient.At(admin, b.url)), waybillv1connect.NewReplicaServiceClient(apiclient.At(replica, b.url))
+	applied, err := waybillv1connect.NewResourceServiceClient(apiclient.At(admin, b.url)).ApplyResources(ctx, &waybillv1.ApplyResourcesRequest{Resources: manifest.Resources(documents)})
 	if err != nil {
 		return err
 	}

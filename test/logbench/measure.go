@@ -167,7 +167,7 @@ func (b *bench) measureCommits(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, stream.CloseRequest(), stream.CloseResponse()) }()
+	defer func() { err = errors.Join(err, stream.Close()) }()
 	for _, beside := range []struct {
 		name    string
 		command *exec.Cmd

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -142,7 +141,7 @@ func (b *bench) fill(ctx context.Context, size int) error {
 				return err
 			}
 		}
-		return errors.Join(stream.CloseRequest(), stream.CloseResponse())
+		return stream.Close()
 	})
 	return group.Wait()
 }

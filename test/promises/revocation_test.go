@@ -12,11 +12,12 @@ import (
 	"testing"
 	"time"
 
-	"connectrpc.com/connect"
+	"connectrpc.com/connect/v2"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
 	api "github.com/waybill-gateway/waybill/gen/waybill/v1/waybillv1connect"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/manifest"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 	"github.com/waybill-gateway/waybill/test/rig"
@@ -37,7 +38,7 @@ func confirmations(response *waybillv1.RevokeResponse) string {
 // authorize asks about a skill as the guard of the agent that got call would.
 func (w *world) authorize(want receipt.Reason, call dispatched) {
 	w.t.Helper()
-	got, err := api.NewDecisionServiceClient(w.SignedIn(call.sessionToken()), w.URL).Authorize(w.t.Context(),
+	got, err := api.NewDecisionServiceClient(apiclient.At(w.SignedIn(call.sessionToken()), w.URL)).Authorize(w.t.Context(),
 		&waybillv1.AuthorizeRequest{Receipt: call.header.Get(receipt.ProofHeader), Skill: "read"})
 	if err != nil || got.GetReason() != string(want) || w.Decision(got.GetReceiptId()).GetReceipt().GetReason() != string(want) {
 		w.t.Errorf("want %s from Authorize, got %v, %v", want, got, err)
@@ -49,7 +50,7 @@ func (w *world) explainAll() {
 	w.t.Helper()
 	for _, decision := range w.Decisions() {
 		r := decision.GetReceipt()
-		got, err := api.NewPolicyServiceClient(w.Admin, w.ControllerURL).ExplainReceipt(w.t.Context(), &waybillv1.ExplainReceiptRequest{Id: r.GetId()})
+		got, err := api.NewPolicyServiceClient(apiclient.At(w.Admin, w.ControllerURL)).ExplainReceipt(w.t.Context(), &waybillv1.ExplainReceiptRequest{Id: r.GetId()})
 		if e := got.GetExplanation(); err != nil || e.GetOutcome() != r.GetOutcome() || e.GetReason() != r.GetReason() {
 			w.t.Errorf("%v is explained as %v, %v", r, e, err)
 		}
@@ -110,7 +111,7 @@ func TestARevokedPrincipalGetsNoTokenAndNoRole(t *testing.T) {
 	revoked := w.Revoke(subject("corp", "dana"))
 	w.refuseExchange(receipt.Revoked, "invalid_request", w.PersonJWT("dana"), "")
 	lift := &waybillv1.LiftRevocationsRequest{Names: []string{revoked.GetRevocations()[0].GetName()}}
-	dana := api.NewRevocationServiceClient(w.SignedIn(w.AdminJWT("dana")), w.ControllerURL)
+	dana := api.NewRevocationServiceClient(apiclient.At(w.SignedIn(w.AdminJWT("dana")), w.ControllerURL))
 	if _, err := dana.LiftRevocations(t.Context(), lift); connect.CodeOf(err) != connect.CodePermissionDenied || w.RefusedCalls()[0].GetAuthor() != "corp/dana" {
 		t.Errorf("an admin lifting her own revocation got %v", err)
 	}
@@ -173,7 +174,7 @@ func TestACheckSeesARevocationAndAReplayLooksPastIt(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.expect(receipt.Allowed, w.PersonToken("dana"), "triage", hello)
-	policies := api.NewPolicyServiceClient(w.Admin, w.ControllerURL)
+	policies := api.NewPolicyServiceClient(apiclient.At(w.Admin, w.ControllerURL))
 	check := func() string {
 		got, err := policies.CheckCalls(t.Context(), &waybillv1.CheckCallsRequest{Calls: []*waybillv1.DescribedCall{{
 			Subject: &waybillv1.DescribedPrincipal{Provider: "corp", Subject: "dana"},
@@ -191,16 +192,16 @@ func TestACheckSeesARevocationAndAReplayLooksPastIt(t *testing.T) {
 	}
 
 	documents, _ := manifest.Parse("proposal.yaml", []byte(denyAll))
-	replay, err := policies.ReplayReceipts(t.Context(), &waybillv1.ReplayReceiptsRequest{Proposal: &waybillv1.Proposal{Resources: []*waybillv1.Resource{documents[0].Resource}}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	request := &waybillv1.ReplayReceiptsRequest{Proposal: &waybillv1.Proposal{Resources: []*waybillv1.Resource{documents[0].Resource}}}
 	var flipped int64
-	for replay.Receive() {
-		flipped = replay.Msg().GetFlipped()
+	for report, err := range apiclient.Messages(policies.ReplayReceipts(t.Context(), request)) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		flipped = report.GetFlipped()
 	}
-	if flipped != 1 || replay.Err() != nil {
-		t.Errorf("the replay flipped %d calls: %v", flipped, replay.Err())
+	if flipped != 1 {
+		t.Errorf("the replay flipped %d calls", flipped)
 	}
 }
 

@@ -105,9 +105,9 @@ func New(t testing.TB, options ...Options) *Rig {
 	var err error
 	r.Admin, err = apiclient.New(filepath.Join(r.DataDir, controlplane.AdminTokenFile), "")
 	r.must(err)
-	r.Resources = waybillv1connect.NewResourceServiceClient(r.Admin, r.ControllerURL)
-	r.Log = waybillv1connect.NewReceiptServiceClient(r.Admin, r.ControllerURL)
-	r.Secrets = waybillv1connect.NewSecretServiceClient(r.Admin, r.ControllerURL)
+	r.Resources = waybillv1connect.NewResourceServiceClient(apiclient.At(r.Admin, r.ControllerURL))
+	r.Log = waybillv1connect.NewReceiptServiceClient(apiclient.At(r.Admin, r.ControllerURL))
+	r.Secrets = waybillv1connect.NewSecretServiceClient(apiclient.At(r.Admin, r.ControllerURL))
 	r.Apply(r.Providers())
 
 	r.replicas = make([]atomic.Pointer[dataplane.Replica], max(r.options.Replicas, 1))

@@ -31,7 +31,7 @@ func (r *Rig) SignedIn(credential string) *http.Client {
 // Changes returns the last thousand of the admins' entries, newest first.
 func (r *Rig) Changes() []*waybillv1.Entry {
 	r.t.Helper()
-	page, err := waybillv1connect.NewLogServiceClient(r.Admin, r.ControllerURL).ListChanges(context.Background(), &waybillv1.ListChangesRequest{PageSize: 1000})
+	page, err := waybillv1connect.NewLogServiceClient(apiclient.At(r.Admin, r.ControllerURL)).ListChanges(context.Background(), &waybillv1.ListChangesRequest{PageSize: 1000})
 	r.must(err)
 	return page.GetEntries()
 }

@@ -5,41 +5,56 @@
 package waybillv1connect
 
 import (
-	connect "connectrpc.com/connect"
+	connect "connectrpc.com/connect/v2"
 	context "context"
-	errors "errors"
 	v1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	http "net/http"
-	strings "strings"
+	sync "sync"
 )
-
-// This is a compile-time assertion to ensure that this generated file and the connect package are
-// compatible. If you get a compiler error that this constant is not defined, this code was
-// generated with a version of connect newer than the one compiled into your binary. You can fix the
-// problem by either regenerating this code with an older version of connect or updating the connect
-// version compiled into your binary.
-const _ = connect.IsAtLeastVersion1_13_0
 
 const (
 	// AccessServiceName is the fully-qualified name of the AccessService service.
 	AccessServiceName = "waybill.v1.AccessService"
 )
 
-// These constants are the fully-qualified names of the RPCs defined in this package. They're
-// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+// These constants are the procedure names of the RPCs defined in this package. They're exposed at
+// runtime as Spec.Procedure and as the final two segments of the HTTP route.
 //
 // Note that these are different from the fully-qualified method names used by
 // google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
-	// AccessServiceRotateAdminTokenProcedure is the fully-qualified name of the AccessService's
+	// AccessServiceRotateAdminTokenProcedure is the procedure name of the AccessService's
 	// RotateAdminToken RPC.
 	AccessServiceRotateAdminTokenProcedure = "/waybill.v1.AccessService/RotateAdminToken"
-	// AccessServiceGetCallerProcedure is the fully-qualified name of the AccessService's GetCaller RPC.
+	// AccessServiceGetCallerProcedure is the procedure name of the AccessService's GetCaller RPC.
 	AccessServiceGetCallerProcedure = "/waybill.v1.AccessService/GetCaller"
-	// AccessServiceSignOutProcedure is the fully-qualified name of the AccessService's SignOut RPC.
+	// AccessServiceSignOutProcedure is the procedure name of the AccessService's SignOut RPC.
 	AccessServiceSignOutProcedure = "/waybill.v1.AccessService/SignOut"
+)
+
+var (
+	accessServiceRotateAdminTokenSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_access_service_proto.Services().ByName("AccessService").Methods().ByName("RotateAdminToken"),
+			Procedure:  AccessServiceRotateAdminTokenProcedure,
+		}
+	})
+	accessServiceGetCallerSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_access_service_proto.Services().ByName("AccessService").Methods().ByName("GetCaller"),
+			Procedure:  AccessServiceGetCallerProcedure,
+		}
+	})
+	accessServiceSignOutSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_access_service_proto.Services().ByName("AccessService").Methods().ByName("SignOut"),
+			Procedure:  AccessServiceSignOutProcedure,
+		}
+	})
 )
 
 // AccessServiceClient is a client for the waybill.v1.AccessService service.
@@ -54,70 +69,10 @@ type AccessServiceClient interface {
 	SignOut(context.Context, *v1.SignOutRequest) (*v1.SignOutResponse, error)
 }
 
-// NewAccessServiceClient constructs a client for the waybill.v1.AccessService service. By default,
-// it uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses, and
-// sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the connect.WithGRPC()
-// or connect.WithGRPCWeb() options.
-//
-// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
-// http://api.acme.com or https://acme.com/grpc).
-func NewAccessServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) AccessServiceClient {
-	baseURL = strings.TrimRight(baseURL, "/")
-	accessServiceMethods := v1.File_waybill_v1_access_service_proto.Services().ByName("AccessService").Methods()
-	return &accessServiceClient{
-		rotateAdminToken: connect.NewClient[v1.RotateAdminTokenRequest, v1.RotateAdminTokenResponse](
-			httpClient,
-			baseURL+AccessServiceRotateAdminTokenProcedure,
-			connect.WithSchema(accessServiceMethods.ByName("RotateAdminToken")),
-			connect.WithClientOptions(opts...),
-		),
-		getCaller: connect.NewClient[v1.GetCallerRequest, v1.GetCallerResponse](
-			httpClient,
-			baseURL+AccessServiceGetCallerProcedure,
-			connect.WithSchema(accessServiceMethods.ByName("GetCaller")),
-			connect.WithClientOptions(opts...),
-		),
-		signOut: connect.NewClient[v1.SignOutRequest, v1.SignOutResponse](
-			httpClient,
-			baseURL+AccessServiceSignOutProcedure,
-			connect.WithSchema(accessServiceMethods.ByName("SignOut")),
-			connect.WithClientOptions(opts...),
-		),
-	}
-}
-
-// accessServiceClient implements AccessServiceClient.
-type accessServiceClient struct {
-	rotateAdminToken *connect.Client[v1.RotateAdminTokenRequest, v1.RotateAdminTokenResponse]
-	getCaller        *connect.Client[v1.GetCallerRequest, v1.GetCallerResponse]
-	signOut          *connect.Client[v1.SignOutRequest, v1.SignOutResponse]
-}
-
-// RotateAdminToken calls waybill.v1.AccessService.RotateAdminToken.
-func (c *accessServiceClient) RotateAdminToken(ctx context.Context, req *v1.RotateAdminTokenRequest) (*v1.RotateAdminTokenResponse, error) {
-	response, err := c.rotateAdminToken.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// GetCaller calls waybill.v1.AccessService.GetCaller.
-func (c *accessServiceClient) GetCaller(ctx context.Context, req *v1.GetCallerRequest) (*v1.GetCallerResponse, error) {
-	response, err := c.getCaller.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// SignOut calls waybill.v1.AccessService.SignOut.
-func (c *accessServiceClient) SignOut(ctx context.Context, req *v1.SignOutRequest) (*v1.SignOutResponse, error) {
-	response, err := c.signOut.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
+// NewAccessServiceClient constructs a client for the waybill.v1.AccessService service. Multiple
+// service clients may share a single connect.Client.
+func NewAccessServiceClient(client *connect.Client) AccessServiceClient {
+	return &accessServiceClient{client: client}
 }
 
 // AccessServiceHandler is an implementation of the waybill.v1.AccessService service.
@@ -132,56 +87,94 @@ type AccessServiceHandler interface {
 	SignOut(context.Context, *v1.SignOutRequest) (*v1.SignOutResponse, error)
 }
 
-// NewAccessServiceHandler builds an HTTP handler from the service implementation. It returns the
-// path on which to mount the handler and the handler itself.
-//
-// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
-// and JSON codecs. They also support gzip compression.
-func NewAccessServiceHandler(svc AccessServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
-	accessServiceMethods := v1.File_waybill_v1_access_service_proto.Services().ByName("AccessService").Methods()
-	accessServiceRotateAdminTokenHandler := connect.NewUnaryHandlerSimple(
-		AccessServiceRotateAdminTokenProcedure,
-		svc.RotateAdminToken,
-		connect.WithSchema(accessServiceMethods.ByName("RotateAdminToken")),
-		connect.WithHandlerOptions(opts...),
+// RegisterAccessServiceHandler registers svc as the waybill.v1.AccessService implementation on
+// server.
+func RegisterAccessServiceHandler(server *connect.Server, svc AccessServiceHandler) {
+	adapter := accessServiceHandler{svc: svc}
+	server.Register(
+		connect.Method{Spec: accessServiceRotateAdminTokenSpec(), Handler: adapter.rotateAdminToken},
+		connect.Method{Spec: accessServiceGetCallerSpec(), Handler: adapter.getCaller},
+		connect.Method{Spec: accessServiceSignOutSpec(), Handler: adapter.signOut},
 	)
-	accessServiceGetCallerHandler := connect.NewUnaryHandlerSimple(
-		AccessServiceGetCallerProcedure,
-		svc.GetCaller,
-		connect.WithSchema(accessServiceMethods.ByName("GetCaller")),
-		connect.WithHandlerOptions(opts...),
-	)
-	accessServiceSignOutHandler := connect.NewUnaryHandlerSimple(
-		AccessServiceSignOutProcedure,
-		svc.SignOut,
-		connect.WithSchema(accessServiceMethods.ByName("SignOut")),
-		connect.WithHandlerOptions(opts...),
-	)
-	return "/waybill.v1.AccessService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case AccessServiceRotateAdminTokenProcedure:
-			accessServiceRotateAdminTokenHandler.ServeHTTP(w, r)
-		case AccessServiceGetCallerProcedure:
-			accessServiceGetCallerHandler.ServeHTTP(w, r)
-		case AccessServiceSignOutProcedure:
-			accessServiceSignOutHandler.ServeHTTP(w, r)
-		default:
-			http.NotFound(w, r)
-		}
-	})
 }
 
 // UnimplementedAccessServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedAccessServiceHandler struct{}
 
 func (UnimplementedAccessServiceHandler) RotateAdminToken(context.Context, *v1.RotateAdminTokenRequest) (*v1.RotateAdminTokenResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.AccessService.RotateAdminToken is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.AccessService.RotateAdminToken is not implemented")
 }
 
 func (UnimplementedAccessServiceHandler) GetCaller(context.Context, *v1.GetCallerRequest) (*v1.GetCallerResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.AccessService.GetCaller is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.AccessService.GetCaller is not implemented")
 }
 
 func (UnimplementedAccessServiceHandler) SignOut(context.Context, *v1.SignOutRequest) (*v1.SignOutResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.AccessService.SignOut is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.AccessService.SignOut is not implemented")
+}
+
+type accessServiceClient struct {
+	client *connect.Client
+}
+
+func (c *accessServiceClient) RotateAdminToken(ctx context.Context, req *v1.RotateAdminTokenRequest) (*v1.RotateAdminTokenResponse, error) {
+	var res v1.RotateAdminTokenResponse
+	if err := c.client.CallUnary(ctx, accessServiceRotateAdminTokenSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *accessServiceClient) GetCaller(ctx context.Context, req *v1.GetCallerRequest) (*v1.GetCallerResponse, error) {
+	var res v1.GetCallerResponse
+	if err := c.client.CallUnary(ctx, accessServiceGetCallerSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *accessServiceClient) SignOut(ctx context.Context, req *v1.SignOutRequest) (*v1.SignOutResponse, error) {
+	var res v1.SignOutResponse
+	if err := c.client.CallUnary(ctx, accessServiceSignOutSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+type accessServiceHandler struct{ svc AccessServiceHandler }
+
+func (h accessServiceHandler) rotateAdminToken(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.RotateAdminTokenRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.RotateAdminToken(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h accessServiceHandler) getCaller(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.GetCallerRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.GetCaller(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h accessServiceHandler) signOut(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.SignOutRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.SignOut(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }

@@ -5,40 +5,49 @@
 package waybillv1connect
 
 import (
-	connect "connectrpc.com/connect"
+	connect "connectrpc.com/connect/v2"
 	context "context"
-	errors "errors"
 	v1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	http "net/http"
-	strings "strings"
+	sync "sync"
 )
-
-// This is a compile-time assertion to ensure that this generated file and the connect package are
-// compatible. If you get a compiler error that this constant is not defined, this code was
-// generated with a version of connect newer than the one compiled into your binary. You can fix the
-// problem by either regenerating this code with an older version of connect or updating the connect
-// version compiled into your binary.
-const _ = connect.IsAtLeastVersion1_13_0
 
 const (
 	// ActivityServiceName is the fully-qualified name of the ActivityService service.
 	ActivityServiceName = "waybill.v1.ActivityService"
 )
 
-// These constants are the fully-qualified names of the RPCs defined in this package. They're
-// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+// These constants are the procedure names of the RPCs defined in this package. They're exposed at
+// runtime as Spec.Procedure and as the final two segments of the HTTP route.
 //
 // Note that these are different from the fully-qualified method names used by
 // google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
-	// ActivityServiceCountDecisionsProcedure is the fully-qualified name of the ActivityService's
+	// ActivityServiceCountDecisionsProcedure is the procedure name of the ActivityService's
 	// CountDecisions RPC.
 	ActivityServiceCountDecisionsProcedure = "/waybill.v1.ActivityService/CountDecisions"
-	// ActivityServiceMapCallsProcedure is the fully-qualified name of the ActivityService's MapCalls
-	// RPC.
+	// ActivityServiceMapCallsProcedure is the procedure name of the ActivityService's MapCalls RPC.
 	ActivityServiceMapCallsProcedure = "/waybill.v1.ActivityService/MapCalls"
+)
+
+var (
+	activityServiceCountDecisionsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_waybill_v1_activity_service_proto.Services().ByName("ActivityService").Methods().ByName("CountDecisions"),
+			Procedure:        ActivityServiceCountDecisionsProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
+	activityServiceMapCallsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_waybill_v1_activity_service_proto.Services().ByName("ActivityService").Methods().ByName("MapCalls"),
+			Procedure:        ActivityServiceMapCallsProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
 )
 
 // ActivityServiceClient is a client for the waybill.v1.ActivityService service.
@@ -51,56 +60,10 @@ type ActivityServiceClient interface {
 	MapCalls(context.Context, *v1.MapCallsRequest) (*v1.MapCallsResponse, error)
 }
 
-// NewActivityServiceClient constructs a client for the waybill.v1.ActivityService service. By
-// default, it uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses,
-// and sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the
-// connect.WithGRPC() or connect.WithGRPCWeb() options.
-//
-// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
-// http://api.acme.com or https://acme.com/grpc).
-func NewActivityServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) ActivityServiceClient {
-	baseURL = strings.TrimRight(baseURL, "/")
-	activityServiceMethods := v1.File_waybill_v1_activity_service_proto.Services().ByName("ActivityService").Methods()
-	return &activityServiceClient{
-		countDecisions: connect.NewClient[v1.CountDecisionsRequest, v1.CountDecisionsResponse](
-			httpClient,
-			baseURL+ActivityServiceCountDecisionsProcedure,
-			connect.WithSchema(activityServiceMethods.ByName("CountDecisions")),
-			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-			connect.WithClientOptions(opts...),
-		),
-		mapCalls: connect.NewClient[v1.MapCallsRequest, v1.MapCallsResponse](
-			httpClient,
-			baseURL+ActivityServiceMapCallsProcedure,
-			connect.WithSchema(activityServiceMethods.ByName("MapCalls")),
-			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-			connect.WithClientOptions(opts...),
-		),
-	}
-}
-
-// activityServiceClient implements ActivityServiceClient.
-type activityServiceClient struct {
-	countDecisions *connect.Client[v1.CountDecisionsRequest, v1.CountDecisionsResponse]
-	mapCalls       *connect.Client[v1.MapCallsRequest, v1.MapCallsResponse]
-}
-
-// CountDecisions calls waybill.v1.ActivityService.CountDecisions.
-func (c *activityServiceClient) CountDecisions(ctx context.Context, req *v1.CountDecisionsRequest) (*v1.CountDecisionsResponse, error) {
-	response, err := c.countDecisions.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// MapCalls calls waybill.v1.ActivityService.MapCalls.
-func (c *activityServiceClient) MapCalls(ctx context.Context, req *v1.MapCallsRequest) (*v1.MapCallsResponse, error) {
-	response, err := c.mapCalls.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
+// NewActivityServiceClient constructs a client for the waybill.v1.ActivityService service. Multiple
+// service clients may share a single connect.Client.
+func NewActivityServiceClient(client *connect.Client) ActivityServiceClient {
+	return &activityServiceClient{client: client}
 }
 
 // ActivityServiceHandler is an implementation of the waybill.v1.ActivityService service.
@@ -113,46 +76,69 @@ type ActivityServiceHandler interface {
 	MapCalls(context.Context, *v1.MapCallsRequest) (*v1.MapCallsResponse, error)
 }
 
-// NewActivityServiceHandler builds an HTTP handler from the service implementation. It returns the
-// path on which to mount the handler and the handler itself.
-//
-// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
-// and JSON codecs. They also support gzip compression.
-func NewActivityServiceHandler(svc ActivityServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
-	activityServiceMethods := v1.File_waybill_v1_activity_service_proto.Services().ByName("ActivityService").Methods()
-	activityServiceCountDecisionsHandler := connect.NewUnaryHandlerSimple(
-		ActivityServiceCountDecisionsProcedure,
-		svc.CountDecisions,
-		connect.WithSchema(activityServiceMethods.ByName("CountDecisions")),
-		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-		connect.WithHandlerOptions(opts...),
+// RegisterActivityServiceHandler registers svc as the waybill.v1.ActivityService implementation on
+// server.
+func RegisterActivityServiceHandler(server *connect.Server, svc ActivityServiceHandler) {
+	adapter := activityServiceHandler{svc: svc}
+	server.Register(
+		connect.Method{Spec: activityServiceCountDecisionsSpec(), Handler: adapter.countDecisions},
+		connect.Method{Spec: activityServiceMapCallsSpec(), Handler: adapter.mapCalls},
 	)
-	activityServiceMapCallsHandler := connect.NewUnaryHandlerSimple(
-		ActivityServiceMapCallsProcedure,
-		svc.MapCalls,
-		connect.WithSchema(activityServiceMethods.ByName("MapCalls")),
-		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-		connect.WithHandlerOptions(opts...),
-	)
-	return "/waybill.v1.ActivityService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case ActivityServiceCountDecisionsProcedure:
-			activityServiceCountDecisionsHandler.ServeHTTP(w, r)
-		case ActivityServiceMapCallsProcedure:
-			activityServiceMapCallsHandler.ServeHTTP(w, r)
-		default:
-			http.NotFound(w, r)
-		}
-	})
 }
 
 // UnimplementedActivityServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedActivityServiceHandler struct{}
 
 func (UnimplementedActivityServiceHandler) CountDecisions(context.Context, *v1.CountDecisionsRequest) (*v1.CountDecisionsResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ActivityService.CountDecisions is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ActivityService.CountDecisions is not implemented")
 }
 
 func (UnimplementedActivityServiceHandler) MapCalls(context.Context, *v1.MapCallsRequest) (*v1.MapCallsResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ActivityService.MapCalls is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ActivityService.MapCalls is not implemented")
+}
+
+type activityServiceClient struct {
+	client *connect.Client
+}
+
+func (c *activityServiceClient) CountDecisions(ctx context.Context, req *v1.CountDecisionsRequest) (*v1.CountDecisionsResponse, error) {
+	var res v1.CountDecisionsResponse
+	if err := c.client.CallUnary(ctx, activityServiceCountDecisionsSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *activityServiceClient) MapCalls(ctx context.Context, req *v1.MapCallsRequest) (*v1.MapCallsResponse, error) {
+	var res v1.MapCallsResponse
+	if err := c.client.CallUnary(ctx, activityServiceMapCallsSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+type activityServiceHandler struct{ svc ActivityServiceHandler }
+
+func (h activityServiceHandler) countDecisions(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.CountDecisionsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.CountDecisions(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h activityServiceHandler) mapCalls(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.MapCallsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.MapCalls(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }

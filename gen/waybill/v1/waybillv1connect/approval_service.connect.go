@@ -5,46 +5,70 @@
 package waybillv1connect
 
 import (
-	connect "connectrpc.com/connect"
+	connect "connectrpc.com/connect/v2"
 	context "context"
-	errors "errors"
 	v1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	http "net/http"
-	strings "strings"
+	sync "sync"
 )
-
-// This is a compile-time assertion to ensure that this generated file and the connect package are
-// compatible. If you get a compiler error that this constant is not defined, this code was
-// generated with a version of connect newer than the one compiled into your binary. You can fix the
-// problem by either regenerating this code with an older version of connect or updating the connect
-// version compiled into your binary.
-const _ = connect.IsAtLeastVersion1_13_0
 
 const (
 	// ApprovalServiceName is the fully-qualified name of the ApprovalService service.
 	ApprovalServiceName = "waybill.v1.ApprovalService"
 )
 
-// These constants are the fully-qualified names of the RPCs defined in this package. They're
-// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+// These constants are the procedure names of the RPCs defined in this package. They're exposed at
+// runtime as Spec.Procedure and as the final two segments of the HTTP route.
 //
 // Note that these are different from the fully-qualified method names used by
 // google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
-	// ApprovalServiceListAccessRequestsProcedure is the fully-qualified name of the ApprovalService's
+	// ApprovalServiceListAccessRequestsProcedure is the procedure name of the ApprovalService's
 	// ListAccessRequests RPC.
 	ApprovalServiceListAccessRequestsProcedure = "/waybill.v1.ApprovalService/ListAccessRequests"
-	// ApprovalServiceGetAccessRequestProcedure is the fully-qualified name of the ApprovalService's
+	// ApprovalServiceGetAccessRequestProcedure is the procedure name of the ApprovalService's
 	// GetAccessRequest RPC.
 	ApprovalServiceGetAccessRequestProcedure = "/waybill.v1.ApprovalService/GetAccessRequest"
-	// ApprovalServiceAnswerAccessRequestProcedure is the fully-qualified name of the ApprovalService's
+	// ApprovalServiceAnswerAccessRequestProcedure is the procedure name of the ApprovalService's
 	// AnswerAccessRequest RPC.
 	ApprovalServiceAnswerAccessRequestProcedure = "/waybill.v1.ApprovalService/AnswerAccessRequest"
-	// ApprovalServiceDeleteGrantProcedure is the fully-qualified name of the ApprovalService's
-	// DeleteGrant RPC.
+	// ApprovalServiceDeleteGrantProcedure is the procedure name of the ApprovalService's DeleteGrant
+	// RPC.
 	ApprovalServiceDeleteGrantProcedure = "/waybill.v1.ApprovalService/DeleteGrant"
+)
+
+var (
+	approvalServiceListAccessRequestsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_waybill_v1_approval_service_proto.Services().ByName("ApprovalService").Methods().ByName("ListAccessRequests"),
+			Procedure:        ApprovalServiceListAccessRequestsProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
+	approvalServiceGetAccessRequestSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_waybill_v1_approval_service_proto.Services().ByName("ApprovalService").Methods().ByName("GetAccessRequest"),
+			Procedure:        ApprovalServiceGetAccessRequestProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
+	approvalServiceAnswerAccessRequestSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_approval_service_proto.Services().ByName("ApprovalService").Methods().ByName("AnswerAccessRequest"),
+			Procedure:  ApprovalServiceAnswerAccessRequestProcedure,
+		}
+	})
+	approvalServiceDeleteGrantSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_approval_service_proto.Services().ByName("ApprovalService").Methods().ByName("DeleteGrant"),
+			Procedure:  ApprovalServiceDeleteGrantProcedure,
+		}
+	})
 )
 
 // ApprovalServiceClient is a client for the waybill.v1.ApprovalService service.
@@ -61,88 +85,10 @@ type ApprovalServiceClient interface {
 	DeleteGrant(context.Context, *v1.DeleteGrantRequest) (*v1.DeleteGrantResponse, error)
 }
 
-// NewApprovalServiceClient constructs a client for the waybill.v1.ApprovalService service. By
-// default, it uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses,
-// and sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the
-// connect.WithGRPC() or connect.WithGRPCWeb() options.
-//
-// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
-// http://api.acme.com or https://acme.com/grpc).
-func NewApprovalServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) ApprovalServiceClient {
-	baseURL = strings.TrimRight(baseURL, "/")
-	approvalServiceMethods := v1.File_waybill_v1_approval_service_proto.Services().ByName("ApprovalService").Methods()
-	return &approvalServiceClient{
-		listAccessRequests: connect.NewClient[v1.ListAccessRequestsRequest, v1.ListAccessRequestsResponse](
-			httpClient,
-			baseURL+ApprovalServiceListAccessRequestsProcedure,
-			connect.WithSchema(approvalServiceMethods.ByName("ListAccessRequests")),
-			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-			connect.WithClientOptions(opts...),
-		),
-		getAccessRequest: connect.NewClient[v1.GetAccessRequestRequest, v1.GetAccessRequestResponse](
-			httpClient,
-			baseURL+ApprovalServiceGetAccessRequestProcedure,
-			connect.WithSchema(approvalServiceMethods.ByName("GetAccessRequest")),
-			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-			connect.WithClientOptions(opts...),
-		),
-		answerAccessRequest: connect.NewClient[v1.AnswerAccessRequestRequest, v1.AnswerAccessRequestResponse](
-			httpClient,
-			baseURL+ApprovalServiceAnswerAccessRequestProcedure,
-			connect.WithSchema(approvalServiceMethods.ByName("AnswerAccessRequest")),
-			connect.WithClientOptions(opts...),
-		),
-		deleteGrant: connect.NewClient[v1.DeleteGrantRequest, v1.DeleteGrantResponse](
-			httpClient,
-			baseURL+ApprovalServiceDeleteGrantProcedure,
-			connect.WithSchema(approvalServiceMethods.ByName("DeleteGrant")),
-			connect.WithClientOptions(opts...),
-		),
-	}
-}
-
-// approvalServiceClient implements ApprovalServiceClient.
-type approvalServiceClient struct {
-	listAccessRequests  *connect.Client[v1.ListAccessRequestsRequest, v1.ListAccessRequestsResponse]
-	getAccessRequest    *connect.Client[v1.GetAccessRequestRequest, v1.GetAccessRequestResponse]
-	answerAccessRequest *connect.Client[v1.AnswerAccessRequestRequest, v1.AnswerAccessRequestResponse]
-	deleteGrant         *connect.Client[v1.DeleteGrantRequest, v1.DeleteGrantResponse]
-}
-
-// ListAccessRequests calls waybill.v1.ApprovalService.ListAccessRequests.
-func (c *approvalServiceClient) ListAccessRequests(ctx context.Context, req *v1.ListAccessRequestsRequest) (*v1.ListAccessRequestsResponse, error) {
-	response, err := c.listAccessRequests.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// GetAccessRequest calls waybill.v1.ApprovalService.GetAccessRequest.
-func (c *approvalServiceClient) GetAccessRequest(ctx context.Context, req *v1.GetAccessRequestRequest) (*v1.GetAccessRequestResponse, error) {
-	response, err := c.getAccessRequest.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// AnswerAccessRequest calls waybill.v1.ApprovalService.AnswerAccessRequest.
-func (c *approvalServiceClient) AnswerAccessRequest(ctx context.Context, req *v1.AnswerAccessRequestRequest) (*v1.AnswerAccessRequestResponse, error) {
-	response, err := c.answerAccessRequest.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// DeleteGrant calls waybill.v1.ApprovalService.DeleteGrant.
-func (c *approvalServiceClient) DeleteGrant(ctx context.Context, req *v1.DeleteGrantRequest) (*v1.DeleteGrantResponse, error) {
-	response, err := c.deleteGrant.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
+// NewApprovalServiceClient constructs a client for the waybill.v1.ApprovalService service. Multiple
+// service clients may share a single connect.Client.
+func NewApprovalServiceClient(client *connect.Client) ApprovalServiceClient {
+	return &approvalServiceClient{client: client}
 }
 
 // ApprovalServiceHandler is an implementation of the waybill.v1.ApprovalService service.
@@ -159,70 +105,119 @@ type ApprovalServiceHandler interface {
 	DeleteGrant(context.Context, *v1.DeleteGrantRequest) (*v1.DeleteGrantResponse, error)
 }
 
-// NewApprovalServiceHandler builds an HTTP handler from the service implementation. It returns the
-// path on which to mount the handler and the handler itself.
-//
-// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
-// and JSON codecs. They also support gzip compression.
-func NewApprovalServiceHandler(svc ApprovalServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
-	approvalServiceMethods := v1.File_waybill_v1_approval_service_proto.Services().ByName("ApprovalService").Methods()
-	approvalServiceListAccessRequestsHandler := connect.NewUnaryHandlerSimple(
-		ApprovalServiceListAccessRequestsProcedure,
-		svc.ListAccessRequests,
-		connect.WithSchema(approvalServiceMethods.ByName("ListAccessRequests")),
-		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-		connect.WithHandlerOptions(opts...),
+// RegisterApprovalServiceHandler registers svc as the waybill.v1.ApprovalService implementation on
+// server.
+func RegisterApprovalServiceHandler(server *connect.Server, svc ApprovalServiceHandler) {
+	adapter := approvalServiceHandler{svc: svc}
+	server.Register(
+		connect.Method{Spec: approvalServiceListAccessRequestsSpec(), Handler: adapter.listAccessRequests},
+		connect.Method{Spec: approvalServiceGetAccessRequestSpec(), Handler: adapter.getAccessRequest},
+		connect.Method{Spec: approvalServiceAnswerAccessRequestSpec(), Handler: adapter.answerAccessRequest},
+		connect.Method{Spec: approvalServiceDeleteGrantSpec(), Handler: adapter.deleteGrant},
 	)
-	approvalServiceGetAccessRequestHandler := connect.NewUnaryHandlerSimple(
-		ApprovalServiceGetAccessRequestProcedure,
-		svc.GetAccessRequest,
-		connect.WithSchema(approvalServiceMethods.ByName("GetAccessRequest")),
-		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-		connect.WithHandlerOptions(opts...),
-	)
-	approvalServiceAnswerAccessRequestHandler := connect.NewUnaryHandlerSimple(
-		ApprovalServiceAnswerAccessRequestProcedure,
-		svc.AnswerAccessRequest,
-		connect.WithSchema(approvalServiceMethods.ByName("AnswerAccessRequest")),
-		connect.WithHandlerOptions(opts...),
-	)
-	approvalServiceDeleteGrantHandler := connect.NewUnaryHandlerSimple(
-		ApprovalServiceDeleteGrantProcedure,
-		svc.DeleteGrant,
-		connect.WithSchema(approvalServiceMethods.ByName("DeleteGrant")),
-		connect.WithHandlerOptions(opts...),
-	)
-	return "/waybill.v1.ApprovalService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case ApprovalServiceListAccessRequestsProcedure:
-			approvalServiceListAccessRequestsHandler.ServeHTTP(w, r)
-		case ApprovalServiceGetAccessRequestProcedure:
-			approvalServiceGetAccessRequestHandler.ServeHTTP(w, r)
-		case ApprovalServiceAnswerAccessRequestProcedure:
-			approvalServiceAnswerAccessRequestHandler.ServeHTTP(w, r)
-		case ApprovalServiceDeleteGrantProcedure:
-			approvalServiceDeleteGrantHandler.ServeHTTP(w, r)
-		default:
-			http.NotFound(w, r)
-		}
-	})
 }
 
 // UnimplementedApprovalServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedApprovalServiceHandler struct{}
 
 func (UnimplementedApprovalServiceHandler) ListAccessRequests(context.Context, *v1.ListAccessRequestsRequest) (*v1.ListAccessRequestsResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ApprovalService.ListAccessRequests is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ApprovalService.ListAccessRequests is not implemented")
 }
 
 func (UnimplementedApprovalServiceHandler) GetAccessRequest(context.Context, *v1.GetAccessRequestRequest) (*v1.GetAccessRequestResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ApprovalService.GetAccessRequest is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ApprovalService.GetAccessRequest is not implemented")
 }
 
 func (UnimplementedApprovalServiceHandler) AnswerAccessRequest(context.Context, *v1.AnswerAccessRequestRequest) (*v1.AnswerAccessRequestResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ApprovalService.AnswerAccessRequest is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ApprovalService.AnswerAccessRequest is not implemented")
 }
 
 func (UnimplementedApprovalServiceHandler) DeleteGrant(context.Context, *v1.DeleteGrantRequest) (*v1.DeleteGrantResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ApprovalService.DeleteGrant is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ApprovalService.DeleteGrant is not implemented")
+}
+
+type approvalServiceClient struct {
+	client *connect.Client
+}
+
+func (c *approvalServiceClient) ListAccessRequests(ctx context.Context, req *v1.ListAccessRequestsRequest) (*v1.ListAccessRequestsResponse, error) {
+	var res v1.ListAccessRequestsResponse
+	if err := c.client.CallUnary(ctx, approvalServiceListAccessRequestsSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *approvalServiceClient) GetAccessRequest(ctx context.Context, req *v1.GetAccessRequestRequest) (*v1.GetAccessRequestResponse, error) {
+	var res v1.GetAccessRequestResponse
+	if err := c.client.CallUnary(ctx, approvalServiceGetAccessRequestSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *approvalServiceClient) AnswerAccessRequest(ctx context.Context, req *v1.AnswerAccessRequestRequest) (*v1.AnswerAccessRequestResponse, error) {
+	var res v1.AnswerAccessRequestResponse
+	if err := c.client.CallUnary(ctx, approvalServiceAnswerAccessRequestSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *approvalServiceClient) DeleteGrant(ctx context.Context, req *v1.DeleteGrantRequest) (*v1.DeleteGrantResponse, error) {
+	var res v1.DeleteGrantResponse
+	if err := c.client.CallUnary(ctx, approvalServiceDeleteGrantSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+type approvalServiceHandler struct{ svc ApprovalServiceHandler }
+
+func (h approvalServiceHandler) listAccessRequests(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ListAccessRequestsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ListAccessRequests(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h approvalServiceHandler) getAccessRequest(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.GetAccessRequestRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.GetAccessRequest(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h approvalServiceHandler) answerAccessRequest(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.AnswerAccessRequestRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.AnswerAccessRequest(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h approvalServiceHandler) deleteGrant(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.DeleteGrantRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.DeleteGrant(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }

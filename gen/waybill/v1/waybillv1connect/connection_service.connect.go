@@ -5,40 +5,48 @@
 package waybillv1connect
 
 import (
-	connect "connectrpc.com/connect"
+	connect "connectrpc.com/connect/v2"
 	context "context"
-	errors "errors"
 	v1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	http "net/http"
-	strings "strings"
+	sync "sync"
 )
-
-// This is a compile-time assertion to ensure that this generated file and the connect package are
-// compatible. If you get a compiler error that this constant is not defined, this code was
-// generated with a version of connect newer than the one compiled into your binary. You can fix the
-// problem by either regenerating this code with an older version of connect or updating the connect
-// version compiled into your binary.
-const _ = connect.IsAtLeastVersion1_13_0
 
 const (
 	// ConnectionServiceName is the fully-qualified name of the ConnectionService service.
 	ConnectionServiceName = "waybill.v1.ConnectionService"
 )
 
-// These constants are the fully-qualified names of the RPCs defined in this package. They're
-// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+// These constants are the procedure names of the RPCs defined in this package. They're exposed at
+// runtime as Spec.Procedure and as the final two segments of the HTTP route.
 //
 // Note that these are different from the fully-qualified method names used by
 // google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
-	// ConnectionServiceListConnectionsProcedure is the fully-qualified name of the ConnectionService's
+	// ConnectionServiceListConnectionsProcedure is the procedure name of the ConnectionService's
 	// ListConnections RPC.
 	ConnectionServiceListConnectionsProcedure = "/waybill.v1.ConnectionService/ListConnections"
-	// ConnectionServiceDeleteConnectionProcedure is the fully-qualified name of the ConnectionService's
+	// ConnectionServiceDeleteConnectionProcedure is the procedure name of the ConnectionService's
 	// DeleteConnection RPC.
 	ConnectionServiceDeleteConnectionProcedure = "/waybill.v1.ConnectionService/DeleteConnection"
+)
+
+var (
+	connectionServiceListConnectionsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_connection_service_proto.Services().ByName("ConnectionService").Methods().ByName("ListConnections"),
+			Procedure:  ConnectionServiceListConnectionsProcedure,
+		}
+	})
+	connectionServiceDeleteConnectionSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_connection_service_proto.Services().ByName("ConnectionService").Methods().ByName("DeleteConnection"),
+			Procedure:  ConnectionServiceDeleteConnectionProcedure,
+		}
+	})
 )
 
 // ConnectionServiceClient is a client for the waybill.v1.ConnectionService service.
@@ -50,54 +58,10 @@ type ConnectionServiceClient interface {
 	DeleteConnection(context.Context, *v1.DeleteConnectionRequest) (*v1.DeleteConnectionResponse, error)
 }
 
-// NewConnectionServiceClient constructs a client for the waybill.v1.ConnectionService service. By
-// default, it uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses,
-// and sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the
-// connect.WithGRPC() or connect.WithGRPCWeb() options.
-//
-// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
-// http://api.acme.com or https://acme.com/grpc).
-func NewConnectionServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) ConnectionServiceClient {
-	baseURL = strings.TrimRight(baseURL, "/")
-	connectionServiceMethods := v1.File_waybill_v1_connection_service_proto.Services().ByName("ConnectionService").Methods()
-	return &connectionServiceClient{
-		listConnections: connect.NewClient[v1.ListConnectionsRequest, v1.ListConnectionsResponse](
-			httpClient,
-			baseURL+ConnectionServiceListConnectionsProcedure,
-			connect.WithSchema(connectionServiceMethods.ByName("ListConnections")),
-			connect.WithClientOptions(opts...),
-		),
-		deleteConnection: connect.NewClient[v1.DeleteConnectionRequest, v1.DeleteConnectionResponse](
-			httpClient,
-			baseURL+ConnectionServiceDeleteConnectionProcedure,
-			connect.WithSchema(connectionServiceMethods.ByName("DeleteConnection")),
-			connect.WithClientOptions(opts...),
-		),
-	}
-}
-
-// connectionServiceClient implements ConnectionServiceClient.
-type connectionServiceClient struct {
-	listConnections  *connect.Client[v1.ListConnectionsRequest, v1.ListConnectionsResponse]
-	deleteConnection *connect.Client[v1.DeleteConnectionRequest, v1.DeleteConnectionResponse]
-}
-
-// ListConnections calls waybill.v1.ConnectionService.ListConnections.
-func (c *connectionServiceClient) ListConnections(ctx context.Context, req *v1.ListConnectionsRequest) (*v1.ListConnectionsResponse, error) {
-	response, err := c.listConnections.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// DeleteConnection calls waybill.v1.ConnectionService.DeleteConnection.
-func (c *connectionServiceClient) DeleteConnection(ctx context.Context, req *v1.DeleteConnectionRequest) (*v1.DeleteConnectionResponse, error) {
-	response, err := c.deleteConnection.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
+// NewConnectionServiceClient constructs a client for the waybill.v1.ConnectionService service.
+// Multiple service clients may share a single connect.Client.
+func NewConnectionServiceClient(client *connect.Client) ConnectionServiceClient {
+	return &connectionServiceClient{client: client}
 }
 
 // ConnectionServiceHandler is an implementation of the waybill.v1.ConnectionService service.
@@ -109,44 +73,69 @@ type ConnectionServiceHandler interface {
 	DeleteConnection(context.Context, *v1.DeleteConnectionRequest) (*v1.DeleteConnectionResponse, error)
 }
 
-// NewConnectionServiceHandler builds an HTTP handler from the service implementation. It returns
-// the path on which to mount the handler and the handler itself.
-//
-// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
-// and JSON codecs. They also support gzip compression.
-func NewConnectionServiceHandler(svc ConnectionServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
-	connectionServiceMethods := v1.File_waybill_v1_connection_service_proto.Services().ByName("ConnectionService").Methods()
-	connectionServiceListConnectionsHandler := connect.NewUnaryHandlerSimple(
-		ConnectionServiceListConnectionsProcedure,
-		svc.ListConnections,
-		connect.WithSchema(connectionServiceMethods.ByName("ListConnections")),
-		connect.WithHandlerOptions(opts...),
+// RegisterConnectionServiceHandler registers svc as the waybill.v1.ConnectionService implementation
+// on server.
+func RegisterConnectionServiceHandler(server *connect.Server, svc ConnectionServiceHandler) {
+	adapter := connectionServiceHandler{svc: svc}
+	server.Register(
+		connect.Method{Spec: connectionServiceListConnectionsSpec(), Handler: adapter.listConnections},
+		connect.Method{Spec: connectionServiceDeleteConnectionSpec(), Handler: adapter.deleteConnection},
 	)
-	connectionServiceDeleteConnectionHandler := connect.NewUnaryHandlerSimple(
-		ConnectionServiceDeleteConnectionProcedure,
-		svc.DeleteConnection,
-		connect.WithSchema(connectionServiceMethods.ByName("DeleteConnection")),
-		connect.WithHandlerOptions(opts...),
-	)
-	return "/waybill.v1.ConnectionService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case ConnectionServiceListConnectionsProcedure:
-			connectionServiceListConnectionsHandler.ServeHTTP(w, r)
-		case ConnectionServiceDeleteConnectionProcedure:
-			connectionServiceDeleteConnectionHandler.ServeHTTP(w, r)
-		default:
-			http.NotFound(w, r)
-		}
-	})
 }
 
 // UnimplementedConnectionServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedConnectionServiceHandler struct{}
 
 func (UnimplementedConnectionServiceHandler) ListConnections(context.Context, *v1.ListConnectionsRequest) (*v1.ListConnectionsResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ConnectionService.ListConnections is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ConnectionService.ListConnections is not implemented")
 }
 
 func (UnimplementedConnectionServiceHandler) DeleteConnection(context.Context, *v1.DeleteConnectionRequest) (*v1.DeleteConnectionResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ConnectionService.DeleteConnection is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ConnectionService.DeleteConnection is not implemented")
+}
+
+type connectionServiceClient struct {
+	client *connect.Client
+}
+
+func (c *connectionServiceClient) ListConnections(ctx context.Context, req *v1.ListConnectionsRequest) (*v1.ListConnectionsResponse, error) {
+	var res v1.ListConnectionsResponse
+	if err := c.client.CallUnary(ctx, connectionServiceListConnectionsSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *connectionServiceClient) DeleteConnection(ctx context.Context, req *v1.DeleteConnectionRequest) (*v1.DeleteConnectionResponse, error) {
+	var res v1.DeleteConnectionResponse
+	if err := c.client.CallUnary(ctx, connectionServiceDeleteConnectionSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+type connectionServiceHandler struct{ svc ConnectionServiceHandler }
+
+func (h connectionServiceHandler) listConnections(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ListConnectionsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ListConnections(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h connectionServiceHandler) deleteConnection(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.DeleteConnectionRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.DeleteConnection(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }

@@ -5,37 +5,38 @@
 package waybillv1connect
 
 import (
-	connect "connectrpc.com/connect"
+	connect "connectrpc.com/connect/v2"
 	context "context"
-	errors "errors"
 	v1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	http "net/http"
-	strings "strings"
+	sync "sync"
 )
-
-// This is a compile-time assertion to ensure that this generated file and the connect package are
-// compatible. If you get a compiler error that this constant is not defined, this code was
-// generated with a version of connect newer than the one compiled into your binary. You can fix the
-// problem by either regenerating this code with an older version of connect or updating the connect
-// version compiled into your binary.
-const _ = connect.IsAtLeastVersion1_13_0
 
 const (
 	// ConsoleServiceName is the fully-qualified name of the ConsoleService service.
 	ConsoleServiceName = "waybill.v1.ConsoleService"
 )
 
-// These constants are the fully-qualified names of the RPCs defined in this package. They're
-// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+// These constants are the procedure names of the RPCs defined in this package. They're exposed at
+// runtime as Spec.Procedure and as the final two segments of the HTTP route.
 //
 // Note that these are different from the fully-qualified method names used by
 // google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
-	// ConsoleServiceCreateConsoleLinkProcedure is the fully-qualified name of the ConsoleService's
+	// ConsoleServiceCreateConsoleLinkProcedure is the procedure name of the ConsoleService's
 	// CreateConsoleLink RPC.
 	ConsoleServiceCreateConsoleLinkProcedure = "/waybill.v1.ConsoleService/CreateConsoleLink"
+)
+
+var (
+	consoleServiceCreateConsoleLinkSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_console_service_proto.Services().ByName("ConsoleService").Methods().ByName("CreateConsoleLink"),
+			Procedure:  ConsoleServiceCreateConsoleLinkProcedure,
+		}
+	})
 )
 
 // ConsoleServiceClient is a client for the waybill.v1.ConsoleService service.
@@ -45,38 +46,10 @@ type ConsoleServiceClient interface {
 	CreateConsoleLink(context.Context, *v1.CreateConsoleLinkRequest) (*v1.CreateConsoleLinkResponse, error)
 }
 
-// NewConsoleServiceClient constructs a client for the waybill.v1.ConsoleService service. By
-// default, it uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses,
-// and sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the
-// connect.WithGRPC() or connect.WithGRPCWeb() options.
-//
-// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
-// http://api.acme.com or https://acme.com/grpc).
-func NewConsoleServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) ConsoleServiceClient {
-	baseURL = strings.TrimRight(baseURL, "/")
-	consoleServiceMethods := v1.File_waybill_v1_console_service_proto.Services().ByName("ConsoleService").Methods()
-	return &consoleServiceClient{
-		createConsoleLink: connect.NewClient[v1.CreateConsoleLinkRequest, v1.CreateConsoleLinkResponse](
-			httpClient,
-			baseURL+ConsoleServiceCreateConsoleLinkProcedure,
-			connect.WithSchema(consoleServiceMethods.ByName("CreateConsoleLink")),
-			connect.WithClientOptions(opts...),
-		),
-	}
-}
-
-// consoleServiceClient implements ConsoleServiceClient.
-type consoleServiceClient struct {
-	createConsoleLink *connect.Client[v1.CreateConsoleLinkRequest, v1.CreateConsoleLinkResponse]
-}
-
-// CreateConsoleLink calls waybill.v1.ConsoleService.CreateConsoleLink.
-func (c *consoleServiceClient) CreateConsoleLink(ctx context.Context, req *v1.CreateConsoleLinkRequest) (*v1.CreateConsoleLinkResponse, error) {
-	response, err := c.createConsoleLink.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
+// NewConsoleServiceClient constructs a client for the waybill.v1.ConsoleService service. Multiple
+// service clients may share a single connect.Client.
+func NewConsoleServiceClient(client *connect.Client) ConsoleServiceClient {
+	return &consoleServiceClient{client: client}
 }
 
 // ConsoleServiceHandler is an implementation of the waybill.v1.ConsoleService service.
@@ -86,32 +59,44 @@ type ConsoleServiceHandler interface {
 	CreateConsoleLink(context.Context, *v1.CreateConsoleLinkRequest) (*v1.CreateConsoleLinkResponse, error)
 }
 
-// NewConsoleServiceHandler builds an HTTP handler from the service implementation. It returns the
-// path on which to mount the handler and the handler itself.
-//
-// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
-// and JSON codecs. They also support gzip compression.
-func NewConsoleServiceHandler(svc ConsoleServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
-	consoleServiceMethods := v1.File_waybill_v1_console_service_proto.Services().ByName("ConsoleService").Methods()
-	consoleServiceCreateConsoleLinkHandler := connect.NewUnaryHandlerSimple(
-		ConsoleServiceCreateConsoleLinkProcedure,
-		svc.CreateConsoleLink,
-		connect.WithSchema(consoleServiceMethods.ByName("CreateConsoleLink")),
-		connect.WithHandlerOptions(opts...),
+// RegisterConsoleServiceHandler registers svc as the waybill.v1.ConsoleService implementation on
+// server.
+func RegisterConsoleServiceHandler(server *connect.Server, svc ConsoleServiceHandler) {
+	adapter := consoleServiceHandler{svc: svc}
+	server.Register(
+		connect.Method{Spec: consoleServiceCreateConsoleLinkSpec(), Handler: adapter.createConsoleLink},
 	)
-	return "/waybill.v1.ConsoleService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case ConsoleServiceCreateConsoleLinkProcedure:
-			consoleServiceCreateConsoleLinkHandler.ServeHTTP(w, r)
-		default:
-			http.NotFound(w, r)
-		}
-	})
 }
 
 // UnimplementedConsoleServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedConsoleServiceHandler struct{}
 
 func (UnimplementedConsoleServiceHandler) CreateConsoleLink(context.Context, *v1.CreateConsoleLinkRequest) (*v1.CreateConsoleLinkResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ConsoleService.CreateConsoleLink is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ConsoleService.CreateConsoleLink is not implemented")
+}
+
+type consoleServiceClient struct {
+	client *connect.Client
+}
+
+func (c *consoleServiceClient) CreateConsoleLink(ctx context.Context, req *v1.CreateConsoleLinkRequest) (*v1.CreateConsoleLinkResponse, error) {
+	var res v1.CreateConsoleLinkResponse
+	if err := c.client.CallUnary(ctx, consoleServiceCreateConsoleLinkSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+type consoleServiceHandler struct{ svc ConsoleServiceHandler }
+
+func (h consoleServiceHandler) createConsoleLink(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.CreateConsoleLinkRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.CreateConsoleLink(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }

@@ -5,37 +5,37 @@
 package waybillv1connect
 
 import (
-	connect "connectrpc.com/connect"
+	connect "connectrpc.com/connect/v2"
 	context "context"
-	errors "errors"
 	v1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	http "net/http"
-	strings "strings"
+	sync "sync"
 )
-
-// This is a compile-time assertion to ensure that this generated file and the connect package are
-// compatible. If you get a compiler error that this constant is not defined, this code was
-// generated with a version of connect newer than the one compiled into your binary. You can fix the
-// problem by either regenerating this code with an older version of connect or updating the connect
-// version compiled into your binary.
-const _ = connect.IsAtLeastVersion1_13_0
 
 const (
 	// DecisionServiceName is the fully-qualified name of the DecisionService service.
 	DecisionServiceName = "waybill.v1.DecisionService"
 )
 
-// These constants are the fully-qualified names of the RPCs defined in this package. They're
-// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+// These constants are the procedure names of the RPCs defined in this package. They're exposed at
+// runtime as Spec.Procedure and as the final two segments of the HTTP route.
 //
 // Note that these are different from the fully-qualified method names used by
 // google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
-	// DecisionServiceAuthorizeProcedure is the fully-qualified name of the DecisionService's Authorize
-	// RPC.
+	// DecisionServiceAuthorizeProcedure is the procedure name of the DecisionService's Authorize RPC.
 	DecisionServiceAuthorizeProcedure = "/waybill.v1.DecisionService/Authorize"
+)
+
+var (
+	decisionServiceAuthorizeSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_decision_service_proto.Services().ByName("DecisionService").Methods().ByName("Authorize"),
+			Procedure:  DecisionServiceAuthorizeProcedure,
+		}
+	})
 )
 
 // DecisionServiceClient is a client for the waybill.v1.DecisionService service.
@@ -50,38 +50,10 @@ type DecisionServiceClient interface {
 	Authorize(context.Context, *v1.AuthorizeRequest) (*v1.AuthorizeResponse, error)
 }
 
-// NewDecisionServiceClient constructs a client for the waybill.v1.DecisionService service. By
-// default, it uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses,
-// and sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the
-// connect.WithGRPC() or connect.WithGRPCWeb() options.
-//
-// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
-// http://api.acme.com or https://acme.com/grpc).
-func NewDecisionServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) DecisionServiceClient {
-	baseURL = strings.TrimRight(baseURL, "/")
-	decisionServiceMethods := v1.File_waybill_v1_decision_service_proto.Services().ByName("DecisionService").Methods()
-	return &decisionServiceClient{
-		authorize: connect.NewClient[v1.AuthorizeRequest, v1.AuthorizeResponse](
-			httpClient,
-			baseURL+DecisionServiceAuthorizeProcedure,
-			connect.WithSchema(decisionServiceMethods.ByName("Authorize")),
-			connect.WithClientOptions(opts...),
-		),
-	}
-}
-
-// decisionServiceClient implements DecisionServiceClient.
-type decisionServiceClient struct {
-	authorize *connect.Client[v1.AuthorizeRequest, v1.AuthorizeResponse]
-}
-
-// Authorize calls waybill.v1.DecisionService.Authorize.
-func (c *decisionServiceClient) Authorize(ctx context.Context, req *v1.AuthorizeRequest) (*v1.AuthorizeResponse, error) {
-	response, err := c.authorize.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
+// NewDecisionServiceClient constructs a client for the waybill.v1.DecisionService service. Multiple
+// service clients may share a single connect.Client.
+func NewDecisionServiceClient(client *connect.Client) DecisionServiceClient {
+	return &decisionServiceClient{client: client}
 }
 
 // DecisionServiceHandler is an implementation of the waybill.v1.DecisionService service.
@@ -96,32 +68,44 @@ type DecisionServiceHandler interface {
 	Authorize(context.Context, *v1.AuthorizeRequest) (*v1.AuthorizeResponse, error)
 }
 
-// NewDecisionServiceHandler builds an HTTP handler from the service implementation. It returns the
-// path on which to mount the handler and the handler itself.
-//
-// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
-// and JSON codecs. They also support gzip compression.
-func NewDecisionServiceHandler(svc DecisionServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
-	decisionServiceMethods := v1.File_waybill_v1_decision_service_proto.Services().ByName("DecisionService").Methods()
-	decisionServiceAuthorizeHandler := connect.NewUnaryHandlerSimple(
-		DecisionServiceAuthorizeProcedure,
-		svc.Authorize,
-		connect.WithSchema(decisionServiceMethods.ByName("Authorize")),
-		connect.WithHandlerOptions(opts...),
+// RegisterDecisionServiceHandler registers svc as the waybill.v1.DecisionService implementation on
+// server.
+func RegisterDecisionServiceHandler(server *connect.Server, svc DecisionServiceHandler) {
+	adapter := decisionServiceHandler{svc: svc}
+	server.Register(
+		connect.Method{Spec: decisionServiceAuthorizeSpec(), Handler: adapter.authorize},
 	)
-	return "/waybill.v1.DecisionService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case DecisionServiceAuthorizeProcedure:
-			decisionServiceAuthorizeHandler.ServeHTTP(w, r)
-		default:
-			http.NotFound(w, r)
-		}
-	})
 }
 
 // UnimplementedDecisionServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedDecisionServiceHandler struct{}
 
 func (UnimplementedDecisionServiceHandler) Authorize(context.Context, *v1.AuthorizeRequest) (*v1.AuthorizeResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.DecisionService.Authorize is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.DecisionService.Authorize is not implemented")
+}
+
+type decisionServiceClient struct {
+	client *connect.Client
+}
+
+func (c *decisionServiceClient) Authorize(ctx context.Context, req *v1.AuthorizeRequest) (*v1.AuthorizeResponse, error) {
+	var res v1.AuthorizeResponse
+	if err := c.client.CallUnary(ctx, decisionServiceAuthorizeSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+type decisionServiceHandler struct{ svc DecisionServiceHandler }
+
+func (h decisionServiceHandler) authorize(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.AuthorizeRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.Authorize(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }

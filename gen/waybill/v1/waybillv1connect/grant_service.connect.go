@@ -5,37 +5,37 @@
 package waybillv1connect
 
 import (
-	connect "connectrpc.com/connect"
+	connect "connectrpc.com/connect/v2"
 	context "context"
-	errors "errors"
 	v1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	http "net/http"
-	strings "strings"
+	sync "sync"
 )
-
-// This is a compile-time assertion to ensure that this generated file and the connect package are
-// compatible. If you get a compiler error that this constant is not defined, this code was
-// generated with a version of connect newer than the one compiled into your binary. You can fix the
-// problem by either regenerating this code with an older version of connect or updating the connect
-// version compiled into your binary.
-const _ = connect.IsAtLeastVersion1_13_0
 
 const (
 	// GrantServiceName is the fully-qualified name of the GrantService service.
 	GrantServiceName = "waybill.v1.GrantService"
 )
 
-// These constants are the fully-qualified names of the RPCs defined in this package. They're
-// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+// These constants are the procedure names of the RPCs defined in this package. They're exposed at
+// runtime as Spec.Procedure and as the final two segments of the HTTP route.
 //
 // Note that these are different from the fully-qualified method names used by
 // google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
-	// GrantServiceRequestAccessProcedure is the fully-qualified name of the GrantService's
-	// RequestAccess RPC.
+	// GrantServiceRequestAccessProcedure is the procedure name of the GrantService's RequestAccess RPC.
 	GrantServiceRequestAccessProcedure = "/waybill.v1.GrantService/RequestAccess"
+)
+
+var (
+	grantServiceRequestAccessSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_grant_service_proto.Services().ByName("GrantService").Methods().ByName("RequestAccess"),
+			Procedure:  GrantServiceRequestAccessProcedure,
+		}
+	})
 )
 
 // GrantServiceClient is a client for the waybill.v1.GrantService service.
@@ -47,38 +47,10 @@ type GrantServiceClient interface {
 	RequestAccess(context.Context, *v1.RequestAccessRequest) (*v1.RequestAccessResponse, error)
 }
 
-// NewGrantServiceClient constructs a client for the waybill.v1.GrantService service. By default, it
-// uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses, and sends
-// uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the connect.WithGRPC() or
-// connect.WithGRPCWeb() options.
-//
-// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
-// http://api.acme.com or https://acme.com/grpc).
-func NewGrantServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) GrantServiceClient {
-	baseURL = strings.TrimRight(baseURL, "/")
-	grantServiceMethods := v1.File_waybill_v1_grant_service_proto.Services().ByName("GrantService").Methods()
-	return &grantServiceClient{
-		requestAccess: connect.NewClient[v1.RequestAccessRequest, v1.RequestAccessResponse](
-			httpClient,
-			baseURL+GrantServiceRequestAccessProcedure,
-			connect.WithSchema(grantServiceMethods.ByName("RequestAccess")),
-			connect.WithClientOptions(opts...),
-		),
-	}
-}
-
-// grantServiceClient implements GrantServiceClient.
-type grantServiceClient struct {
-	requestAccess *connect.Client[v1.RequestAccessRequest, v1.RequestAccessResponse]
-}
-
-// RequestAccess calls waybill.v1.GrantService.RequestAccess.
-func (c *grantServiceClient) RequestAccess(ctx context.Context, req *v1.RequestAccessRequest) (*v1.RequestAccessResponse, error) {
-	response, err := c.requestAccess.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
+// NewGrantServiceClient constructs a client for the waybill.v1.GrantService service. Multiple
+// service clients may share a single connect.Client.
+func NewGrantServiceClient(client *connect.Client) GrantServiceClient {
+	return &grantServiceClient{client: client}
 }
 
 // GrantServiceHandler is an implementation of the waybill.v1.GrantService service.
@@ -90,32 +62,44 @@ type GrantServiceHandler interface {
 	RequestAccess(context.Context, *v1.RequestAccessRequest) (*v1.RequestAccessResponse, error)
 }
 
-// NewGrantServiceHandler builds an HTTP handler from the service implementation. It returns the
-// path on which to mount the handler and the handler itself.
-//
-// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
-// and JSON codecs. They also support gzip compression.
-func NewGrantServiceHandler(svc GrantServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
-	grantServiceMethods := v1.File_waybill_v1_grant_service_proto.Services().ByName("GrantService").Methods()
-	grantServiceRequestAccessHandler := connect.NewUnaryHandlerSimple(
-		GrantServiceRequestAccessProcedure,
-		svc.RequestAccess,
-		connect.WithSchema(grantServiceMethods.ByName("RequestAccess")),
-		connect.WithHandlerOptions(opts...),
+// RegisterGrantServiceHandler registers svc as the waybill.v1.GrantService implementation on
+// server.
+func RegisterGrantServiceHandler(server *connect.Server, svc GrantServiceHandler) {
+	adapter := grantServiceHandler{svc: svc}
+	server.Register(
+		connect.Method{Spec: grantServiceRequestAccessSpec(), Handler: adapter.requestAccess},
 	)
-	return "/waybill.v1.GrantService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case GrantServiceRequestAccessProcedure:
-			grantServiceRequestAccessHandler.ServeHTTP(w, r)
-		default:
-			http.NotFound(w, r)
-		}
-	})
 }
 
 // UnimplementedGrantServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedGrantServiceHandler struct{}
 
 func (UnimplementedGrantServiceHandler) RequestAccess(context.Context, *v1.RequestAccessRequest) (*v1.RequestAccessResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.GrantService.RequestAccess is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.GrantService.RequestAccess is not implemented")
+}
+
+type grantServiceClient struct {
+	client *connect.Client
+}
+
+func (c *grantServiceClient) RequestAccess(ctx context.Context, req *v1.RequestAccessRequest) (*v1.RequestAccessResponse, error) {
+	var res v1.RequestAccessResponse
+	if err := c.client.CallUnary(ctx, grantServiceRequestAccessSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+type grantServiceHandler struct{ svc GrantServiceHandler }
+
+func (h grantServiceHandler) requestAccess(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.RequestAccessRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.RequestAccess(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }

@@ -5,38 +5,47 @@
 package waybillv1connect
 
 import (
-	connect "connectrpc.com/connect"
+	connect "connectrpc.com/connect/v2"
 	context "context"
-	errors "errors"
 	v1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	http "net/http"
-	strings "strings"
+	sync "sync"
 )
-
-// This is a compile-time assertion to ensure that this generated file and the connect package are
-// compatible. If you get a compiler error that this constant is not defined, this code was
-// generated with a version of connect newer than the one compiled into your binary. You can fix the
-// problem by either regenerating this code with an older version of connect or updating the connect
-// version compiled into your binary.
-const _ = connect.IsAtLeastVersion1_13_0
 
 const (
 	// KeyServiceName is the fully-qualified name of the KeyService service.
 	KeyServiceName = "waybill.v1.KeyService"
 )
 
-// These constants are the fully-qualified names of the RPCs defined in this package. They're
-// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+// These constants are the procedure names of the RPCs defined in this package. They're exposed at
+// runtime as Spec.Procedure and as the final two segments of the HTTP route.
 //
 // Note that these are different from the fully-qualified method names used by
 // google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
-	// KeyServiceListKeysProcedure is the fully-qualified name of the KeyService's ListKeys RPC.
+	// KeyServiceListKeysProcedure is the procedure name of the KeyService's ListKeys RPC.
 	KeyServiceListKeysProcedure = "/waybill.v1.KeyService/ListKeys"
-	// KeyServiceRotateKeysProcedure is the fully-qualified name of the KeyService's RotateKeys RPC.
+	// KeyServiceRotateKeysProcedure is the procedure name of the KeyService's RotateKeys RPC.
 	KeyServiceRotateKeysProcedure = "/waybill.v1.KeyService/RotateKeys"
+)
+
+var (
+	keyServiceListKeysSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_waybill_v1_key_service_proto.Services().ByName("KeyService").Methods().ByName("ListKeys"),
+			Procedure:        KeyServiceListKeysProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
+	keyServiceRotateKeysSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_key_service_proto.Services().ByName("KeyService").Methods().ByName("RotateKeys"),
+			Procedure:  KeyServiceRotateKeysProcedure,
+		}
+	})
 )
 
 // KeyServiceClient is a client for the waybill.v1.KeyService service.
@@ -49,55 +58,10 @@ type KeyServiceClient interface {
 	RotateKeys(context.Context, *v1.RotateKeysRequest) (*v1.RotateKeysResponse, error)
 }
 
-// NewKeyServiceClient constructs a client for the waybill.v1.KeyService service. By default, it
-// uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses, and sends
-// uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the connect.WithGRPC() or
-// connect.WithGRPCWeb() options.
-//
-// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
-// http://api.acme.com or https://acme.com/grpc).
-func NewKeyServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) KeyServiceClient {
-	baseURL = strings.TrimRight(baseURL, "/")
-	keyServiceMethods := v1.File_waybill_v1_key_service_proto.Services().ByName("KeyService").Methods()
-	return &keyServiceClient{
-		listKeys: connect.NewClient[v1.ListKeysRequest, v1.ListKeysResponse](
-			httpClient,
-			baseURL+KeyServiceListKeysProcedure,
-			connect.WithSchema(keyServiceMethods.ByName("ListKeys")),
-			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-			connect.WithClientOptions(opts...),
-		),
-		rotateKeys: connect.NewClient[v1.RotateKeysRequest, v1.RotateKeysResponse](
-			httpClient,
-			baseURL+KeyServiceRotateKeysProcedure,
-			connect.WithSchema(keyServiceMethods.ByName("RotateKeys")),
-			connect.WithClientOptions(opts...),
-		),
-	}
-}
-
-// keyServiceClient implements KeyServiceClient.
-type keyServiceClient struct {
-	listKeys   *connect.Client[v1.ListKeysRequest, v1.ListKeysResponse]
-	rotateKeys *connect.Client[v1.RotateKeysRequest, v1.RotateKeysResponse]
-}
-
-// ListKeys calls waybill.v1.KeyService.ListKeys.
-func (c *keyServiceClient) ListKeys(ctx context.Context, req *v1.ListKeysRequest) (*v1.ListKeysResponse, error) {
-	response, err := c.listKeys.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// RotateKeys calls waybill.v1.KeyService.RotateKeys.
-func (c *keyServiceClient) RotateKeys(ctx context.Context, req *v1.RotateKeysRequest) (*v1.RotateKeysResponse, error) {
-	response, err := c.rotateKeys.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
+// NewKeyServiceClient constructs a client for the waybill.v1.KeyService service. Multiple service
+// clients may share a single connect.Client.
+func NewKeyServiceClient(client *connect.Client) KeyServiceClient {
+	return &keyServiceClient{client: client}
 }
 
 // KeyServiceHandler is an implementation of the waybill.v1.KeyService service.
@@ -110,45 +74,68 @@ type KeyServiceHandler interface {
 	RotateKeys(context.Context, *v1.RotateKeysRequest) (*v1.RotateKeysResponse, error)
 }
 
-// NewKeyServiceHandler builds an HTTP handler from the service implementation. It returns the path
-// on which to mount the handler and the handler itself.
-//
-// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
-// and JSON codecs. They also support gzip compression.
-func NewKeyServiceHandler(svc KeyServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
-	keyServiceMethods := v1.File_waybill_v1_key_service_proto.Services().ByName("KeyService").Methods()
-	keyServiceListKeysHandler := connect.NewUnaryHandlerSimple(
-		KeyServiceListKeysProcedure,
-		svc.ListKeys,
-		connect.WithSchema(keyServiceMethods.ByName("ListKeys")),
-		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-		connect.WithHandlerOptions(opts...),
+// RegisterKeyServiceHandler registers svc as the waybill.v1.KeyService implementation on server.
+func RegisterKeyServiceHandler(server *connect.Server, svc KeyServiceHandler) {
+	adapter := keyServiceHandler{svc: svc}
+	server.Register(
+		connect.Method{Spec: keyServiceListKeysSpec(), Handler: adapter.listKeys},
+		connect.Method{Spec: keyServiceRotateKeysSpec(), Handler: adapter.rotateKeys},
 	)
-	keyServiceRotateKeysHandler := connect.NewUnaryHandlerSimple(
-		KeyServiceRotateKeysProcedure,
-		svc.RotateKeys,
-		connect.WithSchema(keyServiceMethods.ByName("RotateKeys")),
-		connect.WithHandlerOptions(opts...),
-	)
-	return "/waybill.v1.KeyService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case KeyServiceListKeysProcedure:
-			keyServiceListKeysHandler.ServeHTTP(w, r)
-		case KeyServiceRotateKeysProcedure:
-			keyServiceRotateKeysHandler.ServeHTTP(w, r)
-		default:
-			http.NotFound(w, r)
-		}
-	})
 }
 
 // UnimplementedKeyServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedKeyServiceHandler struct{}
 
 func (UnimplementedKeyServiceHandler) ListKeys(context.Context, *v1.ListKeysRequest) (*v1.ListKeysResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.KeyService.ListKeys is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.KeyService.ListKeys is not implemented")
 }
 
 func (UnimplementedKeyServiceHandler) RotateKeys(context.Context, *v1.RotateKeysRequest) (*v1.RotateKeysResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.KeyService.RotateKeys is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.KeyService.RotateKeys is not implemented")
+}
+
+type keyServiceClient struct {
+	client *connect.Client
+}
+
+func (c *keyServiceClient) ListKeys(ctx context.Context, req *v1.ListKeysRequest) (*v1.ListKeysResponse, error) {
+	var res v1.ListKeysResponse
+	if err := c.client.CallUnary(ctx, keyServiceListKeysSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *keyServiceClient) RotateKeys(ctx context.Context, req *v1.RotateKeysRequest) (*v1.RotateKeysResponse, error) {
+	var res v1.RotateKeysResponse
+	if err := c.client.CallUnary(ctx, keyServiceRotateKeysSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+type keyServiceHandler struct{ svc KeyServiceHandler }
+
+func (h keyServiceHandler) listKeys(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ListKeysRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ListKeys(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h keyServiceHandler) rotateKeys(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.RotateKeysRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.RotateKeys(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }

@@ -5,43 +5,67 @@
 package waybillv1connect
 
 import (
-	connect "connectrpc.com/connect"
+	connect "connectrpc.com/connect/v2"
 	context "context"
-	errors "errors"
 	v1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	http "net/http"
-	strings "strings"
+	sync "sync"
 )
-
-// This is a compile-time assertion to ensure that this generated file and the connect package are
-// compatible. If you get a compiler error that this constant is not defined, this code was
-// generated with a version of connect newer than the one compiled into your binary. You can fix the
-// problem by either regenerating this code with an older version of connect or updating the connect
-// version compiled into your binary.
-const _ = connect.IsAtLeastVersion1_13_0
 
 const (
 	// LogServiceName is the fully-qualified name of the LogService service.
 	LogServiceName = "waybill.v1.LogService"
 )
 
-// These constants are the fully-qualified names of the RPCs defined in this package. They're
-// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+// These constants are the procedure names of the RPCs defined in this package. They're exposed at
+// runtime as Spec.Procedure and as the final two segments of the HTTP route.
 //
 // Note that these are different from the fully-qualified method names used by
 // google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
-	// LogServiceListChangesProcedure is the fully-qualified name of the LogService's ListChanges RPC.
+	// LogServiceListChangesProcedure is the procedure name of the LogService's ListChanges RPC.
 	LogServiceListChangesProcedure = "/waybill.v1.LogService/ListChanges"
-	// LogServiceReadLogProcedure is the fully-qualified name of the LogService's ReadLog RPC.
+	// LogServiceReadLogProcedure is the procedure name of the LogService's ReadLog RPC.
 	LogServiceReadLogProcedure = "/waybill.v1.LogService/ReadLog"
-	// LogServiceProveConsistencyProcedure is the fully-qualified name of the LogService's
-	// ProveConsistency RPC.
+	// LogServiceProveConsistencyProcedure is the procedure name of the LogService's ProveConsistency
+	// RPC.
 	LogServiceProveConsistencyProcedure = "/waybill.v1.LogService/ProveConsistency"
-	// LogServicePruneLogProcedure is the fully-qualified name of the LogService's PruneLog RPC.
+	// LogServicePruneLogProcedure is the procedure name of the LogService's PruneLog RPC.
 	LogServicePruneLogProcedure = "/waybill.v1.LogService/PruneLog"
+)
+
+var (
+	logServiceListChangesSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_waybill_v1_log_service_proto.Services().ByName("LogService").Methods().ByName("ListChanges"),
+			Procedure:        LogServiceListChangesProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
+	logServiceReadLogSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeServer,
+			Schema:     v1.File_waybill_v1_log_service_proto.Services().ByName("LogService").Methods().ByName("ReadLog"),
+			Procedure:  LogServiceReadLogProcedure,
+		}
+	})
+	logServiceProveConsistencySpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_waybill_v1_log_service_proto.Services().ByName("LogService").Methods().ByName("ProveConsistency"),
+			Procedure:        LogServiceProveConsistencyProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
+	logServicePruneLogSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_log_service_proto.Services().ByName("LogService").Methods().ByName("PruneLog"),
+			Procedure:  LogServicePruneLogProcedure,
+		}
+	})
 )
 
 // LogServiceClient is a client for the waybill.v1.LogService service.
@@ -51,7 +75,7 @@ type LogServiceClient interface {
 	// ReadLog sends a contiguous run of entries as they are stored, with all that
 	// verifying them and deciding them again takes. It vouches for nothing, and
 	// goes on through a damaged log so that its caller can name the damage.
-	ReadLog(context.Context, *v1.ReadLogRequest) (*connect.ServerStreamForClient[v1.ReadLogResponse], error)
+	ReadLog(context.Context, *v1.ReadLogRequest) (LogServiceReadLogClientStream, error)
 	// ProveConsistency shows that the log at one size extends the log at another.
 	ProveConsistency(context.Context, *v1.ProveConsistencyRequest) (*v1.ProveConsistencyResponse, error)
 	// PruneLog drops old receipts, results and tallies with their search keys, and
@@ -59,84 +83,30 @@ type LogServiceClient interface {
 	PruneLog(context.Context, *v1.PruneLogRequest) (*v1.PruneLogResponse, error)
 }
 
-// NewLogServiceClient constructs a client for the waybill.v1.LogService service. By default, it
-// uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses, and sends
-// uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the connect.WithGRPC() or
-// connect.WithGRPCWeb() options.
-//
-// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
-// http://api.acme.com or https://acme.com/grpc).
-func NewLogServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) LogServiceClient {
-	baseURL = strings.TrimRight(baseURL, "/")
-	logServiceMethods := v1.File_waybill_v1_log_service_proto.Services().ByName("LogService").Methods()
-	return &logServiceClient{
-		listChanges: connect.NewClient[v1.ListChangesRequest, v1.ListChangesResponse](
-			httpClient,
-			baseURL+LogServiceListChangesProcedure,
-			connect.WithSchema(logServiceMethods.ByName("ListChanges")),
-			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-			connect.WithClientOptions(opts...),
-		),
-		readLog: connect.NewClient[v1.ReadLogRequest, v1.ReadLogResponse](
-			httpClient,
-			baseURL+LogServiceReadLogProcedure,
-			connect.WithSchema(logServiceMethods.ByName("ReadLog")),
-			connect.WithClientOptions(opts...),
-		),
-		proveConsistency: connect.NewClient[v1.ProveConsistencyRequest, v1.ProveConsistencyResponse](
-			httpClient,
-			baseURL+LogServiceProveConsistencyProcedure,
-			connect.WithSchema(logServiceMethods.ByName("ProveConsistency")),
-			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-			connect.WithClientOptions(opts...),
-		),
-		pruneLog: connect.NewClient[v1.PruneLogRequest, v1.PruneLogResponse](
-			httpClient,
-			baseURL+LogServicePruneLogProcedure,
-			connect.WithSchema(logServiceMethods.ByName("PruneLog")),
-			connect.WithClientOptions(opts...),
-		),
+// NewLogServiceClient constructs a client for the waybill.v1.LogService service. Multiple service
+// clients may share a single connect.Client.
+func NewLogServiceClient(client *connect.Client) LogServiceClient {
+	return &logServiceClient{client: client}
+}
+
+// LogServiceReadLogClientStream is the client stream for the LogService's ReadLog RPC.
+type LogServiceReadLogClientStream struct {
+	stream connect.ClientStream
+}
+
+// Receive returns the next response message from the server.
+func (s LogServiceReadLogClientStream) Receive() (*v1.ReadLogResponse, error) {
+	var res v1.ReadLogResponse
+	if err := s.stream.Receive(&res); err != nil {
+		return nil, err
 	}
+	return &res, nil
 }
 
-// logServiceClient implements LogServiceClient.
-type logServiceClient struct {
-	listChanges      *connect.Client[v1.ListChangesRequest, v1.ListChangesResponse]
-	readLog          *connect.Client[v1.ReadLogRequest, v1.ReadLogResponse]
-	proveConsistency *connect.Client[v1.ProveConsistencyRequest, v1.ProveConsistencyResponse]
-	pruneLog         *connect.Client[v1.PruneLogRequest, v1.PruneLogResponse]
-}
-
-// ListChanges calls waybill.v1.LogService.ListChanges.
-func (c *logServiceClient) ListChanges(ctx context.Context, req *v1.ListChangesRequest) (*v1.ListChangesResponse, error) {
-	response, err := c.listChanges.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// ReadLog calls waybill.v1.LogService.ReadLog.
-func (c *logServiceClient) ReadLog(ctx context.Context, req *v1.ReadLogRequest) (*connect.ServerStreamForClient[v1.ReadLogResponse], error) {
-	return c.readLog.CallServerStream(ctx, connect.NewRequest(req))
-}
-
-// ProveConsistency calls waybill.v1.LogService.ProveConsistency.
-func (c *logServiceClient) ProveConsistency(ctx context.Context, req *v1.ProveConsistencyRequest) (*v1.ProveConsistencyResponse, error) {
-	response, err := c.proveConsistency.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// PruneLog calls waybill.v1.LogService.PruneLog.
-func (c *logServiceClient) PruneLog(ctx context.Context, req *v1.PruneLogRequest) (*v1.PruneLogResponse, error) {
-	response, err := c.pruneLog.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
+// Close releases the stream's resources. It is idempotent and is typically deferred to clean up a
+// stream abandoned before io.EOF.
+func (s LogServiceReadLogClientStream) Close() error {
+	return s.stream.Close()
 }
 
 // LogServiceHandler is an implementation of the waybill.v1.LogService service.
@@ -146,7 +116,7 @@ type LogServiceHandler interface {
 	// ReadLog sends a contiguous run of entries as they are stored, with all that
 	// verifying them and deciding them again takes. It vouches for nothing, and
 	// goes on through a damaged log so that its caller can name the damage.
-	ReadLog(context.Context, *v1.ReadLogRequest, *connect.ServerStream[v1.ReadLogResponse]) error
+	ReadLog(context.Context, *v1.ReadLogRequest, LogServiceReadLogServerStream) error
 	// ProveConsistency shows that the log at one size extends the log at another.
 	ProveConsistency(context.Context, *v1.ProveConsistencyRequest) (*v1.ProveConsistencyResponse, error)
 	// PruneLog drops old receipts, results and tallies with their search keys, and
@@ -154,70 +124,129 @@ type LogServiceHandler interface {
 	PruneLog(context.Context, *v1.PruneLogRequest) (*v1.PruneLogResponse, error)
 }
 
-// NewLogServiceHandler builds an HTTP handler from the service implementation. It returns the path
-// on which to mount the handler and the handler itself.
-//
-// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
-// and JSON codecs. They also support gzip compression.
-func NewLogServiceHandler(svc LogServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
-	logServiceMethods := v1.File_waybill_v1_log_service_proto.Services().ByName("LogService").Methods()
-	logServiceListChangesHandler := connect.NewUnaryHandlerSimple(
-		LogServiceListChangesProcedure,
-		svc.ListChanges,
-		connect.WithSchema(logServiceMethods.ByName("ListChanges")),
-		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-		connect.WithHandlerOptions(opts...),
+// RegisterLogServiceHandler registers svc as the waybill.v1.LogService implementation on server.
+func RegisterLogServiceHandler(server *connect.Server, svc LogServiceHandler) {
+	adapter := logServiceHandler{svc: svc}
+	server.Register(
+		connect.Method{Spec: logServiceListChangesSpec(), Handler: adapter.listChanges},
+		connect.Method{Spec: logServiceReadLogSpec(), Handler: adapter.readLog},
+		connect.Method{Spec: logServiceProveConsistencySpec(), Handler: adapter.proveConsistency},
+		connect.Method{Spec: logServicePruneLogSpec(), Handler: adapter.pruneLog},
 	)
-	logServiceReadLogHandler := connect.NewServerStreamHandlerSimple(
-		LogServiceReadLogProcedure,
-		svc.ReadLog,
-		connect.WithSchema(logServiceMethods.ByName("ReadLog")),
-		connect.WithHandlerOptions(opts...),
-	)
-	logServiceProveConsistencyHandler := connect.NewUnaryHandlerSimple(
-		LogServiceProveConsistencyProcedure,
-		svc.ProveConsistency,
-		connect.WithSchema(logServiceMethods.ByName("ProveConsistency")),
-		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-		connect.WithHandlerOptions(opts...),
-	)
-	logServicePruneLogHandler := connect.NewUnaryHandlerSimple(
-		LogServicePruneLogProcedure,
-		svc.PruneLog,
-		connect.WithSchema(logServiceMethods.ByName("PruneLog")),
-		connect.WithHandlerOptions(opts...),
-	)
-	return "/waybill.v1.LogService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case LogServiceListChangesProcedure:
-			logServiceListChangesHandler.ServeHTTP(w, r)
-		case LogServiceReadLogProcedure:
-			logServiceReadLogHandler.ServeHTTP(w, r)
-		case LogServiceProveConsistencyProcedure:
-			logServiceProveConsistencyHandler.ServeHTTP(w, r)
-		case LogServicePruneLogProcedure:
-			logServicePruneLogHandler.ServeHTTP(w, r)
-		default:
-			http.NotFound(w, r)
-		}
-	})
+}
+
+// LogServiceReadLogServerStream is the server stream for the LogService's ReadLog RPC.
+type LogServiceReadLogServerStream struct {
+	stream connect.ServerStream
+}
+
+// SendHeaders flushes the response headers without a message. The first Send does this implicitly.
+func (s LogServiceReadLogServerStream) SendHeaders() error {
+	return s.stream.SendHeaders()
+}
+
+// Send sends a response message to the client.
+func (s LogServiceReadLogServerStream) Send(res *v1.ReadLogResponse) error {
+	return s.stream.Send(res)
 }
 
 // UnimplementedLogServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedLogServiceHandler struct{}
 
 func (UnimplementedLogServiceHandler) ListChanges(context.Context, *v1.ListChangesRequest) (*v1.ListChangesResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.LogService.ListChanges is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.LogService.ListChanges is not implemented")
 }
 
-func (UnimplementedLogServiceHandler) ReadLog(context.Context, *v1.ReadLogRequest, *connect.ServerStream[v1.ReadLogResponse]) error {
-	return connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.LogService.ReadLog is not implemented"))
+func (UnimplementedLogServiceHandler) ReadLog(context.Context, *v1.ReadLogRequest, LogServiceReadLogServerStream) error {
+	return connect.NewError(connect.CodeUnimplemented, "waybill.v1.LogService.ReadLog is not implemented")
 }
 
 func (UnimplementedLogServiceHandler) ProveConsistency(context.Context, *v1.ProveConsistencyRequest) (*v1.ProveConsistencyResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.LogService.ProveConsistency is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.LogService.ProveConsistency is not implemented")
 }
 
 func (UnimplementedLogServiceHandler) PruneLog(context.Context, *v1.PruneLogRequest) (*v1.PruneLogResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.LogService.PruneLog is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.LogService.PruneLog is not implemented")
+}
+
+type logServiceClient struct {
+	client *connect.Client
+}
+
+func (c *logServiceClient) ListChanges(ctx context.Context, req *v1.ListChangesRequest) (*v1.ListChangesResponse, error) {
+	var res v1.ListChangesResponse
+	if err := c.client.CallUnary(ctx, logServiceListChangesSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *logServiceClient) ReadLog(ctx context.Context, req *v1.ReadLogRequest) (LogServiceReadLogClientStream, error) {
+	stream, err := c.client.CallServerStream(ctx, logServiceReadLogSpec(), req)
+	if err != nil {
+		return LogServiceReadLogClientStream{}, err
+	}
+	return LogServiceReadLogClientStream{stream: stream}, nil
+}
+
+func (c *logServiceClient) ProveConsistency(ctx context.Context, req *v1.ProveConsistencyRequest) (*v1.ProveConsistencyResponse, error) {
+	var res v1.ProveConsistencyResponse
+	if err := c.client.CallUnary(ctx, logServiceProveConsistencySpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *logServiceClient) PruneLog(ctx context.Context, req *v1.PruneLogRequest) (*v1.PruneLogResponse, error) {
+	var res v1.PruneLogResponse
+	if err := c.client.CallUnary(ctx, logServicePruneLogSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+type logServiceHandler struct{ svc LogServiceHandler }
+
+func (h logServiceHandler) listChanges(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ListChangesRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ListChanges(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h logServiceHandler) readLog(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ReadLogRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	return h.svc.ReadLog(ctx, &req, LogServiceReadLogServerStream{stream: stream})
+}
+
+func (h logServiceHandler) proveConsistency(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ProveConsistencyRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ProveConsistency(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h logServiceHandler) pruneLog(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.PruneLogRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.PruneLog(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }

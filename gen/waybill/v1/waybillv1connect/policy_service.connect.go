@@ -5,43 +5,59 @@
 package waybillv1connect
 
 import (
-	connect "connectrpc.com/connect"
+	connect "connectrpc.com/connect/v2"
 	context "context"
-	errors "errors"
 	v1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	http "net/http"
-	strings "strings"
+	sync "sync"
 )
-
-// This is a compile-time assertion to ensure that this generated file and the connect package are
-// compatible. If you get a compiler error that this constant is not defined, this code was
-// generated with a version of connect newer than the one compiled into your binary. You can fix the
-// problem by either regenerating this code with an older version of connect or updating the connect
-// version compiled into your binary.
-const _ = connect.IsAtLeastVersion1_13_0
 
 const (
 	// PolicyServiceName is the fully-qualified name of the PolicyService service.
 	PolicyServiceName = "waybill.v1.PolicyService"
 )
 
-// These constants are the fully-qualified names of the RPCs defined in this package. They're
-// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+// These constants are the procedure names of the RPCs defined in this package. They're exposed at
+// runtime as Spec.Procedure and as the final two segments of the HTTP route.
 //
 // Note that these are different from the fully-qualified method names used by
 // google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
-	// PolicyServiceExplainReceiptProcedure is the fully-qualified name of the PolicyService's
-	// ExplainReceipt RPC.
-	PolicyServiceExplainReceiptProcedure = "/waybill.v1.PolicyService/ExplainReceipt"
-	// PolicyServiceReplayReceiptsProcedure is the fully-qualified name of the PolicyService's
-	// ReplayReceipts RPC.
-	PolicyServiceReplayReceiptsProcedure = "/waybill.v1.PolicyService/ReplayReceipts"
-	// PolicyServiceCheckCallsProcedure is the fully-qualified name of the PolicyService's CheckCalls
+	// PolicyServiceExplainReceiptProcedure is the procedure name of the PolicyService's ExplainReceipt
 	// RPC.
+	PolicyServiceExplainReceiptProcedure = "/waybill.v1.PolicyService/ExplainReceipt"
+	// PolicyServiceReplayReceiptsProcedure is the procedure name of the PolicyService's ReplayReceipts
+	// RPC.
+	PolicyServiceReplayReceiptsProcedure = "/waybill.v1.PolicyService/ReplayReceipts"
+	// PolicyServiceCheckCallsProcedure is the procedure name of the PolicyService's CheckCalls RPC.
 	PolicyServiceCheckCallsProcedure = "/waybill.v1.PolicyService/CheckCalls"
+)
+
+var (
+	policyServiceExplainReceiptSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_waybill_v1_policy_service_proto.Services().ByName("PolicyService").Methods().ByName("ExplainReceipt"),
+			Procedure:        PolicyServiceExplainReceiptProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
+	policyServiceReplayReceiptsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeServer,
+			Schema:     v1.File_waybill_v1_policy_service_proto.Services().ByName("PolicyService").Methods().ByName("ReplayReceipts"),
+			Procedure:  PolicyServiceReplayReceiptsProcedure,
+		}
+	})
+	policyServiceCheckCallsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_waybill_v1_policy_service_proto.Services().ByName("PolicyService").Methods().ByName("CheckCalls"),
+			Procedure:        PolicyServiceCheckCallsProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
 )
 
 // PolicyServiceClient is a client for the waybill.v1.PolicyService service.
@@ -50,73 +66,36 @@ type PolicyServiceClient interface {
 	ExplainReceipt(context.Context, *v1.ExplainReceiptRequest) (*v1.ExplainReceiptResponse, error)
 	// ReplayReceipts finds the recorded calls that a proposal would flip. It sends
 	// running totals about once a second, and the groups in its last response.
-	ReplayReceipts(context.Context, *v1.ReplayReceiptsRequest) (*connect.ServerStreamForClient[v1.ReplayReceiptsResponse], error)
+	ReplayReceipts(context.Context, *v1.ReplayReceiptsRequest) (PolicyServiceReplayReceiptsClientStream, error)
 	// CheckCalls decides described calls, by the live configuration or a proposal.
 	CheckCalls(context.Context, *v1.CheckCallsRequest) (*v1.CheckCallsResponse, error)
 }
 
-// NewPolicyServiceClient constructs a client for the waybill.v1.PolicyService service. By default,
-// it uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses, and
-// sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the connect.WithGRPC()
-// or connect.WithGRPCWeb() options.
-//
-// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
-// http://api.acme.com or https://acme.com/grpc).
-func NewPolicyServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) PolicyServiceClient {
-	baseURL = strings.TrimRight(baseURL, "/")
-	policyServiceMethods := v1.File_waybill_v1_policy_service_proto.Services().ByName("PolicyService").Methods()
-	return &policyServiceClient{
-		explainReceipt: connect.NewClient[v1.ExplainReceiptRequest, v1.ExplainReceiptResponse](
-			httpClient,
-			baseURL+PolicyServiceExplainReceiptProcedure,
-			connect.WithSchema(policyServiceMethods.ByName("ExplainReceipt")),
-			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-			connect.WithClientOptions(opts...),
-		),
-		replayReceipts: connect.NewClient[v1.ReplayReceiptsRequest, v1.ReplayReceiptsResponse](
-			httpClient,
-			baseURL+PolicyServiceReplayReceiptsProcedure,
-			connect.WithSchema(policyServiceMethods.ByName("ReplayReceipts")),
-			connect.WithClientOptions(opts...),
-		),
-		checkCalls: connect.NewClient[v1.CheckCallsRequest, v1.CheckCallsResponse](
-			httpClient,
-			baseURL+PolicyServiceCheckCallsProcedure,
-			connect.WithSchema(policyServiceMethods.ByName("CheckCalls")),
-			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-			connect.WithClientOptions(opts...),
-		),
+// NewPolicyServiceClient constructs a client for the waybill.v1.PolicyService service. Multiple
+// service clients may share a single connect.Client.
+func NewPolicyServiceClient(client *connect.Client) PolicyServiceClient {
+	return &policyServiceClient{client: client}
+}
+
+// PolicyServiceReplayReceiptsClientStream is the client stream for the PolicyService's
+// ReplayReceipts RPC.
+type PolicyServiceReplayReceiptsClientStream struct {
+	stream connect.ClientStream
+}
+
+// Receive returns the next response message from the server.
+func (s PolicyServiceReplayReceiptsClientStream) Receive() (*v1.ReplayReceiptsResponse, error) {
+	var res v1.ReplayReceiptsResponse
+	if err := s.stream.Receive(&res); err != nil {
+		return nil, err
 	}
+	return &res, nil
 }
 
-// policyServiceClient implements PolicyServiceClient.
-type policyServiceClient struct {
-	explainReceipt *connect.Client[v1.ExplainReceiptRequest, v1.ExplainReceiptResponse]
-	replayReceipts *connect.Client[v1.ReplayReceiptsRequest, v1.ReplayReceiptsResponse]
-	checkCalls     *connect.Client[v1.CheckCallsRequest, v1.CheckCallsResponse]
-}
-
-// ExplainReceipt calls waybill.v1.PolicyService.ExplainReceipt.
-func (c *policyServiceClient) ExplainReceipt(ctx context.Context, req *v1.ExplainReceiptRequest) (*v1.ExplainReceiptResponse, error) {
-	response, err := c.explainReceipt.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// ReplayReceipts calls waybill.v1.PolicyService.ReplayReceipts.
-func (c *policyServiceClient) ReplayReceipts(ctx context.Context, req *v1.ReplayReceiptsRequest) (*connect.ServerStreamForClient[v1.ReplayReceiptsResponse], error) {
-	return c.replayReceipts.CallServerStream(ctx, connect.NewRequest(req))
-}
-
-// CheckCalls calls waybill.v1.PolicyService.CheckCalls.
-func (c *policyServiceClient) CheckCalls(ctx context.Context, req *v1.CheckCallsRequest) (*v1.CheckCallsResponse, error) {
-	response, err := c.checkCalls.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
+// Close releases the stream's resources. It is idempotent and is typically deferred to clean up a
+// stream abandoned before io.EOF.
+func (s PolicyServiceReplayReceiptsClientStream) Close() error {
+	return s.stream.Close()
 }
 
 // PolicyServiceHandler is an implementation of the waybill.v1.PolicyService service.
@@ -125,63 +104,111 @@ type PolicyServiceHandler interface {
 	ExplainReceipt(context.Context, *v1.ExplainReceiptRequest) (*v1.ExplainReceiptResponse, error)
 	// ReplayReceipts finds the recorded calls that a proposal would flip. It sends
 	// running totals about once a second, and the groups in its last response.
-	ReplayReceipts(context.Context, *v1.ReplayReceiptsRequest, *connect.ServerStream[v1.ReplayReceiptsResponse]) error
+	ReplayReceipts(context.Context, *v1.ReplayReceiptsRequest, PolicyServiceReplayReceiptsServerStream) error
 	// CheckCalls decides described calls, by the live configuration or a proposal.
 	CheckCalls(context.Context, *v1.CheckCallsRequest) (*v1.CheckCallsResponse, error)
 }
 
-// NewPolicyServiceHandler builds an HTTP handler from the service implementation. It returns the
-// path on which to mount the handler and the handler itself.
-//
-// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
-// and JSON codecs. They also support gzip compression.
-func NewPolicyServiceHandler(svc PolicyServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
-	policyServiceMethods := v1.File_waybill_v1_policy_service_proto.Services().ByName("PolicyService").Methods()
-	policyServiceExplainReceiptHandler := connect.NewUnaryHandlerSimple(
-		PolicyServiceExplainReceiptProcedure,
-		svc.ExplainReceipt,
-		connect.WithSchema(policyServiceMethods.ByName("ExplainReceipt")),
-		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-		connect.WithHandlerOptions(opts...),
+// RegisterPolicyServiceHandler registers svc as the waybill.v1.PolicyService implementation on
+// server.
+func RegisterPolicyServiceHandler(server *connect.Server, svc PolicyServiceHandler) {
+	adapter := policyServiceHandler{svc: svc}
+	server.Register(
+		connect.Method{Spec: policyServiceExplainReceiptSpec(), Handler: adapter.explainReceipt},
+		connect.Method{Spec: policyServiceReplayReceiptsSpec(), Handler: adapter.replayReceipts},
+		connect.Method{Spec: policyServiceCheckCallsSpec(), Handler: adapter.checkCalls},
 	)
-	policyServiceReplayReceiptsHandler := connect.NewServerStreamHandlerSimple(
-		PolicyServiceReplayReceiptsProcedure,
-		svc.ReplayReceipts,
-		connect.WithSchema(policyServiceMethods.ByName("ReplayReceipts")),
-		connect.WithHandlerOptions(opts...),
-	)
-	policyServiceCheckCallsHandler := connect.NewUnaryHandlerSimple(
-		PolicyServiceCheckCallsProcedure,
-		svc.CheckCalls,
-		connect.WithSchema(policyServiceMethods.ByName("CheckCalls")),
-		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-		connect.WithHandlerOptions(opts...),
-	)
-	return "/waybill.v1.PolicyService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case PolicyServiceExplainReceiptProcedure:
-			policyServiceExplainReceiptHandler.ServeHTTP(w, r)
-		case PolicyServiceReplayReceiptsProcedure:
-			policyServiceReplayReceiptsHandler.ServeHTTP(w, r)
-		case PolicyServiceCheckCallsProcedure:
-			policyServiceCheckCallsHandler.ServeHTTP(w, r)
-		default:
-			http.NotFound(w, r)
-		}
-	})
+}
+
+// PolicyServiceReplayReceiptsServerStream is the server stream for the PolicyService's
+// ReplayReceipts RPC.
+type PolicyServiceReplayReceiptsServerStream struct {
+	stream connect.ServerStream
+}
+
+// SendHeaders flushes the response headers without a message. The first Send does this implicitly.
+func (s PolicyServiceReplayReceiptsServerStream) SendHeaders() error {
+	return s.stream.SendHeaders()
+}
+
+// Send sends a response message to the client.
+func (s PolicyServiceReplayReceiptsServerStream) Send(res *v1.ReplayReceiptsResponse) error {
+	return s.stream.Send(res)
 }
 
 // UnimplementedPolicyServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedPolicyServiceHandler struct{}
 
 func (UnimplementedPolicyServiceHandler) ExplainReceipt(context.Context, *v1.ExplainReceiptRequest) (*v1.ExplainReceiptResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.PolicyService.ExplainReceipt is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.PolicyService.ExplainReceipt is not implemented")
 }
 
-func (UnimplementedPolicyServiceHandler) ReplayReceipts(context.Context, *v1.ReplayReceiptsRequest, *connect.ServerStream[v1.ReplayReceiptsResponse]) error {
-	return connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.PolicyService.ReplayReceipts is not implemented"))
+func (UnimplementedPolicyServiceHandler) ReplayReceipts(context.Context, *v1.ReplayReceiptsRequest, PolicyServiceReplayReceiptsServerStream) error {
+	return connect.NewError(connect.CodeUnimplemented, "waybill.v1.PolicyService.ReplayReceipts is not implemented")
 }
 
 func (UnimplementedPolicyServiceHandler) CheckCalls(context.Context, *v1.CheckCallsRequest) (*v1.CheckCallsResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.PolicyService.CheckCalls is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.PolicyService.CheckCalls is not implemented")
+}
+
+type policyServiceClient struct {
+	client *connect.Client
+}
+
+func (c *policyServiceClient) ExplainReceipt(ctx context.Context, req *v1.ExplainReceiptRequest) (*v1.ExplainReceiptResponse, error) {
+	var res v1.ExplainReceiptResponse
+	if err := c.client.CallUnary(ctx, policyServiceExplainReceiptSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *policyServiceClient) ReplayReceipts(ctx context.Context, req *v1.ReplayReceiptsRequest) (PolicyServiceReplayReceiptsClientStream, error) {
+	stream, err := c.client.CallServerStream(ctx, policyServiceReplayReceiptsSpec(), req)
+	if err != nil {
+		return PolicyServiceReplayReceiptsClientStream{}, err
+	}
+	return PolicyServiceReplayReceiptsClientStream{stream: stream}, nil
+}
+
+func (c *policyServiceClient) CheckCalls(ctx context.Context, req *v1.CheckCallsRequest) (*v1.CheckCallsResponse, error) {
+	var res v1.CheckCallsResponse
+	if err := c.client.CallUnary(ctx, policyServiceCheckCallsSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+type policyServiceHandler struct{ svc PolicyServiceHandler }
+
+func (h policyServiceHandler) explainReceipt(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ExplainReceiptRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ExplainReceipt(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h policyServiceHandler) replayReceipts(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ReplayReceiptsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	return h.svc.ReplayReceipts(ctx, &req, PolicyServiceReplayReceiptsServerStream{stream: stream})
+}
+
+func (h policyServiceHandler) checkCalls(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.CheckCallsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.CheckCalls(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }

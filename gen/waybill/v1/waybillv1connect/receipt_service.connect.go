@@ -5,49 +5,81 @@
 package waybillv1connect
 
 import (
-	connect "connectrpc.com/connect"
+	connect "connectrpc.com/connect/v2"
 	context "context"
-	errors "errors"
 	v1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	http "net/http"
-	strings "strings"
+	sync "sync"
 )
-
-// This is a compile-time assertion to ensure that this generated file and the connect package are
-// compatible. If you get a compiler error that this constant is not defined, this code was
-// generated with a version of connect newer than the one compiled into your binary. You can fix the
-// problem by either regenerating this code with an older version of connect or updating the connect
-// version compiled into your binary.
-const _ = connect.IsAtLeastVersion1_13_0
 
 const (
 	// ReceiptServiceName is the fully-qualified name of the ReceiptService service.
 	ReceiptServiceName = "waybill.v1.ReceiptService"
 )
 
-// These constants are the fully-qualified names of the RPCs defined in this package. They're
-// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+// These constants are the procedure names of the RPCs defined in this package. They're exposed at
+// runtime as Spec.Procedure and as the final two segments of the HTTP route.
 //
 // Note that these are different from the fully-qualified method names used by
 // google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
-	// ReceiptServiceListReceiptsProcedure is the fully-qualified name of the ReceiptService's
-	// ListReceipts RPC.
+	// ReceiptServiceListReceiptsProcedure is the procedure name of the ReceiptService's ListReceipts
+	// RPC.
 	ReceiptServiceListReceiptsProcedure = "/waybill.v1.ReceiptService/ListReceipts"
-	// ReceiptServiceFollowReceiptsProcedure is the fully-qualified name of the ReceiptService's
+	// ReceiptServiceFollowReceiptsProcedure is the procedure name of the ReceiptService's
 	// FollowReceipts RPC.
 	ReceiptServiceFollowReceiptsProcedure = "/waybill.v1.ReceiptService/FollowReceipts"
-	// ReceiptServiceTraceReceiptProcedure is the fully-qualified name of the ReceiptService's
-	// TraceReceipt RPC.
-	ReceiptServiceTraceReceiptProcedure = "/waybill.v1.ReceiptService/TraceReceipt"
-	// ReceiptServiceGetReceiptProcedure is the fully-qualified name of the ReceiptService's GetReceipt
+	// ReceiptServiceTraceReceiptProcedure is the procedure name of the ReceiptService's TraceReceipt
 	// RPC.
+	ReceiptServiceTraceReceiptProcedure = "/waybill.v1.ReceiptService/TraceReceipt"
+	// ReceiptServiceGetReceiptProcedure is the procedure name of the ReceiptService's GetReceipt RPC.
 	ReceiptServiceGetReceiptProcedure = "/waybill.v1.ReceiptService/GetReceipt"
-	// ReceiptServiceGetCheckpointProcedure is the fully-qualified name of the ReceiptService's
-	// GetCheckpoint RPC.
+	// ReceiptServiceGetCheckpointProcedure is the procedure name of the ReceiptService's GetCheckpoint
+	// RPC.
 	ReceiptServiceGetCheckpointProcedure = "/waybill.v1.ReceiptService/GetCheckpoint"
+)
+
+var (
+	receiptServiceListReceiptsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_waybill_v1_receipt_service_proto.Services().ByName("ReceiptService").Methods().ByName("ListReceipts"),
+			Procedure:        ReceiptServiceListReceiptsProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
+	receiptServiceFollowReceiptsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeServer,
+			Schema:     v1.File_waybill_v1_receipt_service_proto.Services().ByName("ReceiptService").Methods().ByName("FollowReceipts"),
+			Procedure:  ReceiptServiceFollowReceiptsProcedure,
+		}
+	})
+	receiptServiceTraceReceiptSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_waybill_v1_receipt_service_proto.Services().ByName("ReceiptService").Methods().ByName("TraceReceipt"),
+			Procedure:        ReceiptServiceTraceReceiptProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
+	receiptServiceGetReceiptSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_waybill_v1_receipt_service_proto.Services().ByName("ReceiptService").Methods().ByName("GetReceipt"),
+			Procedure:        ReceiptServiceGetReceiptProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
+	receiptServiceGetCheckpointSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_waybill_v1_receipt_service_proto.Services().ByName("ReceiptService").Methods().ByName("GetCheckpoint"),
+			Procedure:        ReceiptServiceGetCheckpointProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
 )
 
 // ReceiptServiceClient is a client for the waybill.v1.ReceiptService service.
@@ -55,7 +87,7 @@ type ReceiptServiceClient interface {
 	// ListReceipts returns one page of decisions, newest first.
 	ListReceipts(context.Context, *v1.ListReceiptsRequest) (*v1.ListReceiptsResponse, error)
 	// FollowReceipts sends decisions oldest first, and then each as it is committed.
-	FollowReceipts(context.Context, *v1.FollowReceiptsRequest) (*connect.ServerStreamForClient[v1.FollowReceiptsResponse], error)
+	FollowReceipts(context.Context, *v1.FollowReceiptsRequest) (ReceiptServiceFollowReceiptsClientStream, error)
 	// TraceReceipt returns the chain that a receipt belongs to, as a tree of hops.
 	TraceReceipt(context.Context, *v1.TraceReceiptRequest) (*v1.TraceReceiptResponse, error)
 	// GetReceipt returns one decision with its proof.
@@ -64,102 +96,31 @@ type ReceiptServiceClient interface {
 	GetCheckpoint(context.Context, *v1.GetCheckpointRequest) (*v1.GetCheckpointResponse, error)
 }
 
-// NewReceiptServiceClient constructs a client for the waybill.v1.ReceiptService service. By
-// default, it uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses,
-// and sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the
-// connect.WithGRPC() or connect.WithGRPCWeb() options.
-//
-// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
-// http://api.acme.com or https://acme.com/grpc).
-func NewReceiptServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) ReceiptServiceClient {
-	baseURL = strings.TrimRight(baseURL, "/")
-	receiptServiceMethods := v1.File_waybill_v1_receipt_service_proto.Services().ByName("ReceiptService").Methods()
-	return &receiptServiceClient{
-		listReceipts: connect.NewClient[v1.ListReceiptsRequest, v1.ListReceiptsResponse](
-			httpClient,
-			baseURL+ReceiptServiceListReceiptsProcedure,
-			connect.WithSchema(receiptServiceMethods.ByName("ListReceipts")),
-			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-			connect.WithClientOptions(opts...),
-		),
-		followReceipts: connect.NewClient[v1.FollowReceiptsRequest, v1.FollowReceiptsResponse](
-			httpClient,
-			baseURL+ReceiptServiceFollowReceiptsProcedure,
-			connect.WithSchema(receiptServiceMethods.ByName("FollowReceipts")),
-			connect.WithClientOptions(opts...),
-		),
-		traceReceipt: connect.NewClient[v1.TraceReceiptRequest, v1.TraceReceiptResponse](
-			httpClient,
-			baseURL+ReceiptServiceTraceReceiptProcedure,
-			connect.WithSchema(receiptServiceMethods.ByName("TraceReceipt")),
-			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-			connect.WithClientOptions(opts...),
-		),
-		getReceipt: connect.NewClient[v1.GetReceiptRequest, v1.GetReceiptResponse](
-			httpClient,
-			baseURL+ReceiptServiceGetReceiptProcedure,
-			connect.WithSchema(receiptServiceMethods.ByName("GetReceipt")),
-			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-			connect.WithClientOptions(opts...),
-		),
-		getCheckpoint: connect.NewClient[v1.GetCheckpointRequest, v1.GetCheckpointResponse](
-			httpClient,
-			baseURL+ReceiptServiceGetCheckpointProcedure,
-			connect.WithSchema(receiptServiceMethods.ByName("GetCheckpoint")),
-			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-			connect.WithClientOptions(opts...),
-		),
+// NewReceiptServiceClient constructs a client for the waybill.v1.ReceiptService service. Multiple
+// service clients may share a single connect.Client.
+func NewReceiptServiceClient(client *connect.Client) ReceiptServiceClient {
+	return &receiptServiceClient{client: client}
+}
+
+// ReceiptServiceFollowReceiptsClientStream is the client stream for the ReceiptService's
+// FollowReceipts RPC.
+type ReceiptServiceFollowReceiptsClientStream struct {
+	stream connect.ClientStream
+}
+
+// Receive returns the next response message from the server.
+func (s ReceiptServiceFollowReceiptsClientStream) Receive() (*v1.FollowReceiptsResponse, error) {
+	var res v1.FollowReceiptsResponse
+	if err := s.stream.Receive(&res); err != nil {
+		return nil, err
 	}
+	return &res, nil
 }
 
-// receiptServiceClient implements ReceiptServiceClient.
-type receiptServiceClient struct {
-	listReceipts   *connect.Client[v1.ListReceiptsRequest, v1.ListReceiptsResponse]
-	followReceipts *connect.Client[v1.FollowReceiptsRequest, v1.FollowReceiptsResponse]
-	traceReceipt   *connect.Client[v1.TraceReceiptRequest, v1.TraceReceiptResponse]
-	getReceipt     *connect.Client[v1.GetReceiptRequest, v1.GetReceiptResponse]
-	getCheckpoint  *connect.Client[v1.GetCheckpointRequest, v1.GetCheckpointResponse]
-}
-
-// ListReceipts calls waybill.v1.ReceiptService.ListReceipts.
-func (c *receiptServiceClient) ListReceipts(ctx context.Context, req *v1.ListReceiptsRequest) (*v1.ListReceiptsResponse, error) {
-	response, err := c.listReceipts.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// FollowReceipts calls waybill.v1.ReceiptService.FollowReceipts.
-func (c *receiptServiceClient) FollowReceipts(ctx context.Context, req *v1.FollowReceiptsRequest) (*connect.ServerStreamForClient[v1.FollowReceiptsResponse], error) {
-	return c.followReceipts.CallServerStream(ctx, connect.NewRequest(req))
-}
-
-// TraceReceipt calls waybill.v1.ReceiptService.TraceReceipt.
-func (c *receiptServiceClient) TraceReceipt(ctx context.Context, req *v1.TraceReceiptRequest) (*v1.TraceReceiptResponse, error) {
-	response, err := c.traceReceipt.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// GetReceipt calls waybill.v1.ReceiptService.GetReceipt.
-func (c *receiptServiceClient) GetReceipt(ctx context.Context, req *v1.GetReceiptRequest) (*v1.GetReceiptResponse, error) {
-	response, err := c.getReceipt.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// GetCheckpoint calls waybill.v1.ReceiptService.GetCheckpoint.
-func (c *receiptServiceClient) GetCheckpoint(ctx context.Context, req *v1.GetCheckpointRequest) (*v1.GetCheckpointResponse, error) {
-	response, err := c.getCheckpoint.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
+// Close releases the stream's resources. It is idempotent and is typically deferred to clean up a
+// stream abandoned before io.EOF.
+func (s ReceiptServiceFollowReceiptsClientStream) Close() error {
+	return s.stream.Close()
 }
 
 // ReceiptServiceHandler is an implementation of the waybill.v1.ReceiptService service.
@@ -167,7 +128,7 @@ type ReceiptServiceHandler interface {
 	// ListReceipts returns one page of decisions, newest first.
 	ListReceipts(context.Context, *v1.ListReceiptsRequest) (*v1.ListReceiptsResponse, error)
 	// FollowReceipts sends decisions oldest first, and then each as it is committed.
-	FollowReceipts(context.Context, *v1.FollowReceiptsRequest, *connect.ServerStream[v1.FollowReceiptsResponse]) error
+	FollowReceipts(context.Context, *v1.FollowReceiptsRequest, ReceiptServiceFollowReceiptsServerStream) error
 	// TraceReceipt returns the chain that a receipt belongs to, as a tree of hops.
 	TraceReceipt(context.Context, *v1.TraceReceiptRequest) (*v1.TraceReceiptResponse, error)
 	// GetReceipt returns one decision with its proof.
@@ -176,84 +137,156 @@ type ReceiptServiceHandler interface {
 	GetCheckpoint(context.Context, *v1.GetCheckpointRequest) (*v1.GetCheckpointResponse, error)
 }
 
-// NewReceiptServiceHandler builds an HTTP handler from the service implementation. It returns the
-// path on which to mount the handler and the handler itself.
-//
-// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
-// and JSON codecs. They also support gzip compression.
-func NewReceiptServiceHandler(svc ReceiptServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
-	receiptServiceMethods := v1.File_waybill_v1_receipt_service_proto.Services().ByName("ReceiptService").Methods()
-	receiptServiceListReceiptsHandler := connect.NewUnaryHandlerSimple(
-		ReceiptServiceListReceiptsProcedure,
-		svc.ListReceipts,
-		connect.WithSchema(receiptServiceMethods.ByName("ListReceipts")),
-		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-		connect.WithHandlerOptions(opts...),
+// RegisterReceiptServiceHandler registers svc as the waybill.v1.ReceiptService implementation on
+// server.
+func RegisterReceiptServiceHandler(server *connect.Server, svc ReceiptServiceHandler) {
+	adapter := receiptServiceHandler{svc: svc}
+	server.Register(
+		connect.Method{Spec: receiptServiceListReceiptsSpec(), Handler: adapter.listReceipts},
+		connect.Method{Spec: receiptServiceFollowReceiptsSpec(), Handler: adapter.followReceipts},
+		connect.Method{Spec: receiptServiceTraceReceiptSpec(), Handler: adapter.traceReceipt},
+		connect.Method{Spec: receiptServiceGetReceiptSpec(), Handler: adapter.getReceipt},
+		connect.Method{Spec: receiptServiceGetCheckpointSpec(), Handler: adapter.getCheckpoint},
 	)
-	receiptServiceFollowReceiptsHandler := connect.NewServerStreamHandlerSimple(
-		ReceiptServiceFollowReceiptsProcedure,
-		svc.FollowReceipts,
-		connect.WithSchema(receiptServiceMethods.ByName("FollowReceipts")),
-		connect.WithHandlerOptions(opts...),
-	)
-	receiptServiceTraceReceiptHandler := connect.NewUnaryHandlerSimple(
-		ReceiptServiceTraceReceiptProcedure,
-		svc.TraceReceipt,
-		connect.WithSchema(receiptServiceMethods.ByName("TraceReceipt")),
-		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-		connect.WithHandlerOptions(opts...),
-	)
-	receiptServiceGetReceiptHandler := connect.NewUnaryHandlerSimple(
-		ReceiptServiceGetReceiptProcedure,
-		svc.GetReceipt,
-		connect.WithSchema(receiptServiceMethods.ByName("GetReceipt")),
-		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-		connect.WithHandlerOptions(opts...),
-	)
-	receiptServiceGetCheckpointHandler := connect.NewUnaryHandlerSimple(
-		ReceiptServiceGetCheckpointProcedure,
-		svc.GetCheckpoint,
-		connect.WithSchema(receiptServiceMethods.ByName("GetCheckpoint")),
-		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-		connect.WithHandlerOptions(opts...),
-	)
-	return "/waybill.v1.ReceiptService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case ReceiptServiceListReceiptsProcedure:
-			receiptServiceListReceiptsHandler.ServeHTTP(w, r)
-		case ReceiptServiceFollowReceiptsProcedure:
-			receiptServiceFollowReceiptsHandler.ServeHTTP(w, r)
-		case ReceiptServiceTraceReceiptProcedure:
-			receiptServiceTraceReceiptHandler.ServeHTTP(w, r)
-		case ReceiptServiceGetReceiptProcedure:
-			receiptServiceGetReceiptHandler.ServeHTTP(w, r)
-		case ReceiptServiceGetCheckpointProcedure:
-			receiptServiceGetCheckpointHandler.ServeHTTP(w, r)
-		default:
-			http.NotFound(w, r)
-		}
-	})
+}
+
+// ReceiptServiceFollowReceiptsServerStream is the server stream for the ReceiptService's
+// FollowReceipts RPC.
+type ReceiptServiceFollowReceiptsServerStream struct {
+	stream connect.ServerStream
+}
+
+// SendHeaders flushes the response headers without a message. The first Send does this implicitly.
+func (s ReceiptServiceFollowReceiptsServerStream) SendHeaders() error {
+	return s.stream.SendHeaders()
+}
+
+// Send sends a response message to the client.
+func (s ReceiptServiceFollowReceiptsServerStream) Send(res *v1.FollowReceiptsResponse) error {
+	return s.stream.Send(res)
 }
 
 // UnimplementedReceiptServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedReceiptServiceHandler struct{}
 
 func (UnimplementedReceiptServiceHandler) ListReceipts(context.Context, *v1.ListReceiptsRequest) (*v1.ListReceiptsResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReceiptService.ListReceipts is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReceiptService.ListReceipts is not implemented")
 }
 
-func (UnimplementedReceiptServiceHandler) FollowReceipts(context.Context, *v1.FollowReceiptsRequest, *connect.ServerStream[v1.FollowReceiptsResponse]) error {
-	return connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReceiptService.FollowReceipts is not implemented"))
+func (UnimplementedReceiptServiceHandler) FollowReceipts(context.Context, *v1.FollowReceiptsRequest, ReceiptServiceFollowReceiptsServerStream) error {
+	return connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReceiptService.FollowReceipts is not implemented")
 }
 
 func (UnimplementedReceiptServiceHandler) TraceReceipt(context.Context, *v1.TraceReceiptRequest) (*v1.TraceReceiptResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReceiptService.TraceReceipt is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReceiptService.TraceReceipt is not implemented")
 }
 
 func (UnimplementedReceiptServiceHandler) GetReceipt(context.Context, *v1.GetReceiptRequest) (*v1.GetReceiptResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReceiptService.GetReceipt is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReceiptService.GetReceipt is not implemented")
 }
 
 func (UnimplementedReceiptServiceHandler) GetCheckpoint(context.Context, *v1.GetCheckpointRequest) (*v1.GetCheckpointResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReceiptService.GetCheckpoint is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReceiptService.GetCheckpoint is not implemented")
+}
+
+type receiptServiceClient struct {
+	client *connect.Client
+}
+
+func (c *receiptServiceClient) ListReceipts(ctx context.Context, req *v1.ListReceiptsRequest) (*v1.ListReceiptsResponse, error) {
+	var res v1.ListReceiptsResponse
+	if err := c.client.CallUnary(ctx, receiptServiceListReceiptsSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *receiptServiceClient) FollowReceipts(ctx context.Context, req *v1.FollowReceiptsRequest) (ReceiptServiceFollowReceiptsClientStream, error) {
+	stream, err := c.client.CallServerStream(ctx, receiptServiceFollowReceiptsSpec(), req)
+	if err != nil {
+		return ReceiptServiceFollowReceiptsClientStream{}, err
+	}
+	return ReceiptServiceFollowReceiptsClientStream{stream: stream}, nil
+}
+
+func (c *receiptServiceClient) TraceReceipt(ctx context.Context, req *v1.TraceReceiptRequest) (*v1.TraceReceiptResponse, error) {
+	var res v1.TraceReceiptResponse
+	if err := c.client.CallUnary(ctx, receiptServiceTraceReceiptSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *receiptServiceClient) GetReceipt(ctx context.Context, req *v1.GetReceiptRequest) (*v1.GetReceiptResponse, error) {
+	var res v1.GetReceiptResponse
+	if err := c.client.CallUnary(ctx, receiptServiceGetReceiptSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *receiptServiceClient) GetCheckpoint(ctx context.Context, req *v1.GetCheckpointRequest) (*v1.GetCheckpointResponse, error) {
+	var res v1.GetCheckpointResponse
+	if err := c.client.CallUnary(ctx, receiptServiceGetCheckpointSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+type receiptServiceHandler struct{ svc ReceiptServiceHandler }
+
+func (h receiptServiceHandler) listReceipts(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ListReceiptsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ListReceipts(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h receiptServiceHandler) followReceipts(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.FollowReceiptsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	return h.svc.FollowReceipts(ctx, &req, ReceiptServiceFollowReceiptsServerStream{stream: stream})
+}
+
+func (h receiptServiceHandler) traceReceipt(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.TraceReceiptRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.TraceReceipt(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h receiptServiceHandler) getReceipt(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.GetReceiptRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.GetReceipt(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h receiptServiceHandler) getCheckpoint(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.GetCheckpointRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.GetCheckpoint(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }

@@ -5,83 +5,167 @@
 package waybillv1connect
 
 import (
-	connect "connectrpc.com/connect"
+	connect "connectrpc.com/connect/v2"
 	context "context"
-	errors "errors"
 	v1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	http "net/http"
-	strings "strings"
+	sync "sync"
 )
-
-// This is a compile-time assertion to ensure that this generated file and the connect package are
-// compatible. If you get a compiler error that this constant is not defined, this code was
-// generated with a version of connect newer than the one compiled into your binary. You can fix the
-// problem by either regenerating this code with an older version of connect or updating the connect
-// version compiled into your binary.
-const _ = connect.IsAtLeastVersion1_13_0
 
 const (
 	// ReplicaServiceName is the fully-qualified name of the ReplicaService service.
 	ReplicaServiceName = "waybill.v1.ReplicaService"
 )
 
-// These constants are the fully-qualified names of the RPCs defined in this package. They're
-// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+// These constants are the procedure names of the RPCs defined in this package. They're exposed at
+// runtime as Spec.Procedure and as the final two segments of the HTTP route.
 //
 // Note that these are different from the fully-qualified method names used by
 // google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
-	// ReplicaServiceWatchSnapshotsProcedure is the fully-qualified name of the ReplicaService's
+	// ReplicaServiceWatchSnapshotsProcedure is the procedure name of the ReplicaService's
 	// WatchSnapshots RPC.
 	ReplicaServiceWatchSnapshotsProcedure = "/waybill.v1.ReplicaService/WatchSnapshots"
-	// ReplicaServiceConfirmProcedure is the fully-qualified name of the ReplicaService's Confirm RPC.
+	// ReplicaServiceConfirmProcedure is the procedure name of the ReplicaService's Confirm RPC.
 	ReplicaServiceConfirmProcedure = "/waybill.v1.ReplicaService/Confirm"
-	// ReplicaServiceCommitProcedure is the fully-qualified name of the ReplicaService's Commit RPC.
+	// ReplicaServiceCommitProcedure is the procedure name of the ReplicaService's Commit RPC.
 	ReplicaServiceCommitProcedure = "/waybill.v1.ReplicaService/Commit"
-	// ReplicaServiceProveExtensionProcedure is the fully-qualified name of the ReplicaService's
+	// ReplicaServiceProveExtensionProcedure is the procedure name of the ReplicaService's
 	// ProveExtension RPC.
 	ReplicaServiceProveExtensionProcedure = "/waybill.v1.ReplicaService/ProveExtension"
-	// ReplicaServiceLookUpOwnersProcedure is the fully-qualified name of the ReplicaService's
-	// LookUpOwners RPC.
+	// ReplicaServiceLookUpOwnersProcedure is the procedure name of the ReplicaService's LookUpOwners
+	// RPC.
 	ReplicaServiceLookUpOwnersProcedure = "/waybill.v1.ReplicaService/LookUpOwners"
-	// ReplicaServiceGetTaskOriginProcedure is the fully-qualified name of the ReplicaService's
-	// GetTaskOrigin RPC.
+	// ReplicaServiceGetTaskOriginProcedure is the procedure name of the ReplicaService's GetTaskOrigin
+	// RPC.
 	ReplicaServiceGetTaskOriginProcedure = "/waybill.v1.ReplicaService/GetTaskOrigin"
-	// ReplicaServiceGetAttributesProcedure is the fully-qualified name of the ReplicaService's
-	// GetAttributes RPC.
+	// ReplicaServiceGetAttributesProcedure is the procedure name of the ReplicaService's GetAttributes
+	// RPC.
 	ReplicaServiceGetAttributesProcedure = "/waybill.v1.ReplicaService/GetAttributes"
-	// ReplicaServiceLookUpRequestsProcedure is the fully-qualified name of the ReplicaService's
+	// ReplicaServiceLookUpRequestsProcedure is the procedure name of the ReplicaService's
 	// LookUpRequests RPC.
 	ReplicaServiceLookUpRequestsProcedure = "/waybill.v1.ReplicaService/LookUpRequests"
-	// ReplicaServiceCreateConnectionProcedure is the fully-qualified name of the ReplicaService's
+	// ReplicaServiceCreateConnectionProcedure is the procedure name of the ReplicaService's
 	// CreateConnection RPC.
 	ReplicaServiceCreateConnectionProcedure = "/waybill.v1.ReplicaService/CreateConnection"
-	// ReplicaServiceBorrowTokenProcedure is the fully-qualified name of the ReplicaService's
-	// BorrowToken RPC.
+	// ReplicaServiceBorrowTokenProcedure is the procedure name of the ReplicaService's BorrowToken RPC.
 	ReplicaServiceBorrowTokenProcedure = "/waybill.v1.ReplicaService/BorrowToken"
-	// ReplicaServiceGetTokenFamilyProcedure is the fully-qualified name of the ReplicaService's
+	// ReplicaServiceGetTokenFamilyProcedure is the procedure name of the ReplicaService's
 	// GetTokenFamily RPC.
 	ReplicaServiceGetTokenFamilyProcedure = "/waybill.v1.ReplicaService/GetTokenFamily"
-	// ReplicaServicePutTokenFamilyProcedure is the fully-qualified name of the ReplicaService's
+	// ReplicaServicePutTokenFamilyProcedure is the procedure name of the ReplicaService's
 	// PutTokenFamily RPC.
 	ReplicaServicePutTokenFamilyProcedure = "/waybill.v1.ReplicaService/PutTokenFamily"
-	// ReplicaServiceRevokeTokenFamilyProcedure is the fully-qualified name of the ReplicaService's
+	// ReplicaServiceRevokeTokenFamilyProcedure is the procedure name of the ReplicaService's
 	// RevokeTokenFamily RPC.
 	ReplicaServiceRevokeTokenFamilyProcedure = "/waybill.v1.ReplicaService/RevokeTokenFamily"
+)
+
+var (
+	replicaServiceWatchSnapshotsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeServer,
+			Schema:     v1.File_waybill_v1_replica_service_proto.Services().ByName("ReplicaService").Methods().ByName("WatchSnapshots"),
+			Procedure:  ReplicaServiceWatchSnapshotsProcedure,
+		}
+	})
+	replicaServiceConfirmSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_replica_service_proto.Services().ByName("ReplicaService").Methods().ByName("Confirm"),
+			Procedure:  ReplicaServiceConfirmProcedure,
+		}
+	})
+	replicaServiceCommitSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeBidi,
+			Schema:     v1.File_waybill_v1_replica_service_proto.Services().ByName("ReplicaService").Methods().ByName("Commit"),
+			Procedure:  ReplicaServiceCommitProcedure,
+		}
+	})
+	replicaServiceProveExtensionSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_replica_service_proto.Services().ByName("ReplicaService").Methods().ByName("ProveExtension"),
+			Procedure:  ReplicaServiceProveExtensionProcedure,
+		}
+	})
+	replicaServiceLookUpOwnersSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_replica_service_proto.Services().ByName("ReplicaService").Methods().ByName("LookUpOwners"),
+			Procedure:  ReplicaServiceLookUpOwnersProcedure,
+		}
+	})
+	replicaServiceGetTaskOriginSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_replica_service_proto.Services().ByName("ReplicaService").Methods().ByName("GetTaskOrigin"),
+			Procedure:  ReplicaServiceGetTaskOriginProcedure,
+		}
+	})
+	replicaServiceGetAttributesSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_replica_service_proto.Services().ByName("ReplicaService").Methods().ByName("GetAttributes"),
+			Procedure:  ReplicaServiceGetAttributesProcedure,
+		}
+	})
+	replicaServiceLookUpRequestsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_replica_service_proto.Services().ByName("ReplicaService").Methods().ByName("LookUpRequests"),
+			Procedure:  ReplicaServiceLookUpRequestsProcedure,
+		}
+	})
+	replicaServiceCreateConnectionSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_replica_service_proto.Services().ByName("ReplicaService").Methods().ByName("CreateConnection"),
+			Procedure:  ReplicaServiceCreateConnectionProcedure,
+		}
+	})
+	replicaServiceBorrowTokenSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_replica_service_proto.Services().ByName("ReplicaService").Methods().ByName("BorrowToken"),
+			Procedure:  ReplicaServiceBorrowTokenProcedure,
+		}
+	})
+	replicaServiceGetTokenFamilySpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_replica_service_proto.Services().ByName("ReplicaService").Methods().ByName("GetTokenFamily"),
+			Procedure:  ReplicaServiceGetTokenFamilyProcedure,
+		}
+	})
+	replicaServicePutTokenFamilySpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_replica_service_proto.Services().ByName("ReplicaService").Methods().ByName("PutTokenFamily"),
+			Procedure:  ReplicaServicePutTokenFamilyProcedure,
+		}
+	})
+	replicaServiceRevokeTokenFamilySpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_replica_service_proto.Services().ByName("ReplicaService").Methods().ByName("RevokeTokenFamily"),
+			Procedure:  ReplicaServiceRevokeTokenFamilyProcedure,
+		}
+	})
 )
 
 // ReplicaServiceClient is a client for the waybill.v1.ReplicaService service.
 type ReplicaServiceClient interface {
 	// WatchSnapshots sends the gateway's whole configuration, then each change,
 	// and an empty update every second in between.
-	WatchSnapshots(context.Context, *v1.WatchSnapshotsRequest) (*connect.ServerStreamForClient[v1.WatchSnapshotsResponse], error)
+	WatchSnapshots(context.Context, *v1.WatchSnapshotsRequest) (ReplicaServiceWatchSnapshotsClientStream, error)
 	// Confirm says how far a replica has enforced revocations on its calls in flight.
 	Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error)
 	// Commit appends to the log. Each request gets one response, in order, once
 	// all that it accepts is durable. If that fails, the stream ends.
-	Commit(context.Context) (*connect.BidiStreamForClientSimple[v1.CommitRequest, v1.CommitResponse], error)
+	Commit(context.Context) (ReplicaServiceCommitClientStream, error)
 	// ProveExtension shows that the log extends checkpoints that a replica has seen.
 	ProveExtension(context.Context, *v1.ProveExtensionRequest) (*v1.ProveExtensionResponse, error)
 	// LookUpOwners says whose some tasks and contexts are, by every entry
@@ -108,234 +192,79 @@ type ReplicaServiceClient interface {
 	RevokeTokenFamily(context.Context, *v1.RevokeTokenFamilyRequest) (*v1.RevokeTokenFamilyResponse, error)
 }
 
-// NewReplicaServiceClient constructs a client for the waybill.v1.ReplicaService service. By
-// default, it uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses,
-// and sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the
-// connect.WithGRPC() or connect.WithGRPCWeb() options.
-//
-// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
-// http://api.acme.com or https://acme.com/grpc).
-func NewReplicaServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) ReplicaServiceClient {
-	baseURL = strings.TrimRight(baseURL, "/")
-	replicaServiceMethods := v1.File_waybill_v1_replica_service_proto.Services().ByName("ReplicaService").Methods()
-	return &replicaServiceClient{
-		watchSnapshots: connect.NewClient[v1.WatchSnapshotsRequest, v1.WatchSnapshotsResponse](
-			httpClient,
-			baseURL+ReplicaServiceWatchSnapshotsProcedure,
-			connect.WithSchema(replicaServiceMethods.ByName("WatchSnapshots")),
-			connect.WithClientOptions(opts...),
-		),
-		confirm: connect.NewClient[v1.ConfirmRequest, v1.ConfirmResponse](
-			httpClient,
-			baseURL+ReplicaServiceConfirmProcedure,
-			connect.WithSchema(replicaServiceMethods.ByName("Confirm")),
-			connect.WithClientOptions(opts...),
-		),
-		commit: connect.NewClient[v1.CommitRequest, v1.CommitResponse](
-			httpClient,
-			baseURL+ReplicaServiceCommitProcedure,
-			connect.WithSchema(replicaServiceMethods.ByName("Commit")),
-			connect.WithClientOptions(opts...),
-		),
-		proveExtension: connect.NewClient[v1.ProveExtensionRequest, v1.ProveExtensionResponse](
-			httpClient,
-			baseURL+ReplicaServiceProveExtensionProcedure,
-			connect.WithSchema(replicaServiceMethods.ByName("ProveExtension")),
-			connect.WithClientOptions(opts...),
-		),
-		lookUpOwners: connect.NewClient[v1.LookUpOwnersRequest, v1.LookUpOwnersResponse](
-			httpClient,
-			baseURL+ReplicaServiceLookUpOwnersProcedure,
-			connect.WithSchema(replicaServiceMethods.ByName("LookUpOwners")),
-			connect.WithClientOptions(opts...),
-		),
-		getTaskOrigin: connect.NewClient[v1.GetTaskOriginRequest, v1.GetTaskOriginResponse](
-			httpClient,
-			baseURL+ReplicaServiceGetTaskOriginProcedure,
-			connect.WithSchema(replicaServiceMethods.ByName("GetTaskOrigin")),
-			connect.WithClientOptions(opts...),
-		),
-		getAttributes: connect.NewClient[v1.GetAttributesRequest, v1.GetAttributesResponse](
-			httpClient,
-			baseURL+ReplicaServiceGetAttributesProcedure,
-			connect.WithSchema(replicaServiceMethods.ByName("GetAttributes")),
-			connect.WithClientOptions(opts...),
-		),
-		lookUpRequests: connect.NewClient[v1.LookUpRequestsRequest, v1.LookUpRequestsResponse](
-			httpClient,
-			baseURL+ReplicaServiceLookUpRequestsProcedure,
-			connect.WithSchema(replicaServiceMethods.ByName("LookUpRequests")),
-			connect.WithClientOptions(opts...),
-		),
-		createConnection: connect.NewClient[v1.CreateConnectionRequest, v1.CreateConnectionResponse](
-			httpClient,
-			baseURL+ReplicaServiceCreateConnectionProcedure,
-			connect.WithSchema(replicaServiceMethods.ByName("CreateConnection")),
-			connect.WithClientOptions(opts...),
-		),
-		borrowToken: connect.NewClient[v1.BorrowTokenRequest, v1.BorrowTokenResponse](
-			httpClient,
-			baseURL+ReplicaServiceBorrowTokenProcedure,
-			connect.WithSchema(replicaServiceMethods.ByName("BorrowToken")),
-			connect.WithClientOptions(opts...),
-		),
-		getTokenFamily: connect.NewClient[v1.GetTokenFamilyRequest, v1.GetTokenFamilyResponse](
-			httpClient,
-			baseURL+ReplicaServiceGetTokenFamilyProcedure,
-			connect.WithSchema(replicaServiceMethods.ByName("GetTokenFamily")),
-			connect.WithClientOptions(opts...),
-		),
-		putTokenFamily: connect.NewClient[v1.PutTokenFamilyRequest, v1.PutTokenFamilyResponse](
-			httpClient,
-			baseURL+ReplicaServicePutTokenFamilyProcedure,
-			connect.WithSchema(replicaServiceMethods.ByName("PutTokenFamily")),
-			connect.WithClientOptions(opts...),
-		),
-		revokeTokenFamily: connect.NewClient[v1.RevokeTokenFamilyRequest, v1.RevokeTokenFamilyResponse](
-			httpClient,
-			baseURL+ReplicaServiceRevokeTokenFamilyProcedure,
-			connect.WithSchema(replicaServiceMethods.ByName("RevokeTokenFamily")),
-			connect.WithClientOptions(opts...),
-		),
+// NewReplicaServiceClient constructs a client for the waybill.v1.ReplicaService service. Multiple
+// service clients may share a single connect.Client.
+func NewReplicaServiceClient(client *connect.Client) ReplicaServiceClient {
+	return &replicaServiceClient{client: client}
+}
+
+// ReplicaServiceWatchSnapshotsClientStream is the client stream for the ReplicaService's
+// WatchSnapshots RPC.
+type ReplicaServiceWatchSnapshotsClientStream struct {
+	stream connect.ClientStream
+}
+
+// Receive returns the next response message from the server.
+func (s ReplicaServiceWatchSnapshotsClientStream) Receive() (*v1.WatchSnapshotsResponse, error) {
+	var res v1.WatchSnapshotsResponse
+	if err := s.stream.Receive(&res); err != nil {
+		return nil, err
 	}
+	return &res, nil
 }
 
-// replicaServiceClient implements ReplicaServiceClient.
-type replicaServiceClient struct {
-	watchSnapshots    *connect.Client[v1.WatchSnapshotsRequest, v1.WatchSnapshotsResponse]
-	confirm           *connect.Client[v1.ConfirmRequest, v1.ConfirmResponse]
-	commit            *connect.Client[v1.CommitRequest, v1.CommitResponse]
-	proveExtension    *connect.Client[v1.ProveExtensionRequest, v1.ProveExtensionResponse]
-	lookUpOwners      *connect.Client[v1.LookUpOwnersRequest, v1.LookUpOwnersResponse]
-	getTaskOrigin     *connect.Client[v1.GetTaskOriginRequest, v1.GetTaskOriginResponse]
-	getAttributes     *connect.Client[v1.GetAttributesRequest, v1.GetAttributesResponse]
-	lookUpRequests    *connect.Client[v1.LookUpRequestsRequest, v1.LookUpRequestsResponse]
-	createConnection  *connect.Client[v1.CreateConnectionRequest, v1.CreateConnectionResponse]
-	borrowToken       *connect.Client[v1.BorrowTokenRequest, v1.BorrowTokenResponse]
-	getTokenFamily    *connect.Client[v1.GetTokenFamilyRequest, v1.GetTokenFamilyResponse]
-	putTokenFamily    *connect.Client[v1.PutTokenFamilyRequest, v1.PutTokenFamilyResponse]
-	revokeTokenFamily *connect.Client[v1.RevokeTokenFamilyRequest, v1.RevokeTokenFamilyResponse]
+// Close releases the stream's resources. It is idempotent and is typically deferred to clean up a
+// stream abandoned before io.EOF.
+func (s ReplicaServiceWatchSnapshotsClientStream) Close() error {
+	return s.stream.Close()
 }
 
-// WatchSnapshots calls waybill.v1.ReplicaService.WatchSnapshots.
-func (c *replicaServiceClient) WatchSnapshots(ctx context.Context, req *v1.WatchSnapshotsRequest) (*connect.ServerStreamForClient[v1.WatchSnapshotsResponse], error) {
-	return c.watchSnapshots.CallServerStream(ctx, connect.NewRequest(req))
+// ReplicaServiceCommitClientStream is the client stream for the ReplicaService's Commit RPC.
+type ReplicaServiceCommitClientStream struct {
+	stream connect.ClientStream
 }
 
-// Confirm calls waybill.v1.ReplicaService.Confirm.
-func (c *replicaServiceClient) Confirm(ctx context.Context, req *v1.ConfirmRequest) (*v1.ConfirmResponse, error) {
-	response, err := c.confirm.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
+// SendHeaders opens the stream and flushes the request headers without a message. The first Send or
+// Receive does this implicitly.
+func (s ReplicaServiceCommitClientStream) SendHeaders() error {
+	return s.stream.SendHeaders()
+}
+
+// Send sends a request message to the server.
+func (s ReplicaServiceCommitClientStream) Send(req *v1.CommitRequest) error {
+	return s.stream.Send(req)
+}
+
+// CloseSend closes the request side of the stream.
+func (s ReplicaServiceCommitClientStream) CloseSend() error {
+	return s.stream.CloseSend()
+}
+
+// Receive returns the next response message from the server.
+func (s ReplicaServiceCommitClientStream) Receive() (*v1.CommitResponse, error) {
+	var res v1.CommitResponse
+	if err := s.stream.Receive(&res); err != nil {
+		return nil, err
 	}
-	return nil, err
+	return &res, nil
 }
 
-// Commit calls waybill.v1.ReplicaService.Commit.
-func (c *replicaServiceClient) Commit(ctx context.Context) (*connect.BidiStreamForClientSimple[v1.CommitRequest, v1.CommitResponse], error) {
-	return c.commit.CallBidiStreamSimple(ctx)
-}
-
-// ProveExtension calls waybill.v1.ReplicaService.ProveExtension.
-func (c *replicaServiceClient) ProveExtension(ctx context.Context, req *v1.ProveExtensionRequest) (*v1.ProveExtensionResponse, error) {
-	response, err := c.proveExtension.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// LookUpOwners calls waybill.v1.ReplicaService.LookUpOwners.
-func (c *replicaServiceClient) LookUpOwners(ctx context.Context, req *v1.LookUpOwnersRequest) (*v1.LookUpOwnersResponse, error) {
-	response, err := c.lookUpOwners.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// GetTaskOrigin calls waybill.v1.ReplicaService.GetTaskOrigin.
-func (c *replicaServiceClient) GetTaskOrigin(ctx context.Context, req *v1.GetTaskOriginRequest) (*v1.GetTaskOriginResponse, error) {
-	response, err := c.getTaskOrigin.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// GetAttributes calls waybill.v1.ReplicaService.GetAttributes.
-func (c *replicaServiceClient) GetAttributes(ctx context.Context, req *v1.GetAttributesRequest) (*v1.GetAttributesResponse, error) {
-	response, err := c.getAttributes.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// LookUpRequests calls waybill.v1.ReplicaService.LookUpRequests.
-func (c *replicaServiceClient) LookUpRequests(ctx context.Context, req *v1.LookUpRequestsRequest) (*v1.LookUpRequestsResponse, error) {
-	response, err := c.lookUpRequests.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// CreateConnection calls waybill.v1.ReplicaService.CreateConnection.
-func (c *replicaServiceClient) CreateConnection(ctx context.Context, req *v1.CreateConnectionRequest) (*v1.CreateConnectionResponse, error) {
-	response, err := c.createConnection.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// BorrowToken calls waybill.v1.ReplicaService.BorrowToken.
-func (c *replicaServiceClient) BorrowToken(ctx context.Context, req *v1.BorrowTokenRequest) (*v1.BorrowTokenResponse, error) {
-	response, err := c.borrowToken.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// GetTokenFamily calls waybill.v1.ReplicaService.GetTokenFamily.
-func (c *replicaServiceClient) GetTokenFamily(ctx context.Context, req *v1.GetTokenFamilyRequest) (*v1.GetTokenFamilyResponse, error) {
-	response, err := c.getTokenFamily.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// PutTokenFamily calls waybill.v1.ReplicaService.PutTokenFamily.
-func (c *replicaServiceClient) PutTokenFamily(ctx context.Context, req *v1.PutTokenFamilyRequest) (*v1.PutTokenFamilyResponse, error) {
-	response, err := c.putTokenFamily.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// RevokeTokenFamily calls waybill.v1.ReplicaService.RevokeTokenFamily.
-func (c *replicaServiceClient) RevokeTokenFamily(ctx context.Context, req *v1.RevokeTokenFamilyRequest) (*v1.RevokeTokenFamilyResponse, error) {
-	response, err := c.revokeTokenFamily.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
+// Close releases the stream's resources. It is idempotent and is typically deferred to clean up a
+// stream abandoned before io.EOF.
+func (s ReplicaServiceCommitClientStream) Close() error {
+	return s.stream.Close()
 }
 
 // ReplicaServiceHandler is an implementation of the waybill.v1.ReplicaService service.
 type ReplicaServiceHandler interface {
 	// WatchSnapshots sends the gateway's whole configuration, then each change,
 	// and an empty update every second in between.
-	WatchSnapshots(context.Context, *v1.WatchSnapshotsRequest, *connect.ServerStream[v1.WatchSnapshotsResponse]) error
+	WatchSnapshots(context.Context, *v1.WatchSnapshotsRequest, ReplicaServiceWatchSnapshotsServerStream) error
 	// Confirm says how far a replica has enforced revocations on its calls in flight.
 	Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error)
 	// Commit appends to the log. Each request gets one response, in order, once
 	// all that it accepts is durable. If that fails, the stream ends.
-	Commit(context.Context, *connect.BidiStream[v1.CommitRequest, v1.CommitResponse]) error
+	Commit(context.Context, ReplicaServiceCommitServerStream) error
 	// ProveExtension shows that the log extends checkpoints that a replica has seen.
 	ProveExtension(context.Context, *v1.ProveExtensionRequest) (*v1.ProveExtensionResponse, error)
 	// LookUpOwners says whose some tasks and contexts are, by every entry
@@ -362,176 +291,372 @@ type ReplicaServiceHandler interface {
 	RevokeTokenFamily(context.Context, *v1.RevokeTokenFamilyRequest) (*v1.RevokeTokenFamilyResponse, error)
 }
 
-// NewReplicaServiceHandler builds an HTTP handler from the service implementation. It returns the
-// path on which to mount the handler and the handler itself.
-//
-// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
-// and JSON codecs. They also support gzip compression.
-func NewReplicaServiceHandler(svc ReplicaServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
-	replicaServiceMethods := v1.File_waybill_v1_replica_service_proto.Services().ByName("ReplicaService").Methods()
-	replicaServiceWatchSnapshotsHandler := connect.NewServerStreamHandlerSimple(
-		ReplicaServiceWatchSnapshotsProcedure,
-		svc.WatchSnapshots,
-		connect.WithSchema(replicaServiceMethods.ByName("WatchSnapshots")),
-		connect.WithHandlerOptions(opts...),
+// RegisterReplicaServiceHandler registers svc as the waybill.v1.ReplicaService implementation on
+// server.
+func RegisterReplicaServiceHandler(server *connect.Server, svc ReplicaServiceHandler) {
+	adapter := replicaServiceHandler{svc: svc}
+	server.Register(
+		connect.Method{Spec: replicaServiceWatchSnapshotsSpec(), Handler: adapter.watchSnapshots},
+		connect.Method{Spec: replicaServiceConfirmSpec(), Handler: adapter.confirm},
+		connect.Method{Spec: replicaServiceCommitSpec(), Handler: adapter.commit},
+		connect.Method{Spec: replicaServiceProveExtensionSpec(), Handler: adapter.proveExtension},
+		connect.Method{Spec: replicaServiceLookUpOwnersSpec(), Handler: adapter.lookUpOwners},
+		connect.Method{Spec: replicaServiceGetTaskOriginSpec(), Handler: adapter.getTaskOrigin},
+		connect.Method{Spec: replicaServiceGetAttributesSpec(), Handler: adapter.getAttributes},
+		connect.Method{Spec: replicaServiceLookUpRequestsSpec(), Handler: adapter.lookUpRequests},
+		connect.Method{Spec: replicaServiceCreateConnectionSpec(), Handler: adapter.createConnection},
+		connect.Method{Spec: replicaServiceBorrowTokenSpec(), Handler: adapter.borrowToken},
+		connect.Method{Spec: replicaServiceGetTokenFamilySpec(), Handler: adapter.getTokenFamily},
+		connect.Method{Spec: replicaServicePutTokenFamilySpec(), Handler: adapter.putTokenFamily},
+		connect.Method{Spec: replicaServiceRevokeTokenFamilySpec(), Handler: adapter.revokeTokenFamily},
 	)
-	replicaServiceConfirmHandler := connect.NewUnaryHandlerSimple(
-		ReplicaServiceConfirmProcedure,
-		svc.Confirm,
-		connect.WithSchema(replicaServiceMethods.ByName("Confirm")),
-		connect.WithHandlerOptions(opts...),
-	)
-	replicaServiceCommitHandler := connect.NewBidiStreamHandler(
-		ReplicaServiceCommitProcedure,
-		svc.Commit,
-		connect.WithSchema(replicaServiceMethods.ByName("Commit")),
-		connect.WithHandlerOptions(opts...),
-	)
-	replicaServiceProveExtensionHandler := connect.NewUnaryHandlerSimple(
-		ReplicaServiceProveExtensionProcedure,
-		svc.ProveExtension,
-		connect.WithSchema(replicaServiceMethods.ByName("ProveExtension")),
-		connect.WithHandlerOptions(opts...),
-	)
-	replicaServiceLookUpOwnersHandler := connect.NewUnaryHandlerSimple(
-		ReplicaServiceLookUpOwnersProcedure,
-		svc.LookUpOwners,
-		connect.WithSchema(replicaServiceMethods.ByName("LookUpOwners")),
-		connect.WithHandlerOptions(opts...),
-	)
-	replicaServiceGetTaskOriginHandler := connect.NewUnaryHandlerSimple(
-		ReplicaServiceGetTaskOriginProcedure,
-		svc.GetTaskOrigin,
-		connect.WithSchema(replicaServiceMethods.ByName("GetTaskOrigin")),
-		connect.WithHandlerOptions(opts...),
-	)
-	replicaServiceGetAttributesHandler := connect.NewUnaryHandlerSimple(
-		ReplicaServiceGetAttributesProcedure,
-		svc.GetAttributes,
-		connect.WithSchema(replicaServiceMethods.ByName("GetAttributes")),
-		connect.WithHandlerOptions(opts...),
-	)
-	replicaServiceLookUpRequestsHandler := connect.NewUnaryHandlerSimple(
-		ReplicaServiceLookUpRequestsProcedure,
-		svc.LookUpRequests,
-		connect.WithSchema(replicaServiceMethods.ByName("LookUpRequests")),
-		connect.WithHandlerOptions(opts...),
-	)
-	replicaServiceCreateConnectionHandler := connect.NewUnaryHandlerSimple(
-		ReplicaServiceCreateConnectionProcedure,
-		svc.CreateConnection,
-		connect.WithSchema(replicaServiceMethods.ByName("CreateConnection")),
-		connect.WithHandlerOptions(opts...),
-	)
-	replicaServiceBorrowTokenHandler := connect.NewUnaryHandlerSimple(
-		ReplicaServiceBorrowTokenProcedure,
-		svc.BorrowToken,
-		connect.WithSchema(replicaServiceMethods.ByName("BorrowToken")),
-		connect.WithHandlerOptions(opts...),
-	)
-	replicaServiceGetTokenFamilyHandler := connect.NewUnaryHandlerSimple(
-		ReplicaServiceGetTokenFamilyProcedure,
-		svc.GetTokenFamily,
-		connect.WithSchema(replicaServiceMethods.ByName("GetTokenFamily")),
-		connect.WithHandlerOptions(opts...),
-	)
-	replicaServicePutTokenFamilyHandler := connect.NewUnaryHandlerSimple(
-		ReplicaServicePutTokenFamilyProcedure,
-		svc.PutTokenFamily,
-		connect.WithSchema(replicaServiceMethods.ByName("PutTokenFamily")),
-		connect.WithHandlerOptions(opts...),
-	)
-	replicaServiceRevokeTokenFamilyHandler := connect.NewUnaryHandlerSimple(
-		ReplicaServiceRevokeTokenFamilyProcedure,
-		svc.RevokeTokenFamily,
-		connect.WithSchema(replicaServiceMethods.ByName("RevokeTokenFamily")),
-		connect.WithHandlerOptions(opts...),
-	)
-	return "/waybill.v1.ReplicaService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case ReplicaServiceWatchSnapshotsProcedure:
-			replicaServiceWatchSnapshotsHandler.ServeHTTP(w, r)
-		case ReplicaServiceConfirmProcedure:
-			replicaServiceConfirmHandler.ServeHTTP(w, r)
-		case ReplicaServiceCommitProcedure:
-			replicaServiceCommitHandler.ServeHTTP(w, r)
-		case ReplicaServiceProveExtensionProcedure:
-			replicaServiceProveExtensionHandler.ServeHTTP(w, r)
-		case ReplicaServiceLookUpOwnersProcedure:
-			replicaServiceLookUpOwnersHandler.ServeHTTP(w, r)
-		case ReplicaServiceGetTaskOriginProcedure:
-			replicaServiceGetTaskOriginHandler.ServeHTTP(w, r)
-		case ReplicaServiceGetAttributesProcedure:
-			replicaServiceGetAttributesHandler.ServeHTTP(w, r)
-		case ReplicaServiceLookUpRequestsProcedure:
-			replicaServiceLookUpRequestsHandler.ServeHTTP(w, r)
-		case ReplicaServiceCreateConnectionProcedure:
-			replicaServiceCreateConnectionHandler.ServeHTTP(w, r)
-		case ReplicaServiceBorrowTokenProcedure:
-			replicaServiceBorrowTokenHandler.ServeHTTP(w, r)
-		case ReplicaServiceGetTokenFamilyProcedure:
-			replicaServiceGetTokenFamilyHandler.ServeHTTP(w, r)
-		case ReplicaServicePutTokenFamilyProcedure:
-			replicaServicePutTokenFamilyHandler.ServeHTTP(w, r)
-		case ReplicaServiceRevokeTokenFamilyProcedure:
-			replicaServiceRevokeTokenFamilyHandler.ServeHTTP(w, r)
-		default:
-			http.NotFound(w, r)
-		}
-	})
+}
+
+// ReplicaServiceWatchSnapshotsServerStream is the server stream for the ReplicaService's
+// WatchSnapshots RPC.
+type ReplicaServiceWatchSnapshotsServerStream struct {
+	stream connect.ServerStream
+}
+
+// SendHeaders flushes the response headers without a message. The first Send does this implicitly.
+func (s ReplicaServiceWatchSnapshotsServerStream) SendHeaders() error {
+	return s.stream.SendHeaders()
+}
+
+// Send sends a response message to the client.
+func (s ReplicaServiceWatchSnapshotsServerStream) Send(res *v1.WatchSnapshotsResponse) error {
+	return s.stream.Send(res)
+}
+
+// ReplicaServiceCommitServerStream is the server stream for the ReplicaService's Commit RPC.
+type ReplicaServiceCommitServerStream struct {
+	stream connect.ServerStream
+}
+
+// Receive returns the next request message from the client.
+func (s ReplicaServiceCommitServerStream) Receive() (*v1.CommitRequest, error) {
+	var req v1.CommitRequest
+	if err := s.stream.Receive(&req); err != nil {
+		return nil, err
+	}
+	return &req, nil
+}
+
+// SendHeaders flushes the response headers without a message. The first Send does this implicitly.
+func (s ReplicaServiceCommitServerStream) SendHeaders() error {
+	return s.stream.SendHeaders()
+}
+
+// Send sends a response message to the client.
+func (s ReplicaServiceCommitServerStream) Send(res *v1.CommitResponse) error {
+	return s.stream.Send(res)
 }
 
 // UnimplementedReplicaServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedReplicaServiceHandler struct{}
 
-func (UnimplementedReplicaServiceHandler) WatchSnapshots(context.Context, *v1.WatchSnapshotsRequest, *connect.ServerStream[v1.WatchSnapshotsResponse]) error {
-	return connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.WatchSnapshots is not implemented"))
+func (UnimplementedReplicaServiceHandler) WatchSnapshots(context.Context, *v1.WatchSnapshotsRequest, ReplicaServiceWatchSnapshotsServerStream) error {
+	return connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReplicaService.WatchSnapshots is not implemented")
 }
 
 func (UnimplementedReplicaServiceHandler) Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.Confirm is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReplicaService.Confirm is not implemented")
 }
 
-func (UnimplementedReplicaServiceHandler) Commit(context.Context, *connect.BidiStream[v1.CommitRequest, v1.CommitResponse]) error {
-	return connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.Commit is not implemented"))
+func (UnimplementedReplicaServiceHandler) Commit(context.Context, ReplicaServiceCommitServerStream) error {
+	return connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReplicaService.Commit is not implemented")
 }
 
 func (UnimplementedReplicaServiceHandler) ProveExtension(context.Context, *v1.ProveExtensionRequest) (*v1.ProveExtensionResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.ProveExtension is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReplicaService.ProveExtension is not implemented")
 }
 
 func (UnimplementedReplicaServiceHandler) LookUpOwners(context.Context, *v1.LookUpOwnersRequest) (*v1.LookUpOwnersResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.LookUpOwners is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReplicaService.LookUpOwners is not implemented")
 }
 
 func (UnimplementedReplicaServiceHandler) GetTaskOrigin(context.Context, *v1.GetTaskOriginRequest) (*v1.GetTaskOriginResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.GetTaskOrigin is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReplicaService.GetTaskOrigin is not implemented")
 }
 
 func (UnimplementedReplicaServiceHandler) GetAttributes(context.Context, *v1.GetAttributesRequest) (*v1.GetAttributesResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.GetAttributes is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReplicaService.GetAttributes is not implemented")
 }
 
 func (UnimplementedReplicaServiceHandler) LookUpRequests(context.Context, *v1.LookUpRequestsRequest) (*v1.LookUpRequestsResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.LookUpRequests is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReplicaService.LookUpRequests is not implemented")
 }
 
 func (UnimplementedReplicaServiceHandler) CreateConnection(context.Context, *v1.CreateConnectionRequest) (*v1.CreateConnectionResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.CreateConnection is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReplicaService.CreateConnection is not implemented")
 }
 
 func (UnimplementedReplicaServiceHandler) BorrowToken(context.Context, *v1.BorrowTokenRequest) (*v1.BorrowTokenResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.BorrowToken is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReplicaService.BorrowToken is not implemented")
 }
 
 func (UnimplementedReplicaServiceHandler) GetTokenFamily(context.Context, *v1.GetTokenFamilyRequest) (*v1.GetTokenFamilyResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.GetTokenFamily is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReplicaService.GetTokenFamily is not implemented")
 }
 
 func (UnimplementedReplicaServiceHandler) PutTokenFamily(context.Context, *v1.PutTokenFamilyRequest) (*v1.PutTokenFamilyResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.PutTokenFamily is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReplicaService.PutTokenFamily is not implemented")
 }
 
 func (UnimplementedReplicaServiceHandler) RevokeTokenFamily(context.Context, *v1.RevokeTokenFamilyRequest) (*v1.RevokeTokenFamilyResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaService.RevokeTokenFamily is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReplicaService.RevokeTokenFamily is not implemented")
+}
+
+type replicaServiceClient struct {
+	client *connect.Client
+}
+
+func (c *replicaServiceClient) WatchSnapshots(ctx context.Context, req *v1.WatchSnapshotsRequest) (ReplicaServiceWatchSnapshotsClientStream, error) {
+	stream, err := c.client.CallServerStream(ctx, replicaServiceWatchSnapshotsSpec(), req)
+	if err != nil {
+		return ReplicaServiceWatchSnapshotsClientStream{}, err
+	}
+	return ReplicaServiceWatchSnapshotsClientStream{stream: stream}, nil
+}
+
+func (c *replicaServiceClient) Confirm(ctx context.Context, req *v1.ConfirmRequest) (*v1.ConfirmResponse, error) {
+	var res v1.ConfirmResponse
+	if err := c.client.CallUnary(ctx, replicaServiceConfirmSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *replicaServiceClient) Commit(ctx context.Context) (ReplicaServiceCommitClientStream, error) {
+	stream, err := c.client.CallClientStream(ctx, replicaServiceCommitSpec())
+	if err != nil {
+		return ReplicaServiceCommitClientStream{}, err
+	}
+	return ReplicaServiceCommitClientStream{stream: stream}, nil
+}
+
+func (c *replicaServiceClient) ProveExtension(ctx context.Context, req *v1.ProveExtensionRequest) (*v1.ProveExtensionResponse, error) {
+	var res v1.ProveExtensionResponse
+	if err := c.client.CallUnary(ctx, replicaServiceProveExtensionSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *replicaServiceClient) LookUpOwners(ctx context.Context, req *v1.LookUpOwnersRequest) (*v1.LookUpOwnersResponse, error) {
+	var res v1.LookUpOwnersResponse
+	if err := c.client.CallUnary(ctx, replicaServiceLookUpOwnersSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *replicaServiceClient) GetTaskOrigin(ctx context.Context, req *v1.GetTaskOriginRequest) (*v1.GetTaskOriginResponse, error) {
+	var res v1.GetTaskOriginResponse
+	if err := c.client.CallUnary(ctx, replicaServiceGetTaskOriginSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *replicaServiceClient) GetAttributes(ctx context.Context, req *v1.GetAttributesRequest) (*v1.GetAttributesResponse, error) {
+	var res v1.GetAttributesResponse
+	if err := c.client.CallUnary(ctx, replicaServiceGetAttributesSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *replicaServiceClient) LookUpRequests(ctx context.Context, req *v1.LookUpRequestsRequest) (*v1.LookUpRequestsResponse, error) {
+	var res v1.LookUpRequestsResponse
+	if err := c.client.CallUnary(ctx, replicaServiceLookUpRequestsSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *replicaServiceClient) CreateConnection(ctx context.Context, req *v1.CreateConnectionRequest) (*v1.CreateConnectionResponse, error) {
+	var res v1.CreateConnectionResponse
+	if err := c.client.CallUnary(ctx, replicaServiceCreateConnectionSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *replicaServiceClient) BorrowToken(ctx context.Context, req *v1.BorrowTokenRequest) (*v1.BorrowTokenResponse, error) {
+	var res v1.BorrowTokenResponse
+	if err := c.client.CallUnary(ctx, replicaServiceBorrowTokenSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *replicaServiceClient) GetTokenFamily(ctx context.Context, req *v1.GetTokenFamilyRequest) (*v1.GetTokenFamilyResponse, error) {
+	var res v1.GetTokenFamilyResponse
+	if err := c.client.CallUnary(ctx, replicaServiceGetTokenFamilySpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *replicaServiceClient) PutTokenFamily(ctx context.Context, req *v1.PutTokenFamilyRequest) (*v1.PutTokenFamilyResponse, error) {
+	var res v1.PutTokenFamilyResponse
+	if err := c.client.CallUnary(ctx, replicaServicePutTokenFamilySpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *replicaServiceClient) RevokeTokenFamily(ctx context.Context, req *v1.RevokeTokenFamilyRequest) (*v1.RevokeTokenFamilyResponse, error) {
+	var res v1.RevokeTokenFamilyResponse
+	if err := c.client.CallUnary(ctx, replicaServiceRevokeTokenFamilySpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+type replicaServiceHandler struct{ svc ReplicaServiceHandler }
+
+func (h replicaServiceHandler) watchSnapshots(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.WatchSnapshotsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	return h.svc.WatchSnapshots(ctx, &req, ReplicaServiceWatchSnapshotsServerStream{stream: stream})
+}
+
+func (h replicaServiceHandler) confirm(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ConfirmRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.Confirm(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h replicaServiceHandler) commit(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	return h.svc.Commit(ctx, ReplicaServiceCommitServerStream{stream: stream})
+}
+
+func (h replicaServiceHandler) proveExtension(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ProveExtensionRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ProveExtension(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h replicaServiceHandler) lookUpOwners(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.LookUpOwnersRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.LookUpOwners(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h replicaServiceHandler) getTaskOrigin(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.GetTaskOriginRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.GetTaskOrigin(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h replicaServiceHandler) getAttributes(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.GetAttributesRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.GetAttributes(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h replicaServiceHandler) lookUpRequests(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.LookUpRequestsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.LookUpRequests(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h replicaServiceHandler) createConnection(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.CreateConnectionRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.CreateConnection(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h replicaServiceHandler) borrowToken(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.BorrowTokenRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.BorrowToken(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h replicaServiceHandler) getTokenFamily(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.GetTokenFamilyRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.GetTokenFamily(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h replicaServiceHandler) putTokenFamily(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.PutTokenFamilyRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.PutTokenFamily(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h replicaServiceHandler) revokeTokenFamily(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.RevokeTokenFamilyRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.RevokeTokenFamily(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }

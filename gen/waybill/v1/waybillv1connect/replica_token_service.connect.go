@@ -5,43 +5,59 @@
 package waybillv1connect
 
 import (
-	connect "connectrpc.com/connect"
+	connect "connectrpc.com/connect/v2"
 	context "context"
-	errors "errors"
 	v1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	http "net/http"
-	strings "strings"
+	sync "sync"
 )
-
-// This is a compile-time assertion to ensure that this generated file and the connect package are
-// compatible. If you get a compiler error that this constant is not defined, this code was
-// generated with a version of connect newer than the one compiled into your binary. You can fix the
-// problem by either regenerating this code with an older version of connect or updating the connect
-// version compiled into your binary.
-const _ = connect.IsAtLeastVersion1_13_0
 
 const (
 	// ReplicaTokenServiceName is the fully-qualified name of the ReplicaTokenService service.
 	ReplicaTokenServiceName = "waybill.v1.ReplicaTokenService"
 )
 
-// These constants are the fully-qualified names of the RPCs defined in this package. They're
-// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+// These constants are the procedure names of the RPCs defined in this package. They're exposed at
+// runtime as Spec.Procedure and as the final two segments of the HTTP route.
 //
 // Note that these are different from the fully-qualified method names used by
 // google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
-	// ReplicaTokenServiceCreateReplicaTokenProcedure is the fully-qualified name of the
-	// ReplicaTokenService's CreateReplicaToken RPC.
+	// ReplicaTokenServiceCreateReplicaTokenProcedure is the procedure name of the ReplicaTokenService's
+	// CreateReplicaToken RPC.
 	ReplicaTokenServiceCreateReplicaTokenProcedure = "/waybill.v1.ReplicaTokenService/CreateReplicaToken"
-	// ReplicaTokenServiceListReplicaTokensProcedure is the fully-qualified name of the
-	// ReplicaTokenService's ListReplicaTokens RPC.
+	// ReplicaTokenServiceListReplicaTokensProcedure is the procedure name of the ReplicaTokenService's
+	// ListReplicaTokens RPC.
 	ReplicaTokenServiceListReplicaTokensProcedure = "/waybill.v1.ReplicaTokenService/ListReplicaTokens"
-	// ReplicaTokenServiceRevokeReplicaTokenProcedure is the fully-qualified name of the
-	// ReplicaTokenService's RevokeReplicaToken RPC.
+	// ReplicaTokenServiceRevokeReplicaTokenProcedure is the procedure name of the ReplicaTokenService's
+	// RevokeReplicaToken RPC.
 	ReplicaTokenServiceRevokeReplicaTokenProcedure = "/waybill.v1.ReplicaTokenService/RevokeReplicaToken"
+)
+
+var (
+	replicaTokenServiceCreateReplicaTokenSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_replica_token_service_proto.Services().ByName("ReplicaTokenService").Methods().ByName("CreateReplicaToken"),
+			Procedure:  ReplicaTokenServiceCreateReplicaTokenProcedure,
+		}
+	})
+	replicaTokenServiceListReplicaTokensSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_waybill_v1_replica_token_service_proto.Services().ByName("ReplicaTokenService").Methods().ByName("ListReplicaTokens"),
+			Procedure:        ReplicaTokenServiceListReplicaTokensProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
+	replicaTokenServiceRevokeReplicaTokenSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_replica_token_service_proto.Services().ByName("ReplicaTokenService").Methods().ByName("RevokeReplicaToken"),
+			Procedure:  ReplicaTokenServiceRevokeReplicaTokenProcedure,
+		}
+	})
 )
 
 // ReplicaTokenServiceClient is a client for the waybill.v1.ReplicaTokenService service.
@@ -55,70 +71,9 @@ type ReplicaTokenServiceClient interface {
 }
 
 // NewReplicaTokenServiceClient constructs a client for the waybill.v1.ReplicaTokenService service.
-// By default, it uses the Connect protocol with the binary Protobuf Codec, asks for gzipped
-// responses, and sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the
-// connect.WithGRPC() or connect.WithGRPCWeb() options.
-//
-// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
-// http://api.acme.com or https://acme.com/grpc).
-func NewReplicaTokenServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) ReplicaTokenServiceClient {
-	baseURL = strings.TrimRight(baseURL, "/")
-	replicaTokenServiceMethods := v1.File_waybill_v1_replica_token_service_proto.Services().ByName("ReplicaTokenService").Methods()
-	return &replicaTokenServiceClient{
-		createReplicaToken: connect.NewClient[v1.CreateReplicaTokenRequest, v1.CreateReplicaTokenResponse](
-			httpClient,
-			baseURL+ReplicaTokenServiceCreateReplicaTokenProcedure,
-			connect.WithSchema(replicaTokenServiceMethods.ByName("CreateReplicaToken")),
-			connect.WithClientOptions(opts...),
-		),
-		listReplicaTokens: connect.NewClient[v1.ListReplicaTokensRequest, v1.ListReplicaTokensResponse](
-			httpClient,
-			baseURL+ReplicaTokenServiceListReplicaTokensProcedure,
-			connect.WithSchema(replicaTokenServiceMethods.ByName("ListReplicaTokens")),
-			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-			connect.WithClientOptions(opts...),
-		),
-		revokeReplicaToken: connect.NewClient[v1.RevokeReplicaTokenRequest, v1.RevokeReplicaTokenResponse](
-			httpClient,
-			baseURL+ReplicaTokenServiceRevokeReplicaTokenProcedure,
-			connect.WithSchema(replicaTokenServiceMethods.ByName("RevokeReplicaToken")),
-			connect.WithClientOptions(opts...),
-		),
-	}
-}
-
-// replicaTokenServiceClient implements ReplicaTokenServiceClient.
-type replicaTokenServiceClient struct {
-	createReplicaToken *connect.Client[v1.CreateReplicaTokenRequest, v1.CreateReplicaTokenResponse]
-	listReplicaTokens  *connect.Client[v1.ListReplicaTokensRequest, v1.ListReplicaTokensResponse]
-	revokeReplicaToken *connect.Client[v1.RevokeReplicaTokenRequest, v1.RevokeReplicaTokenResponse]
-}
-
-// CreateReplicaToken calls waybill.v1.ReplicaTokenService.CreateReplicaToken.
-func (c *replicaTokenServiceClient) CreateReplicaToken(ctx context.Context, req *v1.CreateReplicaTokenRequest) (*v1.CreateReplicaTokenResponse, error) {
-	response, err := c.createReplicaToken.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// ListReplicaTokens calls waybill.v1.ReplicaTokenService.ListReplicaTokens.
-func (c *replicaTokenServiceClient) ListReplicaTokens(ctx context.Context, req *v1.ListReplicaTokensRequest) (*v1.ListReplicaTokensResponse, error) {
-	response, err := c.listReplicaTokens.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// RevokeReplicaToken calls waybill.v1.ReplicaTokenService.RevokeReplicaToken.
-func (c *replicaTokenServiceClient) RevokeReplicaToken(ctx context.Context, req *v1.RevokeReplicaTokenRequest) (*v1.RevokeReplicaTokenResponse, error) {
-	response, err := c.revokeReplicaToken.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
+// Multiple service clients may share a single connect.Client.
+func NewReplicaTokenServiceClient(client *connect.Client) ReplicaTokenServiceClient {
+	return &replicaTokenServiceClient{client: client}
 }
 
 // ReplicaTokenServiceHandler is an implementation of the waybill.v1.ReplicaTokenService service.
@@ -131,57 +86,94 @@ type ReplicaTokenServiceHandler interface {
 	RevokeReplicaToken(context.Context, *v1.RevokeReplicaTokenRequest) (*v1.RevokeReplicaTokenResponse, error)
 }
 
-// NewReplicaTokenServiceHandler builds an HTTP handler from the service implementation. It returns
-// the path on which to mount the handler and the handler itself.
-//
-// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
-// and JSON codecs. They also support gzip compression.
-func NewReplicaTokenServiceHandler(svc ReplicaTokenServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
-	replicaTokenServiceMethods := v1.File_waybill_v1_replica_token_service_proto.Services().ByName("ReplicaTokenService").Methods()
-	replicaTokenServiceCreateReplicaTokenHandler := connect.NewUnaryHandlerSimple(
-		ReplicaTokenServiceCreateReplicaTokenProcedure,
-		svc.CreateReplicaToken,
-		connect.WithSchema(replicaTokenServiceMethods.ByName("CreateReplicaToken")),
-		connect.WithHandlerOptions(opts...),
+// RegisterReplicaTokenServiceHandler registers svc as the waybill.v1.ReplicaTokenService
+// implementation on server.
+func RegisterReplicaTokenServiceHandler(server *connect.Server, svc ReplicaTokenServiceHandler) {
+	adapter := replicaTokenServiceHandler{svc: svc}
+	server.Register(
+		connect.Method{Spec: replicaTokenServiceCreateReplicaTokenSpec(), Handler: adapter.createReplicaToken},
+		connect.Method{Spec: replicaTokenServiceListReplicaTokensSpec(), Handler: adapter.listReplicaTokens},
+		connect.Method{Spec: replicaTokenServiceRevokeReplicaTokenSpec(), Handler: adapter.revokeReplicaToken},
 	)
-	replicaTokenServiceListReplicaTokensHandler := connect.NewUnaryHandlerSimple(
-		ReplicaTokenServiceListReplicaTokensProcedure,
-		svc.ListReplicaTokens,
-		connect.WithSchema(replicaTokenServiceMethods.ByName("ListReplicaTokens")),
-		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-		connect.WithHandlerOptions(opts...),
-	)
-	replicaTokenServiceRevokeReplicaTokenHandler := connect.NewUnaryHandlerSimple(
-		ReplicaTokenServiceRevokeReplicaTokenProcedure,
-		svc.RevokeReplicaToken,
-		connect.WithSchema(replicaTokenServiceMethods.ByName("RevokeReplicaToken")),
-		connect.WithHandlerOptions(opts...),
-	)
-	return "/waybill.v1.ReplicaTokenService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case ReplicaTokenServiceCreateReplicaTokenProcedure:
-			replicaTokenServiceCreateReplicaTokenHandler.ServeHTTP(w, r)
-		case ReplicaTokenServiceListReplicaTokensProcedure:
-			replicaTokenServiceListReplicaTokensHandler.ServeHTTP(w, r)
-		case ReplicaTokenServiceRevokeReplicaTokenProcedure:
-			replicaTokenServiceRevokeReplicaTokenHandler.ServeHTTP(w, r)
-		default:
-			http.NotFound(w, r)
-		}
-	})
 }
 
 // UnimplementedReplicaTokenServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedReplicaTokenServiceHandler struct{}
 
 func (UnimplementedReplicaTokenServiceHandler) CreateReplicaToken(context.Context, *v1.CreateReplicaTokenRequest) (*v1.CreateReplicaTokenResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaTokenService.CreateReplicaToken is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReplicaTokenService.CreateReplicaToken is not implemented")
 }
 
 func (UnimplementedReplicaTokenServiceHandler) ListReplicaTokens(context.Context, *v1.ListReplicaTokensRequest) (*v1.ListReplicaTokensResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaTokenService.ListReplicaTokens is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReplicaTokenService.ListReplicaTokens is not implemented")
 }
 
 func (UnimplementedReplicaTokenServiceHandler) RevokeReplicaToken(context.Context, *v1.RevokeReplicaTokenRequest) (*v1.RevokeReplicaTokenResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ReplicaTokenService.RevokeReplicaToken is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ReplicaTokenService.RevokeReplicaToken is not implemented")
+}
+
+type replicaTokenServiceClient struct {
+	client *connect.Client
+}
+
+func (c *replicaTokenServiceClient) CreateReplicaToken(ctx context.Context, req *v1.CreateReplicaTokenRequest) (*v1.CreateReplicaTokenResponse, error) {
+	var res v1.CreateReplicaTokenResponse
+	if err := c.client.CallUnary(ctx, replicaTokenServiceCreateReplicaTokenSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *replicaTokenServiceClient) ListReplicaTokens(ctx context.Context, req *v1.ListReplicaTokensRequest) (*v1.ListReplicaTokensResponse, error) {
+	var res v1.ListReplicaTokensResponse
+	if err := c.client.CallUnary(ctx, replicaTokenServiceListReplicaTokensSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *replicaTokenServiceClient) RevokeReplicaToken(ctx context.Context, req *v1.RevokeReplicaTokenRequest) (*v1.RevokeReplicaTokenResponse, error) {
+	var res v1.RevokeReplicaTokenResponse
+	if err := c.client.CallUnary(ctx, replicaTokenServiceRevokeReplicaTokenSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+type replicaTokenServiceHandler struct{ svc ReplicaTokenServiceHandler }
+
+func (h replicaTokenServiceHandler) createReplicaToken(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.CreateReplicaTokenRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.CreateReplicaToken(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h replicaTokenServiceHandler) listReplicaTokens(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ListReplicaTokensRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ListReplicaTokens(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h replicaTokenServiceHandler) revokeReplicaToken(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.RevokeReplicaTokenRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.RevokeReplicaToken(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }

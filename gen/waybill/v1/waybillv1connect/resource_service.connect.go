@@ -5,46 +5,70 @@
 package waybillv1connect
 
 import (
-	connect "connectrpc.com/connect"
+	connect "connectrpc.com/connect/v2"
 	context "context"
-	errors "errors"
 	v1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	http "net/http"
-	strings "strings"
+	sync "sync"
 )
-
-// This is a compile-time assertion to ensure that this generated file and the connect package are
-// compatible. If you get a compiler error that this constant is not defined, this code was
-// generated with a version of connect newer than the one compiled into your binary. You can fix the
-// problem by either regenerating this code with an older version of connect or updating the connect
-// version compiled into your binary.
-const _ = connect.IsAtLeastVersion1_13_0
 
 const (
 	// ResourceServiceName is the fully-qualified name of the ResourceService service.
 	ResourceServiceName = "waybill.v1.ResourceService"
 )
 
-// These constants are the fully-qualified names of the RPCs defined in this package. They're
-// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+// These constants are the procedure names of the RPCs defined in this package. They're exposed at
+// runtime as Spec.Procedure and as the final two segments of the HTTP route.
 //
 // Note that these are different from the fully-qualified method names used by
 // google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
-	// ResourceServiceGetResourceProcedure is the fully-qualified name of the ResourceService's
-	// GetResource RPC.
+	// ResourceServiceGetResourceProcedure is the procedure name of the ResourceService's GetResource
+	// RPC.
 	ResourceServiceGetResourceProcedure = "/waybill.v1.ResourceService/GetResource"
-	// ResourceServiceListResourcesProcedure is the fully-qualified name of the ResourceService's
+	// ResourceServiceListResourcesProcedure is the procedure name of the ResourceService's
 	// ListResources RPC.
 	ResourceServiceListResourcesProcedure = "/waybill.v1.ResourceService/ListResources"
-	// ResourceServiceApplyResourcesProcedure is the fully-qualified name of the ResourceService's
+	// ResourceServiceApplyResourcesProcedure is the procedure name of the ResourceService's
 	// ApplyResources RPC.
 	ResourceServiceApplyResourcesProcedure = "/waybill.v1.ResourceService/ApplyResources"
-	// ResourceServiceDeleteResourceProcedure is the fully-qualified name of the ResourceService's
+	// ResourceServiceDeleteResourceProcedure is the procedure name of the ResourceService's
 	// DeleteResource RPC.
 	ResourceServiceDeleteResourceProcedure = "/waybill.v1.ResourceService/DeleteResource"
+)
+
+var (
+	resourceServiceGetResourceSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_waybill_v1_resource_service_proto.Services().ByName("ResourceService").Methods().ByName("GetResource"),
+			Procedure:        ResourceServiceGetResourceProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
+	resourceServiceListResourcesSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_waybill_v1_resource_service_proto.Services().ByName("ResourceService").Methods().ByName("ListResources"),
+			Procedure:        ResourceServiceListResourcesProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
+	resourceServiceApplyResourcesSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_resource_service_proto.Services().ByName("ResourceService").Methods().ByName("ApplyResources"),
+			Procedure:  ResourceServiceApplyResourcesProcedure,
+		}
+	})
+	resourceServiceDeleteResourceSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_resource_service_proto.Services().ByName("ResourceService").Methods().ByName("DeleteResource"),
+			Procedure:  ResourceServiceDeleteResourceProcedure,
+		}
+	})
 )
 
 // ResourceServiceClient is a client for the waybill.v1.ResourceService service.
@@ -61,88 +85,10 @@ type ResourceServiceClient interface {
 	DeleteResource(context.Context, *v1.DeleteResourceRequest) (*v1.DeleteResourceResponse, error)
 }
 
-// NewResourceServiceClient constructs a client for the waybill.v1.ResourceService service. By
-// default, it uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses,
-// and sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the
-// connect.WithGRPC() or connect.WithGRPCWeb() options.
-//
-// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
-// http://api.acme.com or https://acme.com/grpc).
-func NewResourceServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) ResourceServiceClient {
-	baseURL = strings.TrimRight(baseURL, "/")
-	resourceServiceMethods := v1.File_waybill_v1_resource_service_proto.Services().ByName("ResourceService").Methods()
-	return &resourceServiceClient{
-		getResource: connect.NewClient[v1.GetResourceRequest, v1.GetResourceResponse](
-			httpClient,
-			baseURL+ResourceServiceGetResourceProcedure,
-			connect.WithSchema(resourceServiceMethods.ByName("GetResource")),
-			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-			connect.WithClientOptions(opts...),
-		),
-		listResources: connect.NewClient[v1.ListResourcesRequest, v1.ListResourcesResponse](
-			httpClient,
-			baseURL+ResourceServiceListResourcesProcedure,
-			connect.WithSchema(resourceServiceMethods.ByName("ListResources")),
-			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-			connect.WithClientOptions(opts...),
-		),
-		applyResources: connect.NewClient[v1.ApplyResourcesRequest, v1.ApplyResourcesResponse](
-			httpClient,
-			baseURL+ResourceServiceApplyResourcesProcedure,
-			connect.WithSchema(resourceServiceMethods.ByName("ApplyResources")),
-			connect.WithClientOptions(opts...),
-		),
-		deleteResource: connect.NewClient[v1.DeleteResourceRequest, v1.DeleteResourceResponse](
-			httpClient,
-			baseURL+ResourceServiceDeleteResourceProcedure,
-			connect.WithSchema(resourceServiceMethods.ByName("DeleteResource")),
-			connect.WithClientOptions(opts...),
-		),
-	}
-}
-
-// resourceServiceClient implements ResourceServiceClient.
-type resourceServiceClient struct {
-	getResource    *connect.Client[v1.GetResourceRequest, v1.GetResourceResponse]
-	listResources  *connect.Client[v1.ListResourcesRequest, v1.ListResourcesResponse]
-	applyResources *connect.Client[v1.ApplyResourcesRequest, v1.ApplyResourcesResponse]
-	deleteResource *connect.Client[v1.DeleteResourceRequest, v1.DeleteResourceResponse]
-}
-
-// GetResource calls waybill.v1.ResourceService.GetResource.
-func (c *resourceServiceClient) GetResource(ctx context.Context, req *v1.GetResourceRequest) (*v1.GetResourceResponse, error) {
-	response, err := c.getResource.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// ListResources calls waybill.v1.ResourceService.ListResources.
-func (c *resourceServiceClient) ListResources(ctx context.Context, req *v1.ListResourcesRequest) (*v1.ListResourcesResponse, error) {
-	response, err := c.listResources.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// ApplyResources calls waybill.v1.ResourceService.ApplyResources.
-func (c *resourceServiceClient) ApplyResources(ctx context.Context, req *v1.ApplyResourcesRequest) (*v1.ApplyResourcesResponse, error) {
-	response, err := c.applyResources.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// DeleteResource calls waybill.v1.ResourceService.DeleteResource.
-func (c *resourceServiceClient) DeleteResource(ctx context.Context, req *v1.DeleteResourceRequest) (*v1.DeleteResourceResponse, error) {
-	response, err := c.deleteResource.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
+// NewResourceServiceClient constructs a client for the waybill.v1.ResourceService service. Multiple
+// service clients may share a single connect.Client.
+func NewResourceServiceClient(client *connect.Client) ResourceServiceClient {
+	return &resourceServiceClient{client: client}
 }
 
 // ResourceServiceHandler is an implementation of the waybill.v1.ResourceService service.
@@ -159,70 +105,119 @@ type ResourceServiceHandler interface {
 	DeleteResource(context.Context, *v1.DeleteResourceRequest) (*v1.DeleteResourceResponse, error)
 }
 
-// NewResourceServiceHandler builds an HTTP handler from the service implementation. It returns the
-// path on which to mount the handler and the handler itself.
-//
-// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
-// and JSON codecs. They also support gzip compression.
-func NewResourceServiceHandler(svc ResourceServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
-	resourceServiceMethods := v1.File_waybill_v1_resource_service_proto.Services().ByName("ResourceService").Methods()
-	resourceServiceGetResourceHandler := connect.NewUnaryHandlerSimple(
-		ResourceServiceGetResourceProcedure,
-		svc.GetResource,
-		connect.WithSchema(resourceServiceMethods.ByName("GetResource")),
-		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-		connect.WithHandlerOptions(opts...),
+// RegisterResourceServiceHandler registers svc as the waybill.v1.ResourceService implementation on
+// server.
+func RegisterResourceServiceHandler(server *connect.Server, svc ResourceServiceHandler) {
+	adapter := resourceServiceHandler{svc: svc}
+	server.Register(
+		connect.Method{Spec: resourceServiceGetResourceSpec(), Handler: adapter.getResource},
+		connect.Method{Spec: resourceServiceListResourcesSpec(), Handler: adapter.listResources},
+		connect.Method{Spec: resourceServiceApplyResourcesSpec(), Handler: adapter.applyResources},
+		connect.Method{Spec: resourceServiceDeleteResourceSpec(), Handler: adapter.deleteResource},
 	)
-	resourceServiceListResourcesHandler := connect.NewUnaryHandlerSimple(
-		ResourceServiceListResourcesProcedure,
-		svc.ListResources,
-		connect.WithSchema(resourceServiceMethods.ByName("ListResources")),
-		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-		connect.WithHandlerOptions(opts...),
-	)
-	resourceServiceApplyResourcesHandler := connect.NewUnaryHandlerSimple(
-		ResourceServiceApplyResourcesProcedure,
-		svc.ApplyResources,
-		connect.WithSchema(resourceServiceMethods.ByName("ApplyResources")),
-		connect.WithHandlerOptions(opts...),
-	)
-	resourceServiceDeleteResourceHandler := connect.NewUnaryHandlerSimple(
-		ResourceServiceDeleteResourceProcedure,
-		svc.DeleteResource,
-		connect.WithSchema(resourceServiceMethods.ByName("DeleteResource")),
-		connect.WithHandlerOptions(opts...),
-	)
-	return "/waybill.v1.ResourceService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case ResourceServiceGetResourceProcedure:
-			resourceServiceGetResourceHandler.ServeHTTP(w, r)
-		case ResourceServiceListResourcesProcedure:
-			resourceServiceListResourcesHandler.ServeHTTP(w, r)
-		case ResourceServiceApplyResourcesProcedure:
-			resourceServiceApplyResourcesHandler.ServeHTTP(w, r)
-		case ResourceServiceDeleteResourceProcedure:
-			resourceServiceDeleteResourceHandler.ServeHTTP(w, r)
-		default:
-			http.NotFound(w, r)
-		}
-	})
 }
 
 // UnimplementedResourceServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedResourceServiceHandler struct{}
 
 func (UnimplementedResourceServiceHandler) GetResource(context.Context, *v1.GetResourceRequest) (*v1.GetResourceResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ResourceService.GetResource is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ResourceService.GetResource is not implemented")
 }
 
 func (UnimplementedResourceServiceHandler) ListResources(context.Context, *v1.ListResourcesRequest) (*v1.ListResourcesResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ResourceService.ListResources is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ResourceService.ListResources is not implemented")
 }
 
 func (UnimplementedResourceServiceHandler) ApplyResources(context.Context, *v1.ApplyResourcesRequest) (*v1.ApplyResourcesResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ResourceService.ApplyResources is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ResourceService.ApplyResources is not implemented")
 }
 
 func (UnimplementedResourceServiceHandler) DeleteResource(context.Context, *v1.DeleteResourceRequest) (*v1.DeleteResourceResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.ResourceService.DeleteResource is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.ResourceService.DeleteResource is not implemented")
+}
+
+type resourceServiceClient struct {
+	client *connect.Client
+}
+
+func (c *resourceServiceClient) GetResource(ctx context.Context, req *v1.GetResourceRequest) (*v1.GetResourceResponse, error) {
+	var res v1.GetResourceResponse
+	if err := c.client.CallUnary(ctx, resourceServiceGetResourceSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *resourceServiceClient) ListResources(ctx context.Context, req *v1.ListResourcesRequest) (*v1.ListResourcesResponse, error) {
+	var res v1.ListResourcesResponse
+	if err := c.client.CallUnary(ctx, resourceServiceListResourcesSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *resourceServiceClient) ApplyResources(ctx context.Context, req *v1.ApplyResourcesRequest) (*v1.ApplyResourcesResponse, error) {
+	var res v1.ApplyResourcesResponse
+	if err := c.client.CallUnary(ctx, resourceServiceApplyResourcesSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *resourceServiceClient) DeleteResource(ctx context.Context, req *v1.DeleteResourceRequest) (*v1.DeleteResourceResponse, error) {
+	var res v1.DeleteResourceResponse
+	if err := c.client.CallUnary(ctx, resourceServiceDeleteResourceSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+type resourceServiceHandler struct{ svc ResourceServiceHandler }
+
+func (h resourceServiceHandler) getResource(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.GetResourceRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.GetResource(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h resourceServiceHandler) listResources(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ListResourcesRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ListResources(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h resourceServiceHandler) applyResources(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ApplyResourcesRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ApplyResources(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h resourceServiceHandler) deleteResource(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.DeleteResourceRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.DeleteResource(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }

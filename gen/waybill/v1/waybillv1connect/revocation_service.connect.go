@@ -5,40 +5,47 @@
 package waybillv1connect
 
 import (
-	connect "connectrpc.com/connect"
+	connect "connectrpc.com/connect/v2"
 	context "context"
-	errors "errors"
 	v1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	http "net/http"
-	strings "strings"
+	sync "sync"
 )
-
-// This is a compile-time assertion to ensure that this generated file and the connect package are
-// compatible. If you get a compiler error that this constant is not defined, this code was
-// generated with a version of connect newer than the one compiled into your binary. You can fix the
-// problem by either regenerating this code with an older version of connect or updating the connect
-// version compiled into your binary.
-const _ = connect.IsAtLeastVersion1_13_0
 
 const (
 	// RevocationServiceName is the fully-qualified name of the RevocationService service.
 	RevocationServiceName = "waybill.v1.RevocationService"
 )
 
-// These constants are the fully-qualified names of the RPCs defined in this package. They're
-// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+// These constants are the procedure names of the RPCs defined in this package. They're exposed at
+// runtime as Spec.Procedure and as the final two segments of the HTTP route.
 //
 // Note that these are different from the fully-qualified method names used by
 // google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
-	// RevocationServiceRevokeProcedure is the fully-qualified name of the RevocationService's Revoke
-	// RPC.
+	// RevocationServiceRevokeProcedure is the procedure name of the RevocationService's Revoke RPC.
 	RevocationServiceRevokeProcedure = "/waybill.v1.RevocationService/Revoke"
-	// RevocationServiceLiftRevocationsProcedure is the fully-qualified name of the RevocationService's
+	// RevocationServiceLiftRevocationsProcedure is the procedure name of the RevocationService's
 	// LiftRevocations RPC.
 	RevocationServiceLiftRevocationsProcedure = "/waybill.v1.RevocationService/LiftRevocations"
+)
+
+var (
+	revocationServiceRevokeSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_revocation_service_proto.Services().ByName("RevocationService").Methods().ByName("Revoke"),
+			Procedure:  RevocationServiceRevokeProcedure,
+		}
+	})
+	revocationServiceLiftRevocationsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_revocation_service_proto.Services().ByName("RevocationService").Methods().ByName("LiftRevocations"),
+			Procedure:  RevocationServiceLiftRevocationsProcedure,
+		}
+	})
 )
 
 // RevocationServiceClient is a client for the waybill.v1.RevocationService service.
@@ -51,54 +58,10 @@ type RevocationServiceClient interface {
 	LiftRevocations(context.Context, *v1.LiftRevocationsRequest) (*v1.LiftRevocationsResponse, error)
 }
 
-// NewRevocationServiceClient constructs a client for the waybill.v1.RevocationService service. By
-// default, it uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses,
-// and sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the
-// connect.WithGRPC() or connect.WithGRPCWeb() options.
-//
-// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
-// http://api.acme.com or https://acme.com/grpc).
-func NewRevocationServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) RevocationServiceClient {
-	baseURL = strings.TrimRight(baseURL, "/")
-	revocationServiceMethods := v1.File_waybill_v1_revocation_service_proto.Services().ByName("RevocationService").Methods()
-	return &revocationServiceClient{
-		revoke: connect.NewClient[v1.RevokeRequest, v1.RevokeResponse](
-			httpClient,
-			baseURL+RevocationServiceRevokeProcedure,
-			connect.WithSchema(revocationServiceMethods.ByName("Revoke")),
-			connect.WithClientOptions(opts...),
-		),
-		liftRevocations: connect.NewClient[v1.LiftRevocationsRequest, v1.LiftRevocationsResponse](
-			httpClient,
-			baseURL+RevocationServiceLiftRevocationsProcedure,
-			connect.WithSchema(revocationServiceMethods.ByName("LiftRevocations")),
-			connect.WithClientOptions(opts...),
-		),
-	}
-}
-
-// revocationServiceClient implements RevocationServiceClient.
-type revocationServiceClient struct {
-	revoke          *connect.Client[v1.RevokeRequest, v1.RevokeResponse]
-	liftRevocations *connect.Client[v1.LiftRevocationsRequest, v1.LiftRevocationsResponse]
-}
-
-// Revoke calls waybill.v1.RevocationService.Revoke.
-func (c *revocationServiceClient) Revoke(ctx context.Context, req *v1.RevokeRequest) (*v1.RevokeResponse, error) {
-	response, err := c.revoke.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// LiftRevocations calls waybill.v1.RevocationService.LiftRevocations.
-func (c *revocationServiceClient) LiftRevocations(ctx context.Context, req *v1.LiftRevocationsRequest) (*v1.LiftRevocationsResponse, error) {
-	response, err := c.liftRevocations.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
+// NewRevocationServiceClient constructs a client for the waybill.v1.RevocationService service.
+// Multiple service clients may share a single connect.Client.
+func NewRevocationServiceClient(client *connect.Client) RevocationServiceClient {
+	return &revocationServiceClient{client: client}
 }
 
 // RevocationServiceHandler is an implementation of the waybill.v1.RevocationService service.
@@ -111,44 +74,69 @@ type RevocationServiceHandler interface {
 	LiftRevocations(context.Context, *v1.LiftRevocationsRequest) (*v1.LiftRevocationsResponse, error)
 }
 
-// NewRevocationServiceHandler builds an HTTP handler from the service implementation. It returns
-// the path on which to mount the handler and the handler itself.
-//
-// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
-// and JSON codecs. They also support gzip compression.
-func NewRevocationServiceHandler(svc RevocationServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
-	revocationServiceMethods := v1.File_waybill_v1_revocation_service_proto.Services().ByName("RevocationService").Methods()
-	revocationServiceRevokeHandler := connect.NewUnaryHandlerSimple(
-		RevocationServiceRevokeProcedure,
-		svc.Revoke,
-		connect.WithSchema(revocationServiceMethods.ByName("Revoke")),
-		connect.WithHandlerOptions(opts...),
+// RegisterRevocationServiceHandler registers svc as the waybill.v1.RevocationService implementation
+// on server.
+func RegisterRevocationServiceHandler(server *connect.Server, svc RevocationServiceHandler) {
+	adapter := revocationServiceHandler{svc: svc}
+	server.Register(
+		connect.Method{Spec: revocationServiceRevokeSpec(), Handler: adapter.revoke},
+		connect.Method{Spec: revocationServiceLiftRevocationsSpec(), Handler: adapter.liftRevocations},
 	)
-	revocationServiceLiftRevocationsHandler := connect.NewUnaryHandlerSimple(
-		RevocationServiceLiftRevocationsProcedure,
-		svc.LiftRevocations,
-		connect.WithSchema(revocationServiceMethods.ByName("LiftRevocations")),
-		connect.WithHandlerOptions(opts...),
-	)
-	return "/waybill.v1.RevocationService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case RevocationServiceRevokeProcedure:
-			revocationServiceRevokeHandler.ServeHTTP(w, r)
-		case RevocationServiceLiftRevocationsProcedure:
-			revocationServiceLiftRevocationsHandler.ServeHTTP(w, r)
-		default:
-			http.NotFound(w, r)
-		}
-	})
 }
 
 // UnimplementedRevocationServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedRevocationServiceHandler struct{}
 
 func (UnimplementedRevocationServiceHandler) Revoke(context.Context, *v1.RevokeRequest) (*v1.RevokeResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.RevocationService.Revoke is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.RevocationService.Revoke is not implemented")
 }
 
 func (UnimplementedRevocationServiceHandler) LiftRevocations(context.Context, *v1.LiftRevocationsRequest) (*v1.LiftRevocationsResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.RevocationService.LiftRevocations is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.RevocationService.LiftRevocations is not implemented")
+}
+
+type revocationServiceClient struct {
+	client *connect.Client
+}
+
+func (c *revocationServiceClient) Revoke(ctx context.Context, req *v1.RevokeRequest) (*v1.RevokeResponse, error) {
+	var res v1.RevokeResponse
+	if err := c.client.CallUnary(ctx, revocationServiceRevokeSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *revocationServiceClient) LiftRevocations(ctx context.Context, req *v1.LiftRevocationsRequest) (*v1.LiftRevocationsResponse, error) {
+	var res v1.LiftRevocationsResponse
+	if err := c.client.CallUnary(ctx, revocationServiceLiftRevocationsSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+type revocationServiceHandler struct{ svc RevocationServiceHandler }
+
+func (h revocationServiceHandler) revoke(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.RevokeRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.Revoke(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h revocationServiceHandler) liftRevocations(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.LiftRevocationsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.LiftRevocations(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }

@@ -5,37 +5,38 @@
 package waybillv1connect
 
 import (
-	connect "connectrpc.com/connect"
+	connect "connectrpc.com/connect/v2"
 	context "context"
-	errors "errors"
 	v1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	http "net/http"
-	strings "strings"
+	sync "sync"
 )
-
-// This is a compile-time assertion to ensure that this generated file and the connect package are
-// compatible. If you get a compiler error that this constant is not defined, this code was
-// generated with a version of connect newer than the one compiled into your binary. You can fix the
-// problem by either regenerating this code with an older version of connect or updating the connect
-// version compiled into your binary.
-const _ = connect.IsAtLeastVersion1_13_0
 
 const (
 	// RosterServiceName is the fully-qualified name of the RosterService service.
 	RosterServiceName = "waybill.v1.RosterService"
 )
 
-// These constants are the fully-qualified names of the RPCs defined in this package. They're
-// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+// These constants are the procedure names of the RPCs defined in this package. They're exposed at
+// runtime as Spec.Procedure and as the final two segments of the HTTP route.
 //
 // Note that these are different from the fully-qualified method names used by
 // google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
-	// RosterServiceListReplicasProcedure is the fully-qualified name of the RosterService's
-	// ListReplicas RPC.
+	// RosterServiceListReplicasProcedure is the procedure name of the RosterService's ListReplicas RPC.
 	RosterServiceListReplicasProcedure = "/waybill.v1.RosterService/ListReplicas"
+)
+
+var (
+	rosterServiceListReplicasSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_waybill_v1_roster_service_proto.Services().ByName("RosterService").Methods().ByName("ListReplicas"),
+			Procedure:        RosterServiceListReplicasProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
 )
 
 // RosterServiceClient is a client for the waybill.v1.RosterService service.
@@ -45,39 +46,10 @@ type RosterServiceClient interface {
 	ListReplicas(context.Context, *v1.ListReplicasRequest) (*v1.ListReplicasResponse, error)
 }
 
-// NewRosterServiceClient constructs a client for the waybill.v1.RosterService service. By default,
-// it uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses, and
-// sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the connect.WithGRPC()
-// or connect.WithGRPCWeb() options.
-//
-// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
-// http://api.acme.com or https://acme.com/grpc).
-func NewRosterServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) RosterServiceClient {
-	baseURL = strings.TrimRight(baseURL, "/")
-	rosterServiceMethods := v1.File_waybill_v1_roster_service_proto.Services().ByName("RosterService").Methods()
-	return &rosterServiceClient{
-		listReplicas: connect.NewClient[v1.ListReplicasRequest, v1.ListReplicasResponse](
-			httpClient,
-			baseURL+RosterServiceListReplicasProcedure,
-			connect.WithSchema(rosterServiceMethods.ByName("ListReplicas")),
-			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-			connect.WithClientOptions(opts...),
-		),
-	}
-}
-
-// rosterServiceClient implements RosterServiceClient.
-type rosterServiceClient struct {
-	listReplicas *connect.Client[v1.ListReplicasRequest, v1.ListReplicasResponse]
-}
-
-// ListReplicas calls waybill.v1.RosterService.ListReplicas.
-func (c *rosterServiceClient) ListReplicas(ctx context.Context, req *v1.ListReplicasRequest) (*v1.ListReplicasResponse, error) {
-	response, err := c.listReplicas.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
+// NewRosterServiceClient constructs a client for the waybill.v1.RosterService service. Multiple
+// service clients may share a single connect.Client.
+func NewRosterServiceClient(client *connect.Client) RosterServiceClient {
+	return &rosterServiceClient{client: client}
 }
 
 // RosterServiceHandler is an implementation of the waybill.v1.RosterService service.
@@ -87,33 +59,44 @@ type RosterServiceHandler interface {
 	ListReplicas(context.Context, *v1.ListReplicasRequest) (*v1.ListReplicasResponse, error)
 }
 
-// NewRosterServiceHandler builds an HTTP handler from the service implementation. It returns the
-// path on which to mount the handler and the handler itself.
-//
-// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
-// and JSON codecs. They also support gzip compression.
-func NewRosterServiceHandler(svc RosterServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
-	rosterServiceMethods := v1.File_waybill_v1_roster_service_proto.Services().ByName("RosterService").Methods()
-	rosterServiceListReplicasHandler := connect.NewUnaryHandlerSimple(
-		RosterServiceListReplicasProcedure,
-		svc.ListReplicas,
-		connect.WithSchema(rosterServiceMethods.ByName("ListReplicas")),
-		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-		connect.WithHandlerOptions(opts...),
+// RegisterRosterServiceHandler registers svc as the waybill.v1.RosterService implementation on
+// server.
+func RegisterRosterServiceHandler(server *connect.Server, svc RosterServiceHandler) {
+	adapter := rosterServiceHandler{svc: svc}
+	server.Register(
+		connect.Method{Spec: rosterServiceListReplicasSpec(), Handler: adapter.listReplicas},
 	)
-	return "/waybill.v1.RosterService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case RosterServiceListReplicasProcedure:
-			rosterServiceListReplicasHandler.ServeHTTP(w, r)
-		default:
-			http.NotFound(w, r)
-		}
-	})
 }
 
 // UnimplementedRosterServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedRosterServiceHandler struct{}
 
 func (UnimplementedRosterServiceHandler) ListReplicas(context.Context, *v1.ListReplicasRequest) (*v1.ListReplicasResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.RosterService.ListReplicas is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.RosterService.ListReplicas is not implemented")
+}
+
+type rosterServiceClient struct {
+	client *connect.Client
+}
+
+func (c *rosterServiceClient) ListReplicas(ctx context.Context, req *v1.ListReplicasRequest) (*v1.ListReplicasResponse, error) {
+	var res v1.ListReplicasResponse
+	if err := c.client.CallUnary(ctx, rosterServiceListReplicasSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+type rosterServiceHandler struct{ svc RosterServiceHandler }
+
+func (h rosterServiceHandler) listReplicas(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ListReplicasRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ListReplicas(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }

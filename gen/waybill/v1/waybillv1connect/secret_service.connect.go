@@ -5,42 +5,56 @@
 package waybillv1connect
 
 import (
-	connect "connectrpc.com/connect"
+	connect "connectrpc.com/connect/v2"
 	context "context"
-	errors "errors"
 	v1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
-	http "net/http"
-	strings "strings"
+	sync "sync"
 )
-
-// This is a compile-time assertion to ensure that this generated file and the connect package are
-// compatible. If you get a compiler error that this constant is not defined, this code was
-// generated with a version of connect newer than the one compiled into your binary. You can fix the
-// problem by either regenerating this code with an older version of connect or updating the connect
-// version compiled into your binary.
-const _ = connect.IsAtLeastVersion1_13_0
 
 const (
 	// SecretServiceName is the fully-qualified name of the SecretService service.
 	SecretServiceName = "waybill.v1.SecretService"
 )
 
-// These constants are the fully-qualified names of the RPCs defined in this package. They're
-// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+// These constants are the procedure names of the RPCs defined in this package. They're exposed at
+// runtime as Spec.Procedure and as the final two segments of the HTTP route.
 //
 // Note that these are different from the fully-qualified method names used by
 // google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
-	// SecretServiceSetSecretProcedure is the fully-qualified name of the SecretService's SetSecret RPC.
+	// SecretServiceSetSecretProcedure is the procedure name of the SecretService's SetSecret RPC.
 	SecretServiceSetSecretProcedure = "/waybill.v1.SecretService/SetSecret"
-	// SecretServiceListSecretsProcedure is the fully-qualified name of the SecretService's ListSecrets
-	// RPC.
+	// SecretServiceListSecretsProcedure is the procedure name of the SecretService's ListSecrets RPC.
 	SecretServiceListSecretsProcedure = "/waybill.v1.SecretService/ListSecrets"
-	// SecretServiceDeleteSecretProcedure is the fully-qualified name of the SecretService's
-	// DeleteSecret RPC.
+	// SecretServiceDeleteSecretProcedure is the procedure name of the SecretService's DeleteSecret RPC.
 	SecretServiceDeleteSecretProcedure = "/waybill.v1.SecretService/DeleteSecret"
+)
+
+var (
+	secretServiceSetSecretSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_secret_service_proto.Services().ByName("SecretService").Methods().ByName("SetSecret"),
+			Procedure:  SecretServiceSetSecretProcedure,
+		}
+	})
+	secretServiceListSecretsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_waybill_v1_secret_service_proto.Services().ByName("SecretService").Methods().ByName("ListSecrets"),
+			Procedure:        SecretServiceListSecretsProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
+	secretServiceDeleteSecretSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_waybill_v1_secret_service_proto.Services().ByName("SecretService").Methods().ByName("DeleteSecret"),
+			Procedure:  SecretServiceDeleteSecretProcedure,
+		}
+	})
 )
 
 // SecretServiceClient is a client for the waybill.v1.SecretService service.
@@ -53,71 +67,10 @@ type SecretServiceClient interface {
 	DeleteSecret(context.Context, *v1.DeleteSecretRequest) (*v1.DeleteSecretResponse, error)
 }
 
-// NewSecretServiceClient constructs a client for the waybill.v1.SecretService service. By default,
-// it uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses, and
-// sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the connect.WithGRPC()
-// or connect.WithGRPCWeb() options.
-//
-// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
-// http://api.acme.com or https://acme.com/grpc).
-func NewSecretServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) SecretServiceClient {
-	baseURL = strings.TrimRight(baseURL, "/")
-	secretServiceMethods := v1.File_waybill_v1_secret_service_proto.Services().ByName("SecretService").Methods()
-	return &secretServiceClient{
-		setSecret: connect.NewClient[v1.SetSecretRequest, v1.SetSecretResponse](
-			httpClient,
-			baseURL+SecretServiceSetSecretProcedure,
-			connect.WithSchema(secretServiceMethods.ByName("SetSecret")),
-			connect.WithClientOptions(opts...),
-		),
-		listSecrets: connect.NewClient[v1.ListSecretsRequest, v1.ListSecretsResponse](
-			httpClient,
-			baseURL+SecretServiceListSecretsProcedure,
-			connect.WithSchema(secretServiceMethods.ByName("ListSecrets")),
-			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-			connect.WithClientOptions(opts...),
-		),
-		deleteSecret: connect.NewClient[v1.DeleteSecretRequest, v1.DeleteSecretResponse](
-			httpClient,
-			baseURL+SecretServiceDeleteSecretProcedure,
-			connect.WithSchema(secretServiceMethods.ByName("DeleteSecret")),
-			connect.WithClientOptions(opts...),
-		),
-	}
-}
-
-// secretServiceClient implements SecretServiceClient.
-type secretServiceClient struct {
-	setSecret    *connect.Client[v1.SetSecretRequest, v1.SetSecretResponse]
-	listSecrets  *connect.Client[v1.ListSecretsRequest, v1.ListSecretsResponse]
-	deleteSecret *connect.Client[v1.DeleteSecretRequest, v1.DeleteSecretResponse]
-}
-
-// SetSecret calls waybill.v1.SecretService.SetSecret.
-func (c *secretServiceClient) SetSecret(ctx context.Context, req *v1.SetSecretRequest) (*v1.SetSecretResponse, error) {
-	response, err := c.setSecret.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// ListSecrets calls waybill.v1.SecretService.ListSecrets.
-func (c *secretServiceClient) ListSecrets(ctx context.Context, req *v1.ListSecretsRequest) (*v1.ListSecretsResponse, error) {
-	response, err := c.listSecrets.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// DeleteSecret calls waybill.v1.SecretService.DeleteSecret.
-func (c *secretServiceClient) DeleteSecret(ctx context.Context, req *v1.DeleteSecretRequest) (*v1.DeleteSecretResponse, error) {
-	response, err := c.deleteSecret.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
+// NewSecretServiceClient constructs a client for the waybill.v1.SecretService service. Multiple
+// service clients may share a single connect.Client.
+func NewSecretServiceClient(client *connect.Client) SecretServiceClient {
+	return &secretServiceClient{client: client}
 }
 
 // SecretServiceHandler is an implementation of the waybill.v1.SecretService service.
@@ -130,57 +83,94 @@ type SecretServiceHandler interface {
 	DeleteSecret(context.Context, *v1.DeleteSecretRequest) (*v1.DeleteSecretResponse, error)
 }
 
-// NewSecretServiceHandler builds an HTTP handler from the service implementation. It returns the
-// path on which to mount the handler and the handler itself.
-//
-// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
-// and JSON codecs. They also support gzip compression.
-func NewSecretServiceHandler(svc SecretServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
-	secretServiceMethods := v1.File_waybill_v1_secret_service_proto.Services().ByName("SecretService").Methods()
-	secretServiceSetSecretHandler := connect.NewUnaryHandlerSimple(
-		SecretServiceSetSecretProcedure,
-		svc.SetSecret,
-		connect.WithSchema(secretServiceMethods.ByName("SetSecret")),
-		connect.WithHandlerOptions(opts...),
+// RegisterSecretServiceHandler registers svc as the waybill.v1.SecretService implementation on
+// server.
+func RegisterSecretServiceHandler(server *connect.Server, svc SecretServiceHandler) {
+	adapter := secretServiceHandler{svc: svc}
+	server.Register(
+		connect.Method{Spec: secretServiceSetSecretSpec(), Handler: adapter.setSecret},
+		connect.Method{Spec: secretServiceListSecretsSpec(), Handler: adapter.listSecrets},
+		connect.Method{Spec: secretServiceDeleteSecretSpec(), Handler: adapter.deleteSecret},
 	)
-	secretServiceListSecretsHandler := connect.NewUnaryHandlerSimple(
-		SecretServiceListSecretsProcedure,
-		svc.ListSecrets,
-		connect.WithSchema(secretServiceMethods.ByName("ListSecrets")),
-		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
-		connect.WithHandlerOptions(opts...),
-	)
-	secretServiceDeleteSecretHandler := connect.NewUnaryHandlerSimple(
-		SecretServiceDeleteSecretProcedure,
-		svc.DeleteSecret,
-		connect.WithSchema(secretServiceMethods.ByName("DeleteSecret")),
-		connect.WithHandlerOptions(opts...),
-	)
-	return "/waybill.v1.SecretService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case SecretServiceSetSecretProcedure:
-			secretServiceSetSecretHandler.ServeHTTP(w, r)
-		case SecretServiceListSecretsProcedure:
-			secretServiceListSecretsHandler.ServeHTTP(w, r)
-		case SecretServiceDeleteSecretProcedure:
-			secretServiceDeleteSecretHandler.ServeHTTP(w, r)
-		default:
-			http.NotFound(w, r)
-		}
-	})
 }
 
 // UnimplementedSecretServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedSecretServiceHandler struct{}
 
 func (UnimplementedSecretServiceHandler) SetSecret(context.Context, *v1.SetSecretRequest) (*v1.SetSecretResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.SecretService.SetSecret is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.SecretService.SetSecret is not implemented")
 }
 
 func (UnimplementedSecretServiceHandler) ListSecrets(context.Context, *v1.ListSecretsRequest) (*v1.ListSecretsResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.SecretService.ListSecrets is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.SecretService.ListSecrets is not implemented")
 }
 
 func (UnimplementedSecretServiceHandler) DeleteSecret(context.Context, *v1.DeleteSecretRequest) (*v1.DeleteSecretResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("waybill.v1.SecretService.DeleteSecret is not implemented"))
+	return nil, connect.NewError(connect.CodeUnimplemented, "waybill.v1.SecretService.DeleteSecret is not implemented")
+}
+
+type secretServiceClient struct {
+	client *connect.Client
+}
+
+func (c *secretServiceClient) SetSecret(ctx context.Context, req *v1.SetSecretRequest) (*v1.SetSecretResponse, error) {
+	var res v1.SetSecretResponse
+	if err := c.client.CallUnary(ctx, secretServiceSetSecretSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *secretServiceClient) ListSecrets(ctx context.Context, req *v1.ListSecretsRequest) (*v1.ListSecretsResponse, error) {
+	var res v1.ListSecretsResponse
+	if err := c.client.CallUnary(ctx, secretServiceListSecretsSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *secretServiceClient) DeleteSecret(ctx context.Context, req *v1.DeleteSecretRequest) (*v1.DeleteSecretResponse, error) {
+	var res v1.DeleteSecretResponse
+	if err := c.client.CallUnary(ctx, secretServiceDeleteSecretSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+type secretServiceHandler struct{ svc SecretServiceHandler }
+
+func (h secretServiceHandler) setSecret(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.SetSecretRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.SetSecret(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h secretServiceHandler) listSecrets(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ListSecretsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ListSecrets(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h secretServiceHandler) deleteSecret(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.DeleteSecretRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.DeleteSecret(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }
