@@ -17,7 +17,7 @@ class ScriptedModel(BaseLlm):
 
     async def generate_content_async(
         self, llm_request: LlmRequest, stream: bool = False
-    ) -> AsyncGenerator[LlmResponse, None]:
+    ) -> AsyncGenerator[LlmResponse]:
         yield LlmResponse(
             content=Content(role="model", parts=[_answer(llm_request.contents[-1].parts or [])])
         )

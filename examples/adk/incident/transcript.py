@@ -23,7 +23,7 @@ class Transcript(BasePlugin):
 
     def write(self, kind: str, data: object) -> None:
         if self._file:
-            with self._file.open("a", encoding="utf-8") as lines:
+            with self._file.open("a") as lines:
                 print(json.dumps({"kind": kind, "data": data}, default=repr), file=lines)
 
     async def before_model_callback(

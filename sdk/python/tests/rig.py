@@ -41,7 +41,7 @@ class Rig:
     def sign(self, issuer, subject, audience="waybill", **claims):
         now = int(time.time())
         claims |= {"iss": issuer, "sub": subject, "aud": audience, "iat": now, "exp": now + 3600}
-        return jwt.encode(claims, self._key, "ES256", headers={"kid": "test"})
+        return jwt.encode(claims, jwt.Key.load(self._key, "ES256"), headers={"kid": "test"})
 
     def person(self, name, *groups):
         return waybill.TokenSource(self.gateway, subject_jwt=lambda: self.sign(PEOPLE, name, groups=groups))
@@ -90,7 +90,8 @@ class Rig:
 
 @contextmanager
 def start(folder):
-    binary, data = folder / "waybill", folder / "data"
+    # Go leaves a binary that is current as it is, so the checkout's own saves linking another.
+    binary, data = ROOT / "waybill", folder / "data"
     subprocess.run(["go", "build", "-o", binary, "./cmd/waybill"], cwd=ROOT, check=True)
     listen = ["--listen", "127.0.0.1:0", "--controller-listen", "127.0.0.1:0"]
     with subprocess.Popen(

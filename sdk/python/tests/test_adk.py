@@ -79,12 +79,7 @@ async def test_a_reader_cannot_close_whatever_it_claims(rig, incident):
     assert not rig.receipts(operation="tools/call", parentId=hop(reply))
 
 
-async def test_an_mcp_session_ends_with_its_invocation_and_seeks_no_google_credentials(
-    rig, tickets, monkeypatch
-):
-    sought = []
-    monkeypatch.setattr(google.auth, "default", lambda **options: sought.append(options))
-    monkeypatch.delenv("GOOGLE_API_USE_CLIENT_CERTIFICATE")
+async def test_an_mcp_session_ends_with_its_invocation(rig, tickets):
     agent = LlmAgent(name="reader", model=ScriptedModel(), tools=[mcp_toolset(tickets, timeout=PATIENCE)])
     async with published(rig, "reader", lambda guard: to_a2a(agent, guard)) as (url, target):
         rig.allow(target)
@@ -96,6 +91,17 @@ async def test_an_mcp_session_ends_with_its_invocation_and_seeks_no_google_crede
             async with asyncio.timeout(PATIENCE):
                 while not rig.receipts(operation="DELETE", parentId=hop(reply)):  # noqa: ASYNC110
                     await asyncio.sleep(0.05)
+
+
+async def test_a_toolset_seeks_no_google_credentials(rig, monkeypatch):
+    sought = []
+    monkeypatch.setattr(google.auth, "default", lambda **options: sought.append(options))
+    monkeypatch.setenv("GOOGLE_API_USE_CLIENT_CERTIFICATE", "true")
+    # ADK looks only for an https URL, and before the handshake, which this gateway cannot make.
+    url = rig.url.replace("http:", "https:") + "/mcp/tickets"
+    monkeypatch.setenv("no_proxy", "*")
+    with pytest.raises(ConnectionError):
+        await mcp_toolset(url, tokens=rig.person("dana")).get_tools()
     assert not sought
 
 

@@ -11,7 +11,7 @@ from ._gateway import Gateway
 from ._tokens import TokenSource
 from ._wire.waybill.v1.receipt_pb import Receipt
 
-_current: ContextVar["Call"] = ContextVar("waybill.call")
+_current: ContextVar[Call] = ContextVar("waybill.call")
 
 
 @dataclass(frozen=True)
@@ -118,13 +118,12 @@ class Call(Caller):
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Makes this the `current` call for one invocation, and drops its tokens afterwards."""
-        outer = _current.set(self)
-        try:
-            async with self.cleanup:
-                yield
-        finally:
-            self._ended, self._tokens = True, None
-            _current.reset(outer)
+        with _current.set(self):
+            try:
+                async with self.cleanup:
+                    yield
+            finally:
+                self._ended, self._tokens = True, None
 
     def _check_running(self) -> None:
         if self._ended:

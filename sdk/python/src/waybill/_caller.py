@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import httpx
 
@@ -10,7 +10,7 @@ from ._access import Access, request_access
 from ._errors import GatewayError
 from ._gateway import Gateway
 
-Hooks: TypeAlias = dict[str, list[Callable[[Any], Awaitable[None]]]]
+type Hooks = dict[str, list[Callable[[Any], Awaitable[None]]]]
 """The `event_hooks` of httpx, which a2a-sdk uses, or of httpx2, which mcp uses."""
 
 # Keys in a request's extensions, which a redirect inherits. _FORGET holds a function that drops

@@ -97,10 +97,9 @@ def private_url(what: str, text: str, behind_tls: bool) -> httpx.URL:
 
 def _is_loopback(host: str) -> bool:
     try:
-        address = ipaddress.ip_address(host)
+        return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 def _object(response: httpx.Response) -> dict[str, Any]:

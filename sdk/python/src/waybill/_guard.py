@@ -5,7 +5,7 @@ import hashlib
 import re
 import zlib
 from collections.abc import AsyncIterable, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import jwt
 
@@ -27,7 +27,7 @@ _MAX_TOKEN_BYTES = 16 << 10
 _MAX_ENTRY_BYTES = 16 << 10
 _PROOF_FORM = re.compile(r"[A-Za-z0-9_-]{1,4096}")
 
-Headers: TypeAlias = Iterable[tuple[str, str]]
+type Headers = Iterable[tuple[str, str]]
 
 
 class Guard:
@@ -170,7 +170,7 @@ def _open_proof(header: str, key: _proof.LogKey) -> Receipt:
     )
     # The protobuf library names no one type for the errors of a malformed message.
     try:
-        proof = Proof.from_binary(base64.urlsafe_b64decode(header + "=="))
+        proof = Proof.from_binary(base64.urlsafe_b64decode(header))
         leaf = _inflate(proof.deflated_entry) if proof.deflated_entry else proof.entry
     except Exception:
         raise GuardError(403, "malformed_proof", "the proof is unreadable") from None

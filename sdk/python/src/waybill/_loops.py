@@ -2,12 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 
-class PerLoop(Generic[T]):
+class PerLoop[T]:
     """Gives each event loop its own lock or connection pool, since neither works in another.
 
     ADK's `Runner.run` and each `asyncio.run` begin a new loop.

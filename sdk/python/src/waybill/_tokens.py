@@ -6,14 +6,14 @@ import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from ._caller import Caller
 from ._errors import GatewayError, WaybillError
 from ._gateway import TIMEOUT_SECONDS, Gateway, as_gateway
 from ._loops import PerLoop
 
-JwtSource: TypeAlias = Path | Callable[[], str | Awaitable[str]]
+type JwtSource = Path | Callable[[], str | Awaitable[str]]
 """A file or a function that gives a JWT. It is asked again for every exchange, so the JWT may rotate."""
 
 _RENEW_EARLY_SECONDS = 30

@@ -1,6 +1,6 @@
 """Connects the generated clients in `waybill.v1` to a controller. Needs the extra `admin`."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from connectrpc.client import ConnectClient, ConnectClientSync
 from connectrpc.request import RequestContext
@@ -10,10 +10,10 @@ from ._gateway import private_url
 
 __all__ = ["connect"]
 
-Service = TypeVar("Service", bound=ConnectClient | ConnectClientSync)
 
-
-def connect(service: type[Service], controller: str, token: str, *, behind_tls: bool = False) -> Service:
+def connect[Service: ConnectClient | ConnectClientSync](
+    service: type[Service], controller: str, token: str, *, behind_tls: bool = False
+) -> Service:
     """Returns a client, sync or async, that sends an admin token to the controller and nowhere else.
 
     `behind_tls` says that a mesh encrypts the connection, so that the URL may be plain HTTP beyond loopback.

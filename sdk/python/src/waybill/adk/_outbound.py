@@ -46,9 +46,8 @@ class _ToolsetPerCall(BaseToolset):
     """Gives each invocation an MCP session of its own, which ends with it."""
 
     def __init__(self, connect: Callable[[Call], McpToolset]) -> None:
-        super().__init__()
         # A resumed invocation keeps its id, but belongs to a new call.
-        self._use_invocation_cache = False
+        super().__init__(disable_invocation_cache=True)
         self._connect = connect
         self._toolsets: dict[Call, McpToolset] = {}
 
@@ -69,8 +68,8 @@ def _connect(url: str, timeout: float, options: dict[str, Any], caller: Caller) 
     make_client = partial(new_client, httpx2, url, event_hooks=caller.hooks)
     params = StreamableHTTPConnectionParams(url=url, timeout=timeout, httpx_client_factory=make_client)
     toolset = McpToolset(connection_params=params, **options)
-    # Before it connects, ADK looks for Google credentials, at the metadata server too, and with them may
-    # replace our client. Its only switch is an environment variable that all Google libraries share.
+    # Where Google's client certificates are on, ADK looks for Google credentials, at the metadata server too,
+    # and with them may replace our client. Its only switch is one that all Google libraries share.
     toolset._mcp_session_manager._get_mtls_transport = _no_transport  # type: ignore[method-assign]
     return toolset
 
