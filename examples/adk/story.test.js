@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 import { after, before, describe, test } from "node:test";
 
-import { ask, chainText, connect, request, Stage } from "./dist/story/stage.js";
+import { ask, chainText, connect, request, Stage } from "./story/stage.ts";
 
 // Any part of a JWT, in case a stream split one or the gateway starred one out.
 const token = /eyJ[\w-]{20}|\*{20}|subject_token/;
@@ -27,8 +27,7 @@ describe("the incident story", () => {
       for (const agent of ["triage", "incident"]) {
         const client = await connect(caller, agent);
         const task = await client.sendMessage(request("Read incident 4711."));
-        const events = [];
-        for await (const event of client.sendMessageStream(request("Read incident 4711."))) events.push(event);
+        const events = await Array.fromAsync(client.sendMessageStream(request("Read incident 4711.")));
         const stored = await Promise.all(
           [task.id, events[0].id].map((id) => client.getTask({ id, historyLength: 100 })),
         );

@@ -1,4 +1,5 @@
 // Covers this package, examples/ and test/. `npm run lint` uses it from the repository's root.
+// typescript-eslint needs TypeScript 6, so package.json has that as `typescript`; `tsc` is TypeScript 7.
 import js from "@eslint/js";
 import { defineConfig, globalIgnores } from "eslint/config";
 import globals from "globals";

@@ -6,8 +6,11 @@ import { SignJWT, type JWTPayload } from "jose";
 export class Issuer {
   readonly #pair = generateKeyPairSync("ec", { namedCurve: "P-256" });
   readonly jwks = JSON.stringify({ keys: [this.#pair.publicKey.export({ format: "jwk" })] });
+  readonly url: string;
 
-  constructor(readonly url: string) {}
+  constructor(url: string) {
+    this.url = url;
+  }
 
   sign(subject: string, claims?: JWTPayload): Promise<string> {
     return new SignJWT({ ...claims, iss: this.url, sub: subject, aud: "waybill" })

@@ -1,7 +1,7 @@
 // Plays the incident story, and prints its receipts.
 import type { Receipt, TokenSource } from "waybill";
 
-import { ask, chainText, Stage } from "./stage.js";
+import { ask, chainText, Stage } from "./stage.ts";
 
 const stage = new Stage();
 for (const signal of ["SIGINT", "SIGTERM"]) {

@@ -10,10 +10,10 @@ import { ClientFactory, JsonRpcTransportFactory, type Client } from "@a2a-js/sdk
 import { TokenSource, type Receipt } from "waybill";
 import { createAdmin, type Admin } from "waybill/admin";
 
-import { Issuer } from "./issuer.js";
-import { freeUrls, Processes } from "./processes.js";
+import { Issuer } from "./issuer.ts";
+import { freeUrls, Processes } from "./processes.ts";
 
-const example = join(import.meta.dirname, "../..");
+const example = join(import.meta.dirname, "..");
 const waybill = join(example, "../../waybill");
 const python = join(example, "../../sdk/python/.venv/bin/python");
 
@@ -58,9 +58,9 @@ export class Stage {
       await this.#agentFlags("incident", urls.incident),
     ];
     await Promise.all([
-      this.processes.start(urls.triage, [process.execPath, join(example, "dist/triage/agent.js")], triage),
+      this.processes.start(urls.triage, [process.execPath, join(example, "triage/agent.ts")], triage),
       this.processes.start(urls.incident, [python, join(example, "incident/agent.py")], incident),
-      this.processes.start(ticketsUrl, [process.execPath, join(example, "dist/tickets/server.js")], {
+      this.processes.start(ticketsUrl, [process.execPath, join(example, "tickets/server.ts")], {
         gateway,
         url: ticketsUrl,
       }),

@@ -6,8 +6,8 @@ import { Delegation, jwtFile } from "waybill";
 import { remoteAgent, toA2a } from "waybill/adk";
 import { z } from "zod";
 
-import { ScriptedModel } from "./model.js";
-import { Transcript } from "./transcript.js";
+import { ScriptedModel } from "./model.ts";
+import { Transcript } from "./transcript.ts";
 
 const flag = { type: "string" } as const;
 const { values } = parseArgs({

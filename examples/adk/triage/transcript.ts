@@ -8,34 +8,43 @@ import { InMemorySessionService, type AppendEventRequest, type Event } from "@go
 export class Transcript {
   readonly sessions: InMemorySessionService = new RecordedSessions(this);
   readonly tasks: InMemoryTaskStore = new RecordedTasks(this);
+  readonly #file: string | undefined;
 
-  constructor(private readonly file: string | undefined) {}
+  constructor(file: string | undefined) {
+    this.#file = file;
+  }
 
   record(kind: "model" | "history" | "task", data: unknown): void {
-    if (this.file) {
-      appendFileSync(this.file, `${JSON.stringify({ kind, data })}\n`);
+    if (this.#file) {
+      appendFileSync(this.#file, `${JSON.stringify({ kind, data })}\n`);
     }
   }
 }
 
 class RecordedSessions extends InMemorySessionService {
-  constructor(private readonly transcript: Transcript) {
+  readonly #transcript: Transcript;
+
+  constructor(transcript: Transcript) {
     super();
+    this.#transcript = transcript;
   }
 
   override appendEvent(request: AppendEventRequest): Promise<Event> {
-    this.transcript.record("history", request.event);
+    this.#transcript.record("history", request.event);
     return super.appendEvent(request);
   }
 }
 
 class RecordedTasks extends InMemoryTaskStore {
-  constructor(private readonly transcript: Transcript) {
+  readonly #transcript: Transcript;
+
+  constructor(transcript: Transcript) {
     super();
+    this.#transcript = transcript;
   }
 
   override save(task: Task): Promise<void> {
-    this.transcript.record("task", task);
+    this.#transcript.record("task", task);
     return super.save(task);
   }
 }

@@ -90,7 +90,10 @@ function currentUser(): Promise<User> {
   return Promise.resolve({ isAuthenticated: true, userName: JSON.stringify([subject, actor]) });
 }
 
-export interface RemoteAgentConfig extends Omit<adk.RemoteA2AAgentConfig, "agentCard" | "client" | "clientFactory"> {
+export interface RemoteAgentConfig extends Omit<
+  adk.RemoteA2AAgentConfig,
+  "agentCard" | "client" | "clientFactory" | "resolveAgentCardOptions"
+> {
   /** The bridge that the agent is behind. */
   bridge: string;
   /** Its name on that bridge. The default is `name`. */
@@ -107,6 +110,8 @@ export function remoteAgent(
     ...config,
     // Without the last slash, the card's resolver would drop the agent's name.
     agentCard: `${via.gateway}/a2a/${encodeURIComponent(bridge)}/agents/${encodeURIComponent(agent ?? config.name)}/`,
+    // ADK would refuse plain HTTP even behind a mesh. `via` calls only the gateway, whose URL it has checked.
+    resolveAgentCardOptions: { allowInsecureRpc: true },
     clientFactory: new ClientFactory({
       // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment -- The SDK types its options as a class.
       transports: [new JsonRpcTransportFactory(transport), new RestTransportFactory(transport)],
@@ -115,7 +120,7 @@ export function remoteAgent(
 }
 
 /** The tools of an MCP server behind the gateway, listed and called with the current call's chain or a token source's own. */
-export class GatewayToolset extends adk.MCPToolset {
+export class GatewayToolset extends adk.McpToolset {
   constructor(
     via: Delegation | TokenSource,
     server: string,

@@ -41,10 +41,7 @@ export class Delegation {
 
   /** Without a subject token this throws: the agent never falls back to its own identity. */
   #source(): TokenSource {
-    const credentials = credentialsOf(currentCall());
-    let source = this.#sources.get(credentials);
-    if (!source) {
-      const { gateway, subjectToken, now } = credentials;
+    return this.#sources.getOrInsertComputed(credentialsOf(currentCall()), ({ gateway, subjectToken, now }) => {
       if (gateway !== this.gateway) {
         throw new TokenError(
           "invalid_target",
@@ -57,9 +54,7 @@ export class Delegation {
           "this call brought no subject token; only a message to an agent whose card declares delegation does",
         );
       }
-      source = new TokenSource({ ...this.#options, subjectToken: () => subjectToken, now });
-      this.#sources.set(credentials, source);
-    }
-    return source;
+      return new TokenSource({ ...this.#options, subjectToken: () => subjectToken, now });
+    });
   }
 }

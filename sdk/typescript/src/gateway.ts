@@ -16,7 +16,7 @@ export const timeoutMs = 30_000;
 
 /** Returns a setting that must be an HTTP URL. */
 export function httpUrl(setting: string, text: string): URL {
-  const url = /^https?:\/\//.test(text) && URL.canParse(text) ? new URL(text) : undefined;
+  const url = /^https?:\/\//.test(text) ? URL.parse(text) : null;
   if (!url || url.username || url.password) {
     throw new TypeError(`the ${setting} must be an http or https URL with no user name or password`);
   }

@@ -3,8 +3,8 @@ import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 
 import { ClientFactory, JsonRpcTransportFactory, RestTransportFactory } from "@a2a-js/sdk/client";
-import { BaseLlm, FunctionTool, LlmAgent, setLogger } from "@google/adk";
-import { currentCall } from "waybill";
+import { BaseLlm, FunctionTool, InMemoryRunner, LlmAgent, setLogger } from "@google/adk";
+import { currentCall, TokenSource } from "waybill";
 import { authorizeTools, GatewayToolset, remoteAgent, toA2a } from "waybill/adk";
 import { z } from "zod";
 
@@ -62,10 +62,8 @@ function connect(via, name, Transport = JsonRpcTransportFactory) {
   );
 }
 
-async function streamed(client, params) {
-  const events = [];
-  for await (const event of client.sendMessageStream(params)) events.push(event);
-  return events;
+function streamed(client, params) {
+  return Array.fromAsync(client.sendMessageStream(params));
 }
 
 async function startChain(t, pause = () => {}) {
@@ -73,7 +71,7 @@ async function startChain(t, pause = () => {}) {
   await startTools(t, gateway);
   const [forFront, forBack] = [gateway.delegation("front"), gateway.delegation("back")];
   const models = [
-    new ScriptedModel(async () => (await pause(), { name: "transfer_to_agent", args: { agentName: "back" } })),
+    new ScriptedModel(async () => (await pause(), { name: "transfer_to_agent", args: { agent_name: "back" } })),
     new ScriptedModel(() => ({ name: "whoami", args: {} })),
   ];
   const front = new LlmAgent({
@@ -91,10 +89,12 @@ test("fifty people at once each get their own chain through two ADK agents to a 
   const ask = async (name, i) => {
     const client = await connect(gateway.person(name), "front");
     const reply = i % 2 ? await client.sendMessage(userMessage("hi")) : await streamed(client, userMessage("hi"));
-    return [...new Set(JSON.stringify(reply).match(/person-\d+[ >a-z]*/g))].join();
+    return [...new Set(JSON.stringify(reply).match(/person-\d+[ >a-z]*/g))].sort();
   };
   const chains = names.map((name) => `${name} > front > back`);
-  assert.deepEqual(await Promise.all(names.map(ask)), chains);
+  // The bare name is from ADK's user id, which each reply's metadata holds.
+  const named = names.map((name, i) => [name, chains[i]]);
+  assert.deepEqual(await Promise.all(names.map(ask)), named);
   assert.deepEqual((await gateway.receipts("tools/call")).map(chainText).sort(), chains.toSorted());
 });
 
@@ -168,6 +168,23 @@ test("an agent is served behind a proxy that strips its audience's path", async 
   );
   const client = await connect(gateway.person("dana"), "desk");
   assert.match(JSON.stringify(await client.sendMessage(userMessage("hi"))), /dana/);
+});
+
+test("a remote agent is called over plain HTTP if a mesh encrypts it", async (t) => {
+  const gateway = "http://192.0.2.1";
+  const url = `${gateway}/a2a/ops/agents/back`;
+  // This gateway exists nowhere: fetch answers for it.
+  t.mock.method(globalThis, "fetch", async (target, { body }) => {
+    if (String(target).endsWith("/token")) return Response.json({ access_token: "token", expires_in: 60 });
+    if (!body) return Response.json({ url, capabilities: { streaming: false } });
+    const result = { ...userMessage("pong").message, role: "agent" };
+    return Response.json({ jsonrpc: "2.0", id: JSON.parse(body).id, result });
+  });
+  const tokens = new TokenSource({ gateway, behindTls: true, assertion: () => "jwt" });
+  const runner = new InMemoryRunner({ agent: remoteAgent(tokens, { name: "back", bridge: "ops" }) });
+  const newMessage = { role: "user", parts: [{ text: "ping" }] };
+  const [{ errorMessage, content }] = await Array.fromAsync(runner.runEphemeral({ userId: "dana", newMessage }));
+  assert.equal(errorMessage ?? content.parts[0].text, "pong");
 });
 
 test("a call that goes round the gateway gets the card and nothing else", async (t) => {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { copyFile, mkdtemp, readdir, rm, writeFile } from "node:fs/promises";
+import { copyFile, mkdtempDisposable, readdir, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -22,15 +22,15 @@ export const untyped = () => new Guard({ gateway: PolicySchema.name });
 `;
 
 test("the packed package is typed, needs no ADK, and runs the admin example outside the checkout", async (t) => {
-  const project = await mkdtemp(join(tmpdir(), "waybill-package-"));
-  t.after(() => rm(project, { recursive: true }));
+  await using folder = await mkdtempDisposable(join(tmpdir(), "waybill-package-"));
+  const project = folder.path;
   const run = async (command, ...args) => (await promisify(execFile)(command, args, { cwd: project })).stdout;
   await writeFile(join(project, "package.json"), '{"type": "module"}');
   await writeFile(join(project, "use.js"), typedUse);
   await copyFile(join(checkout, "examples/admin.js"), join(project, "admin.js"));
 
   const tarball = (await run("npm", "pack", "--ignore-scripts", "--silent", checkout)).trim();
-  await run("npm", "install", "--prefer-offline", "--no-audit", "--no-fund", `./${tarball}`, "@types/node@20");
+  await run("npm", "install", "--prefer-offline", "--no-audit", "--no-fund", `./${tarball}`, "@types/node@26");
   assert.ok(!(await readdir(join(project, "node_modules"))).includes("@google"));
   await run(
     join(checkout, "node_modules/.bin/tsc"),

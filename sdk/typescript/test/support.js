@@ -26,10 +26,9 @@ export async function send(url, { method, target, headers, body }) {
 
 /** Returns a function whose promises resolve once it has been called count times. */
 export function barrier(count) {
-  let open;
-  const opened = new Promise((resolve) => (open = resolve));
+  const { promise, resolve } = Promise.withResolvers();
   return () => {
-    if (--count === 0) open();
-    return opened;
+    if (--count === 0) resolve();
+    return promise;
   };
 }

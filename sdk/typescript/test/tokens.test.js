@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { mkdtempDisposable, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -38,10 +38,9 @@ test("a JWT's file is read for every exchange, and no failure is kept", async (t
   }
 });
 
-test("a JWT's file may begin with a byte-order mark", async (t) => {
-  const folder = await mkdtemp(join(tmpdir(), "waybill-"));
-  t.after(() => rm(folder, { recursive: true }));
-  const [file, text] = [join(folder, "jwt"), "\ufeffa.b.c\r\n"];
+test("a JWT's file may begin with a byte-order mark", async () => {
+  await using folder = await mkdtempDisposable(join(tmpdir(), "waybill-"));
+  const [file, text] = [join(folder.path, "jwt"), "\ufeffa.b.c\r\n"];
   for (const bytes of [Buffer.from(text), Buffer.from(text, "utf16le"), Buffer.from(text, "utf16le").swap16()]) {
     await writeFile(file, bytes);
     assert.equal(await jwtFile(file)(), "a.b.c");

@@ -1,13 +1,11 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
 import { Delegation, Guard, TokenSource } from "waybill";
 import { createAdmin } from "waybill/admin";
 
+import urls from "../../testdata/gateway-urls.json" with { type: "json" };
 import { listen } from "./support.js";
-
-const urls = JSON.parse(readFileSync(new URL("../../testdata/gateway-urls.json", import.meta.url), "utf8"));
 
 test("plain HTTP is for loopback, or behind TLS", () => {
   const assertion = () => "jwt";

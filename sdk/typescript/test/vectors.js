@@ -1,8 +1,8 @@
-import { readFileSync } from "node:fs";
-
 import { Guard } from "waybill";
 
-export const vectors = JSON.parse(readFileSync(new URL("../../testdata/vectors.json", import.meta.url), "utf8"));
+import vectors from "../../testdata/vectors.json" with { type: "json" };
+
+export { vectors };
 export const good = vectors.cases.find(({ name }) => name === "a good call").requests[0];
 
 /** Answers for the vectors' gateway, which exists nowhere. */
