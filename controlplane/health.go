@@ -25,6 +25,7 @@ var (
 
 // health is what /readyz and gRPC health say. Anyone may read its errors.
 type health struct {
+	// grpc is nil in a controller that serves nothing, such as one that restores a backup.
 	grpc *grpchealth.Server
 
 	mu       sync.Mutex
@@ -48,7 +49,10 @@ func (c *Controller) Retire() { c.health.change(func() { c.health.retiring = tru
 func (h *health) change(change func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if change(); h.retiring || h.logFault != nil {
+	if change(); h.grpc == nil {
+		return
+	}
+	if h.retiring || h.logFault != nil {
 		h.grpc.Shutdown()
 	} else {
 		h.grpc.Resume()

@@ -11,17 +11,14 @@ import (
 
 	"github.com/waybill-gateway/waybill/controlplane/catalog"
 	waybillv1 "github.com/waybill-gateway/waybill/gen/waybill/v1"
+	"github.com/waybill-gateway/waybill/internal/apiclient"
 	"github.com/waybill-gateway/waybill/internal/resource"
 	"github.com/waybill-gateway/waybill/test/must"
 )
 
 // problems returns "index kind/name field" for each problem in err, with -1 for no index.
 func problems(err error) (found []string) {
-	worded, _ := errors.AsType[*connect.Error](err)
-	if worded == nil || len(worded.Details()) == 0 {
-		return nil
-	}
-	for _, problem := range must.Get(worded.Details()[0].Value()).(*waybillv1.Problems).GetProblems() {
+	for _, problem := range apiclient.Problems(err) {
 		index := int32(-1)
 		if problem.Index != nil {
 			index = problem.GetIndex()

@@ -20,7 +20,8 @@ import (
 // is escaped, because an error may quote what a caller sent.
 func errorText(err error) string {
 	joined, ok := err.(interface{ Unwrap() []error })
-	if !ok {
+	// Errorf wraps several too, but in words of its own.
+	if !ok || err.Error() != errors.Join(joined.Unwrap()...).Error() {
 		return termtext.Line(err.Error())
 	}
 	var lines []string
