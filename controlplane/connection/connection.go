@@ -89,8 +89,8 @@ func (k *Keeper) Connect(ctx context.Context, gateway string, request *waybillv1
 			return err
 		}
 		row := k.seal(s, store.Connection{
-			ConnectionKey: store.ConnectionKey{Server: s.GetName(), Issuer: person.Issuer, Subject: person.Subject},
-			Provider:      request.GetProvider(), Created: k.Now().UnixNano(),
+			Server: s.GetName(), Issuer: person.Issuer, Subject: person.Subject,
+			Provider: request.GetProvider(), Created: k.Now().UnixNano(),
 		}, token)
 		event := &waybillv1.AccountEvent{Author: author, Action: "connected", To: row.Server}
 		err = k.Log.NoteAccount(ctx, state.Version, event, func(tx store.Tx) error {

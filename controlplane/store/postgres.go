@@ -58,7 +58,7 @@ func parsePostgresURL(location string) (*pgxpool.Config, error) {
 	// With one of these unescaped in a password, its parts would be read, and
 	// later printed, as the host and the name.
 	_, rest, _ := strings.Cut(location, "://")
-	if at := strings.LastIndex(rest, "@"); at >= 0 && strings.ContainsAny(rest[:at], "/?#@") {
+	if credentials, _, found := strings.CutLast(rest, "@"); found && strings.ContainsAny(credentials, "/?#@") {
 		return nil, errors.New("its URL is ambiguous: percent-encode any / ? # or @ in the password, and any @ after the host")
 	}
 	config, err := pgxpool.ParseConfig(location)

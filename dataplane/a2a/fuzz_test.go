@@ -110,7 +110,7 @@ func BenchmarkReadAndEdit(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		r.Body = io.NopCloser(bytes.NewReader(sent))
-		q := &request{dialect: dialect{binding: bindingJSONRPC}}
+		q := &request{binding: bindingJSONRPC}
 		readErr := q.readJSONRPC(r, 1<<20)
 		_, editErr := q.upstreamBody(endpoint{}, "")
 		_, replyErr := readReply(answered, q.dialect, q.op)

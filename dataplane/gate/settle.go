@@ -108,7 +108,7 @@ var undecided = []receipt.Reason{receipt.LogUnavailable, receipt.Overloaded, rec
 
 func (g *Gate) newDocket(current *snapshot.Snapshot) *docket {
 	now := g.config.Now()
-	return &docket{snapshot: current, now: now, observation: observation{observer: &g.observer}, receipt: &waybillv1.Receipt{
+	return &docket{snapshot: current, now: now, observer: &g.observer, receipt: &waybillv1.Receipt{
 		Id:            receipt.NewID(),
 		Time:          timestamppb.New(now),
 		ExpireTime:    timestamppb.New(now.Add(receipt.Lifetime)),

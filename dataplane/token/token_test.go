@@ -32,7 +32,7 @@ func newIssuer(t testing.TB, keys ...*waybillv1.TokenKey) *token.Issuer {
 }
 
 func principal(name string, claims map[string]any) chain.Principal {
-	return chain.Principal{Identity: chain.Identity{Issuer: "https://idp", Subject: name}, Provider: "p", ProviderCreated: 3, Claims: claims}
+	return chain.Principal{Issuer: "https://idp", Subject: name, Provider: "p", ProviderCreated: 3, Claims: claims}
 }
 
 func TestAChainSurvivesItsTokenUnderAnyPublishedKey(t *testing.T) {

@@ -82,7 +82,7 @@ func (p *provider) admit(all map[string]any) (chain.Principal, error) {
 
 	display, _ := claims[p.GetDisplayClaim()].(string)
 	return chain.Principal{
-		Identity:        chain.Identity{Issuer: p.GetIssuer(), Subject: subject},
+		Issuer: p.GetIssuer(), Subject: subject,
 		Provider:        p.GetName(),
 		ProviderCreated: p.created,
 		Claims:          claims,

@@ -27,7 +27,7 @@ func ClientPrincipal(name string, created int64, callsItself string) chain.Princ
 		claims[ClaimedName] = callsItself
 	}
 	return chain.Principal{
-		Identity: chain.Identity{Issuer: chain.ClientIssuer, Subject: name},
+		Issuer: chain.ClientIssuer, Subject: name,
 		Provider: chain.ClientPrefix + name, ProviderCreated: created, Claims: claims,
 	}
 }

@@ -72,7 +72,7 @@ func checkReload(t *testing.T, roots *x509.CertPool, old, spoiled, fresh pemPair
 	go func() { served <- port.Serve(ctx, http.NotFoundHandler(), slog.New(slog.NewTextHandler(logged, nil))) }()
 	defer func() {
 		stop()
-		<-served
+		must.Do(<-served)
 	}()
 
 	expect := func(pair pemPair, says, serves string) {

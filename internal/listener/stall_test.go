@@ -38,7 +38,7 @@ func askAndNeverRead(t *testing.T, address string) {
 func TestCallersThatStopReadingDoNotProlongAShutdown(t *testing.T) {
 	t.Parallel()
 	const callers = 20
-	port := must.Get(listener.Listen(listener.Config{Address: "127.0.0.1:0", Serving: listener.Serving{DrainTimeout: time.Second}}))
+	port := must.Get(listener.Listen(listener.Config{Address: "127.0.0.1:0", DrainTimeout: time.Second}))
 	ctx, stop := context.WithCancel(t.Context())
 	var answering sync.WaitGroup
 	answering.Add(callers)

@@ -29,7 +29,7 @@ func newSet(specs ...*pb.Policy) *policy.Set {
 
 func newCall(arguments string) *policy.Call {
 	dana := &chain.Principal{
-		Identity: chain.Identity{Issuer: "https://corp.example", Subject: "dana"}, Provider: "corp", Kind: chain.Person,
+		Issuer: "https://corp.example", Subject: "dana", Provider: "corp", Kind: chain.Person,
 		Claims: map[string]any{"level": 3.0, "org": map[string]any{"unit": "ops"}},
 	}
 	call := &policy.Call{Subject: dana, Actor: dana, Time: time.Unix(1e9, 0),

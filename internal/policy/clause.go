@@ -174,7 +174,7 @@ func (c *clause) testBeginning(beginning string) truth {
 type clauseList []clause
 
 func (l *clauseList) addName(f field, name string) {
-	*l = append(*l, clause{attribute: attribute{field: f}, patterns: []string{name}, literal: true})
+	*l = append(*l, clause{field: f, patterns: []string{name}, literal: true})
 }
 
 func (l *clauseList) addPatterns(a attribute, patterns ...string) {

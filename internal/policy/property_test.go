@@ -54,7 +54,7 @@ func (d dice) policy(name string) *pb.Policy {
 }
 
 func (d dice) principal() *chain.Principal {
-	return &chain.Principal{Identity: chain.Identity{Subject: d.one(words...)}, Provider: d.one("p", "q"), Kind: d.one("person", "agent"),
+	return &chain.Principal{Subject: d.one(words...), Provider: d.one("p", "q"), Kind: d.one("person", "agent"),
 		Groups: [][]string{nil, {}, d.some(1, 3, words)}[d.IntN(3)], Claims: map[string]any{d.one("x", "y"): d.one(words...)}}
 }
 

@@ -176,7 +176,7 @@ func (c *Config) vouch(described *waybillv1.DescribedPrincipal) (chain.Principal
 		claims[name] = groups
 	}
 	return chain.Principal{
-		Identity: chain.Identity{Issuer: provider.Spec.GetIssuer(), Subject: described.GetSubject()},
+		Issuer: provider.Spec.GetIssuer(), Subject: described.GetSubject(),
 		Provider: described.GetProvider(), ProviderCreated: provider.Created, Claims: claims,
 	}, nil
 }

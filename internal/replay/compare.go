@@ -87,7 +87,7 @@ func (c *Comparison) compare(recorded Recorded) {
 
 // policyOutcome returns what policies said of a call, whatever else refused it.
 func policyOutcome(r *waybillv1.Receipt) string {
-	if (Verdict{Decision: policy.Decision{Reason: receipt.Allowed}}).Confirms(r) {
+	if (Verdict{Reason: receipt.Allowed}).Confirms(r) {
 		return receipt.Allow
 	}
 	return receipt.Deny

@@ -69,7 +69,7 @@ func (v Verdict) Confirms(r *waybillv1.Receipt) bool {
 
 func refused(err error) Verdict {
 	refusal := receipt.AsRefusal(err, receipt.InternalError)
-	return Verdict{Decision: policy.Decision{Reason: refusal.Reason}, detail: refusal.Detail}
+	return Verdict{Reason: refusal.Reason, detail: refusal.Detail}
 }
 
 // Decide decides again a call for which AskedPolicies holds, taking its facts as
@@ -95,8 +95,8 @@ func (c *Config) decide(recorded Recorded, baseline *Config) Verdict {
 	if r.GetOperation() == receipt.ExtendChain {
 		if NeedsParent(r) && recorded.ParentAttributes == nil {
 			return Verdict{
-				Decision: policy.Decision{NeedsInput: true, CouldAllow: true},
-				detail:   "the groups and claims of the agent that delegated are beside the parent receipt, which is not at hand",
+				NeedsInput: true, CouldAllow: true,
+				detail: "the groups and claims of the agent that delegated are beside the parent receipt, which is not at hand",
 			}
 		}
 		call.Target.AccessType, recorded = policy.AccessAgent, delegatingHop(recorded)
