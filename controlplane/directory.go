@@ -92,7 +92,7 @@ func (c *Controller) signIn(ctx context.Context, v *visit, state *catalog.State)
 	}
 	v.principal, v.author, v.roles = &principal, signin.Author(principal), []role{signedIn}
 	if err := d.revocations.CheckPrincipal(principal.Identity, revocation.Now); err != nil {
-		return permissionDenied("%w", err)
+		return permissionDenied("%v", err)
 	}
 	if d.revocations.CheckPrincipal(principal.Identity, began) != nil {
 		return connect.NewError(connect.CodeUnauthenticated, "a revocation has ended the sign-in; sign in again")

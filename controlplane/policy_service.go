@@ -141,7 +141,7 @@ func (s *policyService) CheckCalls(ctx context.Context, request *waybillv1.Check
 	for i, call := range request.GetCalls() {
 		explanation, err := config.Check(call, s.now())
 		if err != nil {
-			return nil, invalidArgument("calls[%d]: %w", i, err)
+			return nil, invalidArgument("calls[%d]: %v", i, err)
 		}
 		response.Explanations = append(response.Explanations, explanation)
 	}

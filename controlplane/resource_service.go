@@ -11,7 +11,7 @@ type resourceService struct{ *Controller }
 
 func checkKind(kind string) error {
 	if _, err := resource.New(kind); err != nil {
-		return invalidArgument("%w", err)
+		return invalidArgument("%v", err)
 	}
 	return nil
 }

@@ -72,7 +72,9 @@ func checkReload(t *testing.T, roots *x509.CertPool, old, spoiled, fresh pemPair
 	go func() { served <- port.Serve(ctx, http.NotFoundHandler(), slog.New(slog.NewTextHandler(logged, nil))) }()
 	defer func() {
 		stop()
-		must.Do(<-served)
+		if err := <-served; err != nil {
+			t.Error(err)
+		}
 	}()
 
 	expect := func(pair pemPair, says, serves string) {

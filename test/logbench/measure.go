@@ -134,7 +134,7 @@ func watch(ctx context.Context, command *exec.Cmd, step func() error) error {
 	for {
 		if err := cmp.Or(step(), ctx.Err()); err != nil {
 			_ = command.Process.Kill()
-			<-ended
+			_ = <-ended
 			return err
 		}
 		select {
