@@ -18,9 +18,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/maypok86/otter/v2"
-
 	"github.com/waybill-gateway/waybill/controlplane/store"
+	"github.com/waybill-gateway/waybill/internal/bounded"
 )
 
 // MaxSegment is the most entries in a segment, whose offsets are 16 bits.
@@ -55,7 +54,7 @@ type Index struct {
 	// pruned is the position before which tails may lack owners that are stored.
 	pruned int64
 
-	found *otter.Cache[lookUp, Owner]
+	found bounded.Cache[lookUp, Owner]
 
 	// storing is held while segments are written or pruned.
 	storing sync.Mutex
@@ -76,7 +75,7 @@ func Open(ctx context.Context, config Config) (*Index, error) {
 		return nil, fmt.Errorf("read the index: %w", err)
 	}
 	x := &Index{config: config, segments: segments, full: make(chan struct{}, 1)}
-	x.found = otter.Must(&otter.Options[lookUp, Owner]{MaximumSize: keptLookUps})
+	x.found = bounded.NewCache(keptLookUps, func(lookUp, Owner) int { return 1 })
 	var start int64
 	for _, segment := range segments {
 		start, x.lastStoredID = segment.Stop, max(x.lastStoredID, segment.LastID)

@@ -8,11 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/maypok86/otter/v2"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
 	"github.com/waybill-gateway/waybill/dataplane/upstream"
+	"github.com/waybill-gateway/waybill/internal/bounded"
 	"github.com/waybill-gateway/waybill/internal/receipt"
 )
 
@@ -31,7 +31,7 @@ const (
 
 // A cardCache holds the cards of agents by their public URL.
 type cardCache struct {
-	entries  *otter.Cache[string, *cardEntry]
+	entries  bounded.Cache[string, *cardEntry]
 	fetches  singleflight.Group
 	keepText bool
 	logger   *slog.Logger
@@ -54,10 +54,8 @@ type cardEntry struct {
 }
 
 func newCardCache(config Config, keepText bool) *cardCache {
-	return &cardCache{keepText: keepText, logger: config.Logger, now: config.Now, entries: otter.Must(&otter.Options[string, *cardEntry]{
-		MaximumWeight: cardCacheBytes,
-		Weigher:       func(_ string, e *cardEntry) uint32 { return uint32(entryBytes + 2*len(e.text)) },
-	})}
+	entries := bounded.NewCache(cardCacheBytes, func(_ string, e *cardEntry) int { return entryBytes + 2*len(e.text) })
+	return &cardCache{keepText: keepText, logger: config.Logger, now: config.Now, entries: entries}
 }
 
 // knows reports whether the agent has ever shown a card.

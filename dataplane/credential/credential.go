@@ -29,7 +29,7 @@ type stamp func(request *http.Request, body []byte) (secrets []string, err error
 // A Source is the credential of one MCP server. It is safe for concurrent use.
 type Source struct {
 	// Personal is set if each person has their own token, which Authorize cannot give.
-	Personal *Loans
+	Personal Loans
 	// A source has a fixed stamp, or a cache of one that expires.
 	fixed stamp
 	cache *cache

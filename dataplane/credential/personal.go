@@ -3,8 +3,7 @@ package credential
 import (
 	"time"
 
-	"github.com/maypok86/otter/v2"
-
+	"github.com/waybill-gateway/waybill/internal/bounded"
 	"github.com/waybill-gateway/waybill/internal/chain"
 )
 
@@ -23,14 +22,11 @@ type Loan struct {
 }
 
 // Loans holds each person's latest loan for one server.
-type Loans = otter.Cache[chain.Identity, Loan]
+type Loans = bounded.Cache[chain.Identity, Loan]
 
-func newLoans() *Loans {
-	return otter.Must(&otter.Options[chain.Identity, Loan]{
-		MaximumWeight: loanBytes,
-		Weigher: func(person chain.Identity, loan Loan) uint32 {
-			return uint32(len(person.Issuer) + len(person.Subject) + len(loan.Token))
-		},
+func newLoans() Loans {
+	return bounded.NewCache(loanBytes, func(person chain.Identity, loan Loan) int {
+		return len(person.Issuer) + len(person.Subject) + len(loan.Token)
 	})
 }
 

@@ -15,13 +15,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/maypok86/otter/v2"
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 
 	"github.com/waybill-gateway/waybill/dataplane/link"
 	"github.com/waybill-gateway/waybill/dataplane/snapshot"
+	"github.com/waybill-gateway/waybill/internal/bounded"
 	"github.com/waybill-gateway/waybill/internal/quota"
 )
 
@@ -56,9 +56,9 @@ type Gate struct {
 	config Config
 	link   *link.Link
 
-	bearers    *otter.Cache[string, *bearer]
-	sessions   *otter.Cache[sessionKey, *session]
-	attributes *otter.Cache[string, []byte]
+	bearers    bounded.Cache[string, *bearer]
+	sessions   bounded.Cache[sessionKey, *session]
+	attributes bounded.Cache[string, []byte]
 	strangers  *rate.Limiter
 	quota      *quota.Quota
 	observer   observer
@@ -74,26 +74,17 @@ type Gate struct {
 func New(config Config) *Gate {
 	ctx, cancel := context.WithCancel(context.Background())
 	g := &Gate{
-		config: config,
-		link:   config.Link,
-		bearers: otter.Must(&otter.Options[string, *bearer]{
-			MaximumWeight: cacheBytes,
-			Weigher:       func(token string, _ *bearer) uint32 { return uint32(len(token)) },
-		}),
-		sessions: otter.Must(&otter.Options[sessionKey, *session]{
-			MaximumWeight: cacheBytes,
-			Weigher:       func(_ sessionKey, s *session) uint32 { return uint32(len(s.authorization)) },
-		}),
-		attributes: otter.Must(&otter.Options[string, []byte]{
-			MaximumWeight: cacheBytes / 8,
-			Weigher:       func(hash string, stored []byte) uint32 { return uint32(len(hash) + len(stored)) },
-		}),
-		strangers: rate.NewLimiter(strangerRate, strangerBurst),
-		quota:     quota.New(config.Limits, config.MaxBodyBytes),
-		observer:  observer{tracer: config.Tracer, logger: config.Logger, warnings: rate.NewLimiter(warningRate, warningBurst)},
-		holds:     holds{open: map[*hold]struct{}{}},
-		flights:   flights{open: map[*flight]struct{}{}},
-		cancel:    cancel,
+		config:     config,
+		link:       config.Link,
+		bearers:    bounded.NewCache(cacheBytes, func(token string, _ *bearer) int { return len(token) }),
+		sessions:   bounded.NewCache(cacheBytes, func(_ sessionKey, s *session) int { return len(s.authorization) }),
+		attributes: bounded.NewCache(cacheBytes/8, func(hash string, stored []byte) int { return len(hash) + len(stored) }),
+		strangers:  rate.NewLimiter(strangerRate, strangerBurst),
+		quota:      quota.New(config.Limits, config.MaxBodyBytes),
+		observer:   observer{tracer: config.Tracer, logger: config.Logger, warnings: rate.NewLimiter(warningRate, warningBurst)},
+		holds:      holds{open: map[*hold]struct{}{}},
+		flights:    flights{open: map[*flight]struct{}{}},
+		cancel:     cancel,
 	}
 	g.observer.metrics = newMetrics(g, config.Metrics)
 	g.workers.Go(func() { g.reviewHolds(ctx) })
