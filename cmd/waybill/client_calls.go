@@ -21,7 +21,7 @@ func (f *adminFlags) noAnswer(err error) error {
 // intercept gives each answer, or message of a stream, --timeout to come, and adds advice to the errors.
 func (f *adminFlags) intercept(next connect.ClientFunc) connect.ClientFunc {
 	return func(ctx context.Context, spec connect.Spec) (connect.ClientStream, error) {
-		call := timedCall{flags: f}
+		call := timedCall{flags: f, caller: ctx}
 		call.info, _ = connect.CallInfoForClientContext(ctx)
 		if spec.StreamType == connect.StreamTypeUnary {
 			// The controller is told of a deadline, and so gives up too.
@@ -41,6 +41,7 @@ func (f *adminFlags) intercept(next connect.ClientFunc) connect.ClientFunc {
 type timedCall struct {
 	connect.ClientStream
 	flags  *adminFlags
+	caller context.Context
 	info   *connect.CallInfo
 	cancel context.CancelFunc
 }
@@ -62,7 +63,8 @@ func (c timedCall) await(step func(any) error, message any) error {
 		return c.flags.noAnswer(connect.NewError(connect.CodeDeadlineExceeded, context.DeadlineExceeded.Error()))
 	}
 	switch code := connect.CodeOf(err); {
-	case err == nil || errors.Is(err, io.EOF) || code == connect.CodeCanceled || errors.Is(err, apiclient.ErrTokenFile):
+	case err == nil || errors.Is(err, io.EOF) || errors.Is(err, apiclient.ErrTokenFile):
+	case c.caller.Err() != nil: // The code would not tell: a stream that a proxy resets is "canceled" too.
 	case code == connect.CodeUnauthenticated || code == connect.CodePermissionDenied:
 		tokenFile, _ := c.flags.tokenPath()
 		return fmt.Errorf("the controller at %s refused the token in %s: %w", c.flags.url(), tokenFile, err)
