@@ -171,6 +171,9 @@ func (d *decoder) text(node *yaml.Node, at place) string {
 	return node.Value
 }
 
+// booleans is used in place of YAML's decoder, which would also take "null" and "<<" for false.
+var booleans = map[string]bool{"true": true, "yes": true, "y": true, "on": true, "false": false, "no": false, "n": false, "off": false}
+
 // scalar goes by the field's type and not by YAML's guess, so that a subject
 // written 007, 1.10 or 2024-01-02 stays that text.
 func (d *decoder) scalar(kind protoreflect.Kind, node *yaml.Node, at place) any {
@@ -179,8 +182,8 @@ func (d *decoder) scalar(kind protoreflect.Kind, node *yaml.Node, at place) any 
 	}
 	switch kind {
 	case protoreflect.BoolKind:
-		var value bool
-		if (&yaml.Node{Kind: yaml.ScalarNode, Value: node.Value}).Decode(&value) != nil || node.Value == "" {
+		value, ok := booleans[strings.ToLower(node.Value)]
+		if !ok {
 			d.failf(node, at, "must be true or false, not %q", node.Value)
 		}
 		return value

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"bytes"
 	"encoding/json/jsontext"
 	"errors"
 	"fmt"
@@ -48,17 +47,13 @@ func YAML(r *waybillv1.Resource) ([]byte, error) {
 		return nil, err
 	}
 	setStyle(root)
-	var text bytes.Buffer
-	encoder := yaml.NewEncoder(&text)
-	encoder.SetIndent(2)
-	if err := encoder.Encode(root); err != nil {
-		return nil, err
-	}
-	if err := encoder.Close(); err != nil {
+	// A folded line would hide a value from grep, and spread one change over several lines of a diff.
+	text, err := yaml.Dump(root, yaml.WithV3Defaults(), yaml.WithIndent(2), yaml.WithLineWidth(-1))
+	if err != nil {
 		return nil, err
 	}
 	// Invisible characters are now all in double quotes, where YAML has JSON's escapes.
-	return termtext.JSON(text.Bytes()), nil
+	return termtext.JSON(text), nil
 }
 
 // needsQuotes matches the strings that the encoder's own choice of style would

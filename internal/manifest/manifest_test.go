@@ -71,11 +71,18 @@ func TestErrorsNameFileLineAndField(t *testing.T) {
 		{policy + "subject:\n  claims: {team: }", `f.yaml:4: subject.claims["team"]: has no value`},
 		{policy + "subject:\n  group: [a]", "f.yaml:4: subject.group: unknown field; PrincipalMatcher has any,"},
 		{policy + "subject: {any: maybe}", `f.yaml:3: subject.any: must be true or false, not "maybe"`},
+		{policy + "subject: {any: <<}", `f.yaml:3: subject.any: must be true or false, not "<<"`},
+		{policy + "subject: {any: 'null'}", `f.yaml:3: subject.any: must be true or false, not "null"`},
+		{policy + "subject: {any: ''}", `f.yaml:3: subject.any: must be true or false, not ""`},
 		{policy + "name: q", "f.yaml:3: name: is already set on line 2"},
 		{policy + "delegateFor: 1h\ndelegate_for: 2h", "f.yaml:4: delegateFor: cannot be set together with delegateFor on line 3"},
 		{policy + "when: ! arguments.force", `f.yaml:3: when: YAML reads "!" as a tag`},
 		{policy + "when: &w ! arguments.force", `f.yaml:3: when: YAML reads "!" as a tag`},
 		{policy + "when: !has(arguments.force)", `f.yaml:3: when: YAML reads "!has(arguments.force)" as a tag`},
+		{policy + "when: &w # why\n  ! arguments.force", `f.yaml:3: when: YAML reads "!" as a tag`},
+		{policy + "when: && arguments.force", `f.yaml:3: when: YAML reads "&&" as an anchor`},
+		{policy + "resources:\n- &q=annual report", `f.yaml:4: resources[0]: YAML reads "&q=annual" as an anchor`},
+		{policy + "subject: &all {any: true}\n---\n" + policy + "subject: *all", "f.yaml:7: not valid YAML: unknown anchor 'all' referenced; an anchor holds only until the next ---"},
 		{policy + "skills: [*]", `f.yaml:3: not valid YAML: put quotes around a value that starts with "*"`},
 		{policy + "skills: [*_incident]", "f.yaml:3: not valid YAML: unknown anchor"},
 		{policy + "subject:\n\tany: true", "f.yaml:4: not valid YAML"},
@@ -169,6 +176,20 @@ func TestLoadReadsAConfigMapOnce(t *testing.T) {
 	must.Succeed(t, os.Symlink(".", filepath.Join(dir, "loop")))
 	if _, err := manifest.Load(dir); err == nil || !strings.Contains(err.Error(), "links to a folder that holds it") {
 		t.Fatal(err)
+	}
+}
+
+func TestAValueThatLooksLikeTheMergeKeyIsText(t *testing.T) {
+	cases := must.Get(manifest.ReadCases("f.yaml", strings.NewReader("expect: deny\narguments: {operator: <<}")))
+	if got := cases[0].Call.GetArguments().AsMap()["operator"]; got != "<<" {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestALongValueIsWrittenOnOneLine(t *testing.T) {
+	text := "kind: Policy\nskills: [" + strings.Repeat("close, ", 30) + "open]\nwhen: " + strings.Repeat("arguments.force && ", 10) + "true\n"
+	if got := must.Get(manifest.YAML(must.Get(manifest.Parse("f.yaml", []byte(text)))[0].Resource)); string(got) != text {
+		t.Errorf("got\n%s", got)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json/v2"
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -40,6 +41,9 @@ func (d *decoder) failf(node *yaml.Node, at place, format string, args ...any) {
 	d.fail(&Error{File: d.File, Line: node.Line, Field: at.path, Message: fmt.Sprintf(format, args...)})
 }
 
+// anchorName is narrower than YAML's, which would drop the first word of a value that starts with "&".
+var anchorName = regexp.MustCompile(`^[\w-]+$`)
+
 // visit returns the node that an alias stands for, or nil after an error. Every
 // node is read through it, which is what bounds the work.
 func (d *decoder) visit(node *yaml.Node, at place) *yaml.Node {
@@ -56,6 +60,11 @@ func (d *decoder) visit(node *yaml.Node, at place) *yaml.Node {
 	if d.stopped {
 		return nil
 	}
+	if node.Anchor != "" && !anchorName.MatchString(node.Anchor) {
+		d.failf(node, at, `YAML reads %q as an anchor; put quotes around a value that starts with "&", or name the anchor with letters, digits, - and _`, "&"+node.Anchor)
+		return nil
+	}
+	// A lone "!" is a tag too. To ignore it would turn `when: ! arguments.force` into its opposite.
 	switch node.Tag {
 	case "", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!timestamp", "!!seq", "!!map", "!!merge":
 		return node
@@ -149,7 +158,7 @@ func (d *decoder) plain(node *yaml.Node, at place) any {
 			list[i] = d.plain(item, at.item(i))
 		}
 		return list
-	case "!!str", "!!timestamp":
+	case "!!str", "!!timestamp", "!!merge":
 		return d.text(node, at)
 	case "!!int", "!!float":
 		return d.number(node, at)

@@ -72,7 +72,7 @@ func roots(name string, text []byte) iter.Seq2[*yaml.Node, error] {
 
 func yamlRoots(name string, text []byte) iter.Seq2[*yaml.Node, error] {
 	return func(yield func(*yaml.Node, error) bool) {
-		decoder, bangs := yaml.NewDecoder(bytes.NewReader(text)), findBangs(text)
+		decoder := yaml.NewDecoder(bytes.NewReader(text))
 		for {
 			var document yaml.Node
 			if err := decoder.Decode(&document); err != nil {
@@ -81,46 +81,10 @@ func yamlRoots(name string, text []byte) iter.Seq2[*yaml.Node, error] {
 				}
 				return
 			}
-			restoreBangs(&document, bangs)
 			if !yield(document.Content[0], nil) {
 				return
 			}
 		}
-	}
-}
-
-type position struct{ line, column int }
-
-// bang matches a lone "!", from the start of its anchor if it follows one.
-var bang = regexp.MustCompile(`^(&[\w-]+\s+)?!\s`)
-
-// findBangs returns where text has a lone "!", counted as the YAML parser counts.
-func findBangs(text []byte) map[position]bool {
-	bangs, at, previous := map[position]bool{}, position{1, 1}, rune(0)
-	for offset, r := range string(text) {
-		switch {
-		case r == '\n' && previous == '\r':
-		case strings.ContainsRune("\n\r\u2028\u2029", r):
-			at = position{at.line + 1, 1}
-		case (r == '!' || r == '&') && bang.Match(text[offset:]):
-			bangs[at] = true
-			fallthrough
-		default:
-			at.column++
-		}
-		previous = r
-	}
-	return bangs
-}
-
-// restoreBangs marks the values that were written after a lone "!". The parser
-// drops that tag, which would turn `when: ! arguments.force` into its opposite.
-func restoreBangs(node *yaml.Node, bangs map[position]bool) {
-	if node.Kind == yaml.ScalarNode && node.Style&yaml.TaggedStyle == 0 && bangs[position{node.Line, node.Column}] {
-		node.Tag = "!"
-	}
-	for _, child := range node.Content {
-		restoreBangs(child, bangs)
 	}
 }
 
@@ -138,7 +102,7 @@ func yamlError(name string, text []byte, err error) *Error {
 	case message == "found character that cannot start any token":
 		message += "; indent with spaces, not tabs, and put quotes around a value that starts with @, % or `"
 	case strings.HasPrefix(message, "unknown anchor"):
-		message += `; put quotes around a pattern that starts with "*"`
+		message += `; an anchor holds only until the next ---, and a pattern that starts with "*" needs quotes`
 	}
 	message += context
 	if offset := bytes.IndexRune(text, '\u00a0'); offset >= 0 {
