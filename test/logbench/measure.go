@@ -134,8 +134,7 @@ func watch(ctx context.Context, command *exec.Cmd, step func() error) error {
 	for {
 		if err := cmp.Or(step(), ctx.Err()); err != nil {
 			_ = command.Process.Kill()
-			_ = <-ended
-			return err
+			return cmp.Or(err, <-ended)
 		}
 		select {
 		case err := <-ended:
